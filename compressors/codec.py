@@ -1,0 +1,229 @@
+"""The one interface that every codec implements and the benchmark times.
+
+A `Codec` holds options and declares what it can do. `Codec.prepare` does all the compiling and
+allocating for one `Job` and returns a `Plan`, whose calls only do the work itself.
+"""
+
+import enum
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pydantic
+
+from compressors.arrays import Array, Device, address_of, array_module, device_of
+from compressors.cuda import gpu_problem
+from compressors.errors import CodecError, UnavailableError, did_you_mean
+
+FLOATS = ("float32", "float64")
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+NUMBERS = (*INTEGERS, "float16", *FLOATS)
+
+
+class Kind(enum.StrEnum):
+    LOSSLESS = "lossless"
+    ERROR_BOUNDED = "error-bounded"
+    FIXED_RATE = "fixed-rate"
+
+
+class CodecOptions(pydantic.BaseModel):
+    """The base of a codec's typed options."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        for name in values:
+            if name not in cls.model_fields:
+                raise CodecError(f"unknown option {name!r}. {did_you_mean(str(name), cls.model_fields)}")
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            first = error.errors()[0]
+            where = f"option {first['loc'][0]} = {first['input']!r}: " if first["loc"] else ""
+            raise CodecError(where + first["msg"].removeprefix("Value error, ")) from None
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a plan is made for. `abs_bound` is None unless the codec is error-bounded."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    abs_bound: float | None
+    device: Device
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Plan(ABC):
+    """A codec made ready for one job. It serves one call at a time.
+
+    On the GPU, `compress` and `decompress` allocate nothing and only queue work on `stream`.
+    A codec implements `encode`, `payload_size` and `decode`.
+    """
+
+    alignment: int = 16
+    """Of the data on the GPU, in bytes. Payloads there are always aligned to 16."""
+
+    def __init__(self, job: Job, max_payload_bytes: int) -> None:
+        self.job = job
+        self.max_payload_bytes = max_payload_bytes
+        self.effective_bound = job.abs_bound
+        """The bound that the codec really works to, if it tightens the one asked for."""
+
+    @abstractmethod
+    def encode(self, data: Array, buffer: Array) -> None:
+        """Writes the payload to the start of `buffer`."""
+
+    @abstractmethod
+    def payload_size(self) -> int:
+        """The bytes that the last `compress` wrote. Waits for it to end."""
+
+    @abstractmethod
+    def decode(self, payload: Array, out: Array) -> None:
+        """Writes every value of `out`, from the payload alone."""
+
+    @property
+    def stream(self) -> Any:
+        """The CUDA stream that the work goes to: the caller's, unless a codec insists on its own."""
+        return array_module("gpu").cuda.get_current_stream()
+
+    def wait(self) -> None:
+        """Waits for the last `decompress`, and raises if the decoder reported a fault."""
+        if self.job.device == "gpu":
+            self.stream.synchronize()
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what garbage collection would not."""
+
+    def new_buffer(self) -> Array:
+        """Room for any payload of this plan."""
+        return array_module(self.job.device).empty(self.max_payload_bytes, np.uint8)
+
+    def new_array(self) -> Array:
+        """Room for the decoded array."""
+        return array_module(self.job.device).empty(self.job.shape, self.job.dtype)
+
+    def compress(self, data: Array, buffer: Array) -> None:
+        self._check(data, buffer)
+        if buffer.size < self.max_payload_bytes:
+            raise CodecError(f"the buffer has {buffer.size} bytes but needs {self.max_payload_bytes}")
+        self.encode(data, buffer)
+
+    def decompress(self, payload: Array, out: Array) -> None:
+        self._check(out, payload)
+        self.decode(payload, out)
+
+    def _check(self, array: Array, payload: Array) -> None:
+        job = self.job
+        if array.shape != job.shape or array.dtype != job.dtype:
+            raise CodecError(f"the plan is for {job.dtype} {job.shape}, not {array.dtype} {array.shape}")
+        if payload.ndim != 1 or payload.dtype.char != "B":
+            raise CodecError("a payload or its buffer must be a flat array of uint8")
+        for each, alignment in ((array, self.alignment), (payload, 16)):
+            if device_of(each) != job.device or not each.flags.c_contiguous:
+                raise CodecError(f"the plan needs C-contiguous arrays on the {job.device.upper()}")
+            if job.device == "gpu" and address_of(each) % alignment:
+                raise CodecError(f"the plan needs an array aligned to {alignment} bytes; pass a copy")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Codec(ABC):
+    """A compressor with its options. Subclasses set the declarations and implement `make_plan`."""
+
+    Options: ClassVar[type[CodecOptions]] = CodecOptions
+    stored_options: ClassVar[tuple[str, ...]] = ()
+    """The options that decoding needs. Only these are kept in a stream or taken from one, so never
+    list a path to a program or library."""
+    kind: ClassVar[Kind]
+    devices: ClassVar[tuple[Device, ...]]
+    """Where it runs, the preferred device first."""
+    dtypes: ClassVar[tuple[str, ...]] = NUMBERS
+    dimensions: ClassVar[range] = range(65)
+
+    def __init__(self, **options: Any) -> None:
+        self.options: Any = self.Options.parse(options)
+
+    @abstractmethod
+    def make_plan(self, job: Job) -> Plan:
+        """Called for a job that is not empty and has passed `unsupported` and `unavailable`."""
+
+    @property
+    def label(self) -> str:
+        """The name in tables and figures."""
+        return type(self).__name__
+
+    @property
+    def version(self) -> str:
+        """Of the code that does the compressing."""
+        return version("gpress")
+
+    def unavailable(self, device: Device) -> str | None:
+        """Why the codec cannot run there on this machine, and the mend; None if it can."""
+        if device not in self.devices:
+            return f"it does not run on the {device.upper()}"
+        return gpu_problem() if device == "gpu" else None
+
+    def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
+        """Why the codec does not take such an array; None if it does."""
+        if dtype.name not in self.dtypes:
+            return f"it takes {', '.join(self.dtypes)}, not {dtype.name}"
+        if len(shape) not in self.dimensions:
+            return f"it takes {self.dimensions[0]} to {self.dimensions[-1]} dimensions, not {len(shape)}"
+        return None
+
+    def choose_device(self, wanted: Device | None = None) -> Device:
+        """`wanted`, or else the first of the codec's devices that works here."""
+        if wanted not in (None, "cpu", "gpu"):
+            raise CodecError(f"device must be 'cpu' or 'gpu', not {wanted!r}")
+        for device in (wanted,) if wanted else self.devices:
+            if not (problem := self.unavailable(device)):
+                return device
+        raise UnavailableError(self.label, str(problem))
+
+    def prepare(
+        self,
+        shape: tuple[int, ...],
+        dtype: Any,
+        abs_bound: float | None = None,
+        device: Device | None = None,
+    ) -> Plan:
+        """Compiles and allocates all that compressing and decompressing such arrays needs."""
+        job = Job(tuple(shape), np.dtype(dtype).newbyteorder("="), abs_bound, self.choose_device(device))
+        if problem := self.unsupported(job.shape, job.dtype):
+            raise CodecError(f"{self.label}: {problem}")
+        if (abs_bound is None) == (self.kind is Kind.ERROR_BOUNDED):
+            needs = "needs a bound" if abs_bound is None else "takes no bound"
+            raise CodecError(f"{self.label} is {self.kind} and {needs}")
+        if abs_bound is not None and not 0 <= abs_bound < math.inf:
+            raise CodecError(f"the bound must be finite and not negative, not {abs_bound}")
+        return self.make_plan(job) if job.size else _EmptyPlan(job, 0)
+
+
+class _EmptyPlan(Plan):
+    """An array with no values has no payload, so no codec has to handle it."""
+
+    def encode(self, data: Array, buffer: Array) -> None:
+        pass
+
+    def payload_size(self) -> int:
+        return 0
+
+    def decode(self, payload: Array, out: Array) -> None:
+        pass

@@ -1,0 +1,69 @@
+// Memory operations that CUDA C++ has no plain spelling for.
+#pragma once
+#include "warp.cuh"
+
+// Values that move in one access, or in several of 16 bytes.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Vector {
+  T at[Count];
+};
+
+template <int Count, class T>
+DEVICE Vector<T, Count>& vector_at(T* address) {
+  return *reinterpret_cast<Vector<T, Count>*>(address);
+}
+
+template <int Count, class T>
+DEVICE const Vector<T, Count>& vector_at(const T* address) {
+  return *reinterpret_cast<const Vector<T, Count>*>(address);
+}
+
+template <class Contents>
+DEVICE Contents& shared_memory() {
+  extern __shared__ Vector<u32, 4> dynamic_shared[];
+  return *reinterpret_cast<Contents*>(dynamic_shared);
+}
+
+// Starts a copy from global to shared memory. Unless `wanted`, it reads nothing and writes zeros.
+template <int Count, class T>
+DEVICE void start_copy(T* shared, const T* global, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  constexpr int bytes = Count * sizeof(T);
+  const u32 target = __cvta_generic_to_shared(shared);
+  if constexpr (bytes == 16)  // only this size may bypass the L1 cache
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+                 "  cp.async.cg.shared.global [%0], [%1], 16, skip; }"
+                 ::"r"(target), "l"(global), "r"(u32(wanted)) : "memory");
+  else
+    asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+                 "  cp.async.ca.shared.global [%0], [%1], %3, skip; }"
+                 ::"r"(target), "l"(global), "r"(u32(wanted)), "n"(bytes) : "memory");
+#else
+  vector_at<Count>(shared) = wanted ? vector_at<Count>(global) : Vector<T, Count>{};
+#endif
+}
+
+// Returns once every copy that this warp started can be read by all its lanes.
+DEVICE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  __syncwarp();
+}
+
+DEVICE void prefetch_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+// A word that other blocks of the same launch poll for.
+DEVICE void store_for_other_blocks(u32* address, u32 value) {
+  asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
+}
+
+DEVICE Vector<u32, 4> load_from_other_blocks(const u32* address) {
+  Vector<u32, 4> words;
+  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
+               : "l"(address) : "memory");
+  return words;
+}

@@ -1,0 +1,31 @@
+"""What the library raises. Every class is a ValueError whose message names the cause."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CodecError(ValueError):
+    """A bad argument: an unknown codec or option, a bad bound, or data that the codec does not take."""
+
+
+class UnavailableError(CodecError):
+    """The codec cannot run on this machine. The message says how to mend that."""
+
+    def __init__(self, codec: str, reason: str) -> None:
+        super().__init__(codec, reason)
+        self.codec, self.reason = codec, reason
+
+    def __str__(self) -> str:
+        return f"{self.codec} is unavailable: {self.reason}"
+
+
+class StreamError(CodecError):
+    """A stream is damaged, cut short, foreign, or from a later release."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them all if none is near."""
+    known = list(choices)
+    if nearest := get_close_matches(word.lower(), known, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."
