@@ -1,0 +1,27 @@
+"""The `cuszp` codec's declarations."""
+
+from typing import Literal
+
+from compressors.codec import FLOATS, Codec, CodecOptions, Job, Kind, Plan
+from compressors.cuszp.gpu import GpuPlan
+from compressors.cuszp.reference import ReferencePlan
+
+
+class CuszpOptions(CodecOptions):
+    mode: Literal["tiled", "fixed", "plain", "outlier"] = "tiled"
+
+
+class Cuszp(Codec):
+    Options = CuszpOptions
+    stored_options = ("mode",)
+    kind = Kind.ERROR_BOUNDED
+    devices = ("gpu", "cpu")
+    dtypes = FLOATS
+
+    @property
+    def label(self) -> str:
+        return f"cuSZp-like {self.options.mode}"
+
+    def make_plan(self, job: Job) -> Plan:
+        plan = GpuPlan if job.device == "gpu" else ReferencePlan
+        return plan(job, self.options.mode)

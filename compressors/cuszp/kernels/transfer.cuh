@@ -1,0 +1,79 @@
+// Sheets between the array and shared memory. Neighbouring threads always touch neighbouring
+// addresses: 16 bytes each where the rows are aligned, one value each where they are not.
+#pragma once
+#include "format.cuh"
+
+// A sheet's place in memory. A contiguous sheet counts as one long row.
+template <class T>
+struct alignas(16) Extent {
+  T* origin;
+  u32 rows, length;
+};
+
+template <class L, class T>
+DEVICE Extent<T> extent_of(const Sheet& sheet, T* array, const Window& window) {
+  T* origin = array + sheet.origin_in(window);
+  if constexpr (L::contiguous) return {origin, 1, sheet.values()};
+  else return {origin, sheet.rows, sheet.columns};
+}
+
+template <class T>
+constexpr int WIDE = 16 / sizeof(T);
+
+template <class L, class T>
+DEVICE bool allows_wide_access(const Extent<T>& extent, u32 pitch) {
+  const u32 lengths = L::contiguous ? extent.length : pitch;
+  return (u64(extent.origin) | lengths * sizeof(T)) % 16 == 0;
+}
+
+// The turn-th access of one of Threads threads that sweep a sheet together, Count values at a time.
+template <class L, int Threads, int Count>
+struct Access {
+  static constexpr u32 row_length = L::contiguous ? SHEET_CAPACITY : L::width;
+  static constexpr u32 stride = Threads * Count;
+  static constexpr int turns = (L::values + stride - 1) / stride;
+  u32 place, row, column;
+
+  // Both sizes are powers of two, so the thread's and the turn's shares never carry.
+  DEVICE Access(u32 thread, u32 turn)
+      : place(L::swizzle(thread * Count + turn * stride)),
+        row(thread * Count / row_length + turn * stride / row_length),
+        column(thread * Count % row_length + turn * stride % row_length) {}
+
+  template <class T>
+  DEVICE bool is_inside(const Extent<T>& extent) const {
+    return (L::contiguous || row < extent.rows) && column < extent.length;
+  }
+};
+
+template <class L, int Count, class T>
+DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
+  using Step = Access<L, 32, Count>;
+  const Step first(lane(), 0);
+  const T* start = extent.origin + (first.row * pitch + first.column);
+#pragma unroll
+  for (int turn = 0; turn < Step::turns; ++turn) {
+    const Step step(lane(), turn), shift(0, turn);
+    start_copy<Count>(sheet + step.place, start + u64(shift.row) * pitch + shift.column,
+                      step.is_inside(extent));
+  }
+}
+
+// A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array.
+template <class L, class T>
+DEVICE void start_fetch(const Extent<const T>& extent, u32 pitch, T* sheet) {
+  if (allows_wide_access<L>(extent, pitch)) start_fetch_by<L, WIDE<T>>(extent, pitch, sheet);
+  else start_fetch_by<L, 1>(extent, pitch, sheet);
+}
+
+// Raw tiles hold the values inside the array, row by row. `move` gets each value's rank and address.
+template <class L, class T, class Move>
+DEVICE void for_each_raw_value(const Extent<T>& extent, u32 pitch, Move move) {
+  using Step = Access<L, 32, 1>;
+#pragma unroll 8
+  for (int turn = 0; turn < Step::turns; ++turn) {
+    const Step step(lane(), turn);
+    if (step.is_inside(extent))
+      move(step.row * extent.length + step.column, extent.origin + (step.row * pitch + step.column));
+  }
+}

@@ -1,0 +1,11 @@
+// The variant being compiled. gpu.py defines the macros.
+#pragma once
+#include "block_modes.cuh"
+#include "tiled_mode.cuh"
+
+using Real = REAL;
+using Sheets = Layout<PATCH_WIDTH, LANES_ACROSS, STACKED>;
+using Mode = MODE<Real, Sheets>;
+
+constexpr int WARPS = TILE_SHEETS<Real>;
+constexpr int THREADS = 32 * WARPS;

@@ -1,0 +1,64 @@
+"""Between the array and the batches of sheets that the coders work on."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compressors.cuszp.geometry import LANES, SLOTS, Geometry
+from compressors.cuszp.reference.words import Counts, Mask
+
+_Values = TypeVar("_Values", bound=np.generic)
+
+
+class Sheets:
+    """The sheets of some tiles. A grid is indexed by sheet, row and column; patches by sheet, lane
+    and slot."""
+
+    def __init__(self, geometry: Geometry, tiles: Counts) -> None:
+        self.geometry = geometry
+        places = geometry.locate(tiles)
+        self.follows = places.follows
+        self.exists = places.exists
+        self.plane = places.plane[:, None, None]
+        self.row = places.top[:, None, None] + np.arange(geometry.sheet_height)[:, None]
+        self.column = places.left[:, None, None] + np.arange(geometry.sheet_width)
+        self.inside: Mask = (
+            places.exists[:, None, None] & (self.row < geometry.height) & (self.column < geometry.width)
+        )
+
+    def gather(self, array: NDArray[_Values]) -> NDArray[_Values]:
+        """The grid of the array's values, with zeros outside it."""
+        grid = np.zeros(self.inside.shape, array.dtype)
+        grid[self.inside] = array.reshape(-1)[self._flat_indices()]
+        return grid
+
+    def scatter(self, grid: NDArray[Any], array: NDArray[Any]) -> None:
+        array.reshape(-1)[self._flat_indices()] = grid[self.inside]
+
+    def to_patches(self, grid: NDArray[_Values]) -> NDArray[_Values]:
+        geometry = self.geometry
+        split = grid.reshape(
+            len(grid), -1, geometry.patch_height, geometry.lanes_across, geometry.patch_width
+        )
+        used = split.swapaxes(2, 3).reshape(len(grid), LANES, -1)
+        return np.pad(used, ((0, 0), (0, 0), (0, SLOTS - used.shape[2])))
+
+    def to_grid(self, patches: NDArray[_Values]) -> NDArray[_Values]:
+        geometry = self.geometry
+        used = patches[:, :, : geometry.patch_height * geometry.patch_width]
+        split = used.reshape(
+            len(used), -1, geometry.lanes_across, geometry.patch_height, geometry.patch_width
+        )
+        return split.swapaxes(2, 3).reshape(self.inside.shape)
+
+    def by_tile(self, per_sheet: NDArray[_Values]) -> NDArray[_Values]:
+        """One row per tile."""
+        return per_sheet.reshape(len(per_sheet) // self.geometry.tile_sheets, -1)
+
+    def by_sheet(self, per_tile: NDArray[_Values]) -> NDArray[_Values]:
+        return np.repeat(per_tile, self.geometry.tile_sheets)
+
+    def _flat_indices(self) -> Counts:
+        indices = (self.plane * self.geometry.height + self.row) * self.geometry.width + self.column
+        return np.asarray(indices[self.inside])

@@ -1,0 +1,32 @@
+"""The quantiser's constants for a bound. They are part of the format: a stream stores only the bound."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# A step just under twice the bound leaves room for rounding, so that few values become exceptions.
+_STEP_PER_BOUND = 2 * (1 - 2**-8)
+
+
+class Steps(NamedTuple):
+    """Scalars of the data's type, in the order of `Quantiser` in kernels/quantise.cuh."""
+
+    step: Any
+    inverse_step: Any
+    limit: Any  # an error passes if it is strictly below this
+
+
+def choose_steps(abs_bound: float, dtype: np.dtype[Any]) -> Steps:
+    real, limits = dtype.type, np.finfo(dtype)
+    largest_step = 2.0 ** (limits.maxexp - 34)  # every code still decodes to a finite value
+    step = _round_down(min(abs_bound * _STEP_PER_BOUND, largest_step), real)
+    if step < limits.smallest_normal:  # its inverse might overflow, so only zero gets a code
+        return Steps(real(0), real(0), _round_down(abs_bound, real))
+    # Two clear low bits make the step's product with the float32 rounding constant exact.
+    step = (step.view(f"u{dtype.itemsize}") >> 2 << 2).view(dtype)
+    return Steps(step, real(1) / step, _round_down(min(abs_bound, float(step)), real))
+
+
+def _round_down(value: float, real: Any) -> Any:
+    nearest = real(value)
+    return np.nextafter(nearest, real(0)) if float(nearest) > value else nearest
