@@ -1,0 +1,1 @@
+"""NVIDIA's nvCOMP 6, through its C interfaces."""
