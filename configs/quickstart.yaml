@@ -1,0 +1,11 @@
+description: A first run on generated data, with or without a GPU
+datasets:
+  - rtm
+codecs:
+  - {name: cuszp, mode: [tiled, outlier]}
+  - nvcomp-bitcomp-lossy
+  - nvcomp-lz4
+  - nvcomp-ans
+bounds:
+  rel: [1e-2, 1e-3, 1e-4]
+timing: {max_seconds: 0.1}

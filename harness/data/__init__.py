@@ -1,0 +1,6 @@
+"""From the data set entries of a sweep to fields in memory."""
+
+from harness.data.field import Field, Origin
+from harness.data.resolve import resolve_fields
+
+__all__ = ["Field", "Origin", "resolve_fields"]

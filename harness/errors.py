@@ -1,0 +1,2 @@
+class UsageError(ValueError):
+    """A mistake in the call, the sweep file or an input file. The message names it and its mend."""

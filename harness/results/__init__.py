@@ -1,0 +1,1 @@
+"""One record per case, and the folder that keeps them."""

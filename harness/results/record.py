@@ -1,0 +1,74 @@
+"""What is stored of one case. Reports are made from these alone."""
+
+import math
+from typing import Any, Literal, TypeAlias
+
+import pydantic
+
+from compressors import Kind
+from compressors.arrays import Device
+from harness.data import Origin
+from harness.measure.sampling import Timing
+
+RECORD_VERSION = 1
+
+Status: TypeAlias = Literal["ok", "violated", "failed", "skipped"]
+
+# Codecs that round carelessly miss their bound by a hair. Such rows are `violated`, but comparable.
+TOLERATED_EXCESS = 1.01
+
+
+class Record(pydantic.BaseModel):
+    # JSON has no infinity, and the PSNR of an exact reconstruction is infinite.
+    model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    record_version: int = RECORD_VERSION
+    status: Status
+    reason: str = ""
+
+    dataset: str
+    field: str
+    origin: Origin
+    path: str | None = None
+    """As it was typed in the sweep file."""
+    shape: tuple[int, ...]
+    dtype: str
+    original_bytes: int
+    value_range: float | None = None
+
+    codec: str
+    label: str
+    codec_version: str | None = None
+    kind: Kind | None = None
+    options: dict[str, Any] = {}
+    device: Device | None = None
+    device_name: str | None = None
+    copy_gb_s: float | None = None
+
+    bound_mode: str | None = None
+    bound: float | None = None
+    abs_bound: float | None = None
+    effective_bound: float | None = None
+    """The bound that the codec really worked to, which may be tighter than `abs_bound`."""
+
+    compressed_bytes: int | None = None
+    compress: Timing | None = None
+    decompress: Timing | None = None
+    max_error: float | None = None
+    nrmse: float | None = None
+    psnr: float | None = None
+
+    @property
+    def excess(self) -> float | None:
+        """The largest error as a multiple of the bound."""
+        if self.max_error is None or self.abs_bound is None:
+            return None
+        if self.abs_bound == 0:
+            return math.inf if self.max_error else 0.0
+        return self.max_error / self.abs_bound
+
+    def is_fault(self, strict: bool) -> bool:
+        """Whether this case makes the run's exit status 1."""
+        if self.status == "violated":
+            return strict or self.excess is None or self.excess > TOLERATED_EXCESS
+        return self.status == "failed"

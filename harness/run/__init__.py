@@ -1,0 +1,1 @@
+"""Drives the stages: plans the work of a sweep, and turns each case into a record."""

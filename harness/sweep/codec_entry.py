@@ -1,0 +1,98 @@
+"""One entry under `codecs:`, and the settings that it sweeps."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_args, get_origin
+
+import pydantic
+
+import compressors
+from compressors.arrays import Device
+from compressors.registry import codec_class
+from harness.sweep.values import Bounds, Section
+
+
+@dataclass(frozen=True)
+class CodecSetting:
+    """A codec with one value for each of its options."""
+
+    name: str
+    options: dict[str, Any]
+    label: str
+    version: str | None = None  # as the user gave it
+    device: Device | None = None  # None leaves the choice to the codec
+    kind: compressors.Kind | None = None  # None if the codec cannot be imported
+
+    def create(self) -> compressors.Codec:
+        return compressors.create(self.name, **self.options)
+
+
+class CodecEntry(Section):
+    """Every key that is not declared here is an option of the codec."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    name: str
+    label: str | None = None
+    version: str | None = None
+    device: Device | None = None
+    bounds: Bounds | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, data: Any) -> Any:
+        return {"name": data} if isinstance(data, str) else data
+
+    @property
+    def setting_count(self) -> int:
+        """Known without expanding, so that an oversized sweep is refused at once."""
+        return math.prod(map(len, self._choices.values()))
+
+    @cached_property
+    def settings(self) -> list[CodecSetting]:
+        """Raises CodecError for an unknown codec or a bad option."""
+        if self._codec is None:  # its cases are skipped with the plugin's error
+            return [CodecSetting(self.name.lower(), {}, self.label or self.name, self.version, self.device)]
+        combinations = itertools.product(*self._choices.values())
+        return [self._setting(dict(zip(self._choices, values, strict=True))) for values in combinations]
+
+    @cached_property
+    def _codec(self) -> type[compressors.Codec] | None:
+        try:
+            return codec_class(self.name)
+        except compressors.UnavailableError:
+            return None
+
+    @cached_property
+    def _choices(self) -> dict[str, list[Any]]:
+        fields = self._codec.Options.model_fields if self._codec else {}
+        return {
+            option: _swept_values(
+                option, value, option in fields and _takes_a_list(fields[option].annotation)
+            )
+            for option, value in (self.model_extra or {}).items()
+        }
+
+    def _setting(self, options: dict[str, Any]) -> CodecSetting:
+        assert self._codec is not None
+        codec = self._codec(**options)
+        label = self.label or codec.label
+        complete = codec.options.model_dump(mode="json")
+        return CodecSetting(self.name.lower(), complete, label, self.version, self.device, codec.kind)
+
+
+def _takes_a_list(annotation: Any) -> bool:
+    if (get_origin(annotation) or annotation) in (list, tuple, set, frozenset):
+        return True
+    return any(map(_takes_a_list, get_args(annotation)))
+
+
+def _swept_values(option: str, value: Any, takes_a_list: bool) -> list[Any]:
+    if takes_a_list:
+        swept = isinstance(value, list) and value and all(isinstance(each, list) for each in value)
+        return value if swept else [value]
+    if value == []:
+        raise compressors.CodecError(f"option {option} is an empty list; give it a value or remove it")
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,62 @@
+"""Finds a sweep file, reads it and checks it."""
+
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+import pydantic
+import yaml
+
+from compressors.errors import did_you_mean
+from harness.errors import UsageError
+from harness.sweep.schema import Sweep
+
+
+@dataclass(frozen=True)
+class SweepFile:
+    name: str  # as the user typed it
+    path: Path
+    sweep: Sweep
+
+    def error(self, key: str, message: object) -> UsageError:
+        return UsageError(f"{self.name}: {key}: {message}")
+
+
+def shipped_sweeps() -> dict[str, Path]:
+    folder = Path(str(files("harness") / "configs"))
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_sweep(name: str) -> SweepFile:
+    """`name` is a path, or the name of a shipped sweep."""
+    path = _find(name)
+    try:
+        document = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"{name}: {error.strerror}") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{name}: {' '.join(str(error).split())}") from None
+    if not isinstance(document, dict):
+        raise UsageError(f"{name}: a sweep file needs the keys datasets and codecs")
+    try:
+        return SweepFile(name, path, Sweep.model_validate(document))
+    except pydantic.ValidationError as error:
+        raise UsageError(f"{name}: {_describe(error)}") from None
+
+
+def _find(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    shipped = shipped_sweeps()
+    if name not in shipped:
+        raise UsageError(f"{name} is neither a file nor a shipped sweep. {did_you_mean(name, shipped)}")
+    return shipped[name]
+
+
+def _describe(error: pydantic.ValidationError) -> str:
+    first = error.errors()[0]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
+    message = first["msg"].removeprefix("Value error, ")
+    if not isinstance(first["input"], dict | list):
+        message += f" (got {first['input']!r})"
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,26 @@
+"""The top level of a sweep file."""
+
+from typing import Annotated
+
+import pydantic
+
+from harness.sweep.codec_entry import CodecEntry
+from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.values import Bounds, OneOrMore, PositiveNumber, Section
+
+
+class TimingSettings(Section):
+    """When to stop repeating one direction of one case."""
+
+    min_samples: Annotated[int, pydantic.Field(ge=1)] = 10
+    max_seconds: PositiveNumber = 1.0
+    precision: PositiveNumber = 0.005
+    """The standard error of the median, as a share of it, at which it counts as steady."""
+
+
+class Sweep(Section):
+    description: str = ""
+    datasets: OneOrMore[DatasetEntry]
+    codecs: OneOrMore[CodecEntry]
+    bounds: Bounds | None = None
+    timing: TimingSettings = TimingSettings()

@@ -1,0 +1,42 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from compressors.cuda import gpu_problem
+
+SAMPLES = Path(os.environ.get("GPRESS_SAMPLES") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and gpu_problem():
+        pytest.skip(gpu_problem())
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def cupy():
+    """For tests that carry the gpu marker."""
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture
+def samples(monkeypatch):
+    """The folder of real sample fields."""
+    if not (SAMPLES / "isabel_pressure.raw").exists():
+        pytest.skip("the sample fields are absent; set GPRESS_SAMPLES to their folder")
+    monkeypatch.setenv("GPRESS_SAMPLES", str(SAMPLES))
+    return SAMPLES
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GPRESS_CACHE", os.environ.get("GPRESS_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        yield
