@@ -27,6 +27,13 @@ def cupy():
 
 
 @pytest.fixture
+def _gpu_to_itself():
+    """For tests that watch the GPU's free memory or need most of it."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("needs the GPU to itself; run pytest without --numprocesses")
+
+
+@pytest.fixture
 def samples(monkeypatch):
     """The folder of real sample fields."""
     if not (SAMPLES / "isabel_pressure.raw").exists():

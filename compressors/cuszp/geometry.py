@@ -18,7 +18,7 @@ SLOTS = 32
 SHEET_CAPACITY = LANES * SLOTS
 
 _USUAL_PATCH_WIDTH = 4
-_MAX_PATCH_WIDTH = 16  # a patch needs two rows for the choice of predictor
+_MAX_PATCH_WIDTH = 15  # a patch needs two rows for the choice of predictor
 _MAX_WIDTH = 2**24  # offsets within a sheet stay below 2^32
 _MIN_OCCUPANCY = Fraction(1, 2)
 _BORDER_COST = 2  # what a value with no neighbour on one axis adds, in values
@@ -130,9 +130,8 @@ def _layouts(lengths: list[int], axes: tuple[int, int, int], tile_sheets: int) -
     depth, height, width = map(math.prod, parts)
     for lanes in (32, 16, 8, 4, 2, 1):
         yield Geometry(axes, depth, height, width, _USUAL_PATCH_WIDTH, lanes, tile_sheets)
-    for lanes in (1, 2):
-        if width < 32 and width % lanes == 0 and 1 < width // lanes <= _MAX_PATCH_WIDTH:
-            yield Geometry(axes, depth, height, width, width // lanes, lanes, tile_sheets)
+    if depth == 1 and width <= _MAX_PATCH_WIDTH:  # patches as wide as the array
+        yield Geometry(axes, depth, height, width, width, 1, tile_sheets)
 
 
 def _merit(geometry: Geometry) -> Fraction:

@@ -28,8 +28,9 @@ struct Layout {
   static constexpr bool stacked = Stacked;
   // Unusual patches are chosen only to span the array's whole width.
   static constexpr bool contiguous = PatchWidth != 4;
+  static_assert(!contiguous || (LanesAcross == 1 && !Stacked));
   // How many successive slots are neighbours in memory, aligned for one access.
-  static constexpr int run = PatchWidth == 4 || (LanesAcross == 1 && slots == 32) ? 4 : 1;
+  static constexpr int run = slots == 32 ? 4 : 1;
 
   static DEVICE u32 left() { return lane() % lanes_across * patch_width; }
   static DEVICE u32 top() { return lane() / lanes_across * patch_height; }

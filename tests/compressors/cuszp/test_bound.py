@@ -1,0 +1,96 @@
+"""The bound holds for every value of every input, on either device."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+import compressors
+from tests.compressors.cuszp.inputs import DTYPES, MODES, SHAPES, varied_fields
+from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, span, waves
+
+pytestmark = pytest.mark.parametrize("mode", MODES)
+
+
+def round_trip(data, bound, mode, device):
+    with compressors.create("cuszp", mode=mode).prepare(data.shape, data.dtype, bound, device) as plan:
+        payload = compress_with_guard(plan, data)
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            assert_within_bound(data, decompress_with_guard(plan, payload), bound)
+    assert payload.size <= 1.02 * data.nbytes + 8
+    return payload.size
+
+
+HARD_INPUTS = {
+    "ramp beyond float32's resolution": (np.linspace(0, 2.5e5, 70001, dtype="f4"), 5e-3),
+    "rounding ties": (((np.arange(200001) + 0.5) * 0.02).astype("f4"), 0.01),
+    "NaN": (np.where(np.arange(100) % 17 == 3, np.nan, np.arange(100) / 7).astype("f4"), 1e-3),
+    "fill values": (
+        np.where(np.arange(999) % 5 == 0, 9.96921e36, np.linspace(0, 10, 999)).astype("f4"),
+        1e-2,
+    ),
+    "codes overflow": (np.where(np.arange(5000) % 99 == 0, 3e9, np.arange(5000) / 1e4).astype("f4"), 1e-4),
+    "edges of the code range": (np.float32([2**22, -(2**22), 2**22 - 1, 1 - 2**22] * 64), 0.5 / (1 - 2**-8)),
+    "alternating extreme codes": (np.float64([2**31 - 1, -(2**31)] + [0] * 4000), 0.5 / (1 - 2**-8)),
+    "huge bound": (np.float32([3e38, -3e38, 0, 1] * 64), 1e300),
+    "huge values": (np.float64([1.7e308, -1.7e308, 0] * 64), 1e306),
+    "tiny range": (1 + np.arange(3000) * 2.0**-52, 2.0**-60),
+}
+
+
+@pytest.mark.parametrize("name", HARD_INPUTS)
+def test_hard_inputs(name, mode, device):
+    round_trip(*HARD_INPUTS[name], mode, device)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_varied_fields(dtype, mode, device):
+    for shape in SHAPES.values() if mode == "tiled" else [SHAPES["line"]]:
+        for _, data, bound in varied_fields(shape, dtype):
+            round_trip(data, bound, mode, device)
+
+
+def test_incompressible_data_is_stored_at_its_own_size(mode, device):
+    data = np.random.default_rng(0).uniform(-1e3, 1e3, (200, 300)).astype("f4")
+    assert round_trip(data, 1e-7, mode, device) == pytest.approx(data.nbytes, rel=1e-3)
+
+
+def test_every_bound_down_to_below_the_resolution(mode, device):
+    data = np.random.default_rng(0).normal(0, 10, (12, 12, 12, 12)).astype("f4")
+    for exponent in range(1, 17):
+        round_trip(data, 10.0**-exponent * span(data), mode, device)
+
+
+@pytest.mark.parametrize("length", [1, 2, 31, 32, 33, 1023, 1025, 32769])
+def test_odd_lengths(length, mode, device):
+    round_trip(np.random.default_rng(0).normal(size=length), 1e-6, mode, device)
+
+
+def test_axes_of_length_one_change_nothing(mode, device):
+    data = waves((64, 64))
+    assert round_trip(data[None, :, None, :, None], 1e-3, mode, device) == round_trip(
+        data, 1e-3, mode, device
+    )
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    data=arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, max_dims=4, max_side=12)),
+    bound=st.floats(0, allow_infinity=False),
+)
+def test_any_array_and_bound(data, bound, mode):
+    round_trip(data, bound, mode, "cpu")
+
+
+@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@given(
+    shape=arrays.array_shapes(max_dims=3, max_side=70),
+    dtype=st.sampled_from(DTYPES),
+    offset=st.floats(-1e6, 1e6),
+    noise=st.floats(0, 10),
+    exponent=st.integers(-9, 1),
+)
+def test_any_smooth_field(shape, dtype, offset, noise, exponent, mode):
+    data = waves(shape) + offset + noise * np.random.default_rng(0).normal(size=shape)
+    round_trip(data.astype(dtype), 10.0**exponent, mode, "cpu")

@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+import compressors
+from compressors.arrays import move
+from compressors.container import pack, unpack
+from tests.helpers import compress_with_guard, decompress_with_guard
+
+NAMES = [name for name in compressors.names() if name.startswith("nvcomp-") and "lossy" not in name]
+RNG = np.random.default_rng(0)
+STEPS = np.repeat(np.array([0, 9, 0], "i4"), 16384)
+WIDE = np.arange(9000, dtype="i8") * (2**33 + 1)
+FLOATS = np.sin(np.arange(2**17) / 99).astype("f4")
+
+OPTION_SETS = [
+    *(("nvcomp-lz4", {"bitshuffle": mode}) for mode in ("msb-first", "lsb-first")),
+    *((f"nvcomp-{name}", {"level": level}) for name in ("deflate", "gdeflate", "gzip") for level in range(6)),
+    *(("nvcomp-cascaded", {"level": level}) for level in (0, 1, 7)),
+    *(("nvcomp-cascaded", {"encodings": chosen}) for chosen in (["for"], ["delta", "for"], ["rle", "for"])),
+    *(
+        ("nvcomp-cascaded", {"mode": "symmetric", "encodings": e})
+        for e in ([], ["delta"], ["delta", "rle", "for"])
+    ),
+    ("nvcomp-ans", {"states_per_lane": 1, "max_sub_chunk_count": 4, "skip_validate": True}),
+    ("nvcomp-ans", {"histogram_reduction_log2": 3, "max_sub_chunk_count": 64}),
+    ("nvcomp-bitcomp", {"algorithm": "sparse"}),
+    *((name, {"chunk_size": size}) for name in NAMES if "bitcomp" not in name for size in (256, "16MiB")),
+]
+
+
+def assert_round_trip(name, data, **options):
+    """Also through the host, where the payload follows a header of odd length."""
+    with compressors.create(name, **options).prepare(data.shape, data.dtype) as plan:
+        assert decompress_with_guard(plan, compress_with_guard(plan, data)).tobytes() == data.tobytes()
+    stream = compressors.compress(data, name, **options)
+    np.testing.assert_array_equal(compressors.decompress(stream), data, strict=True)
+    return data.nbytes / len(stream)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", NAMES)
+def test_odd_sizes_and_incompressible_bytes(name):
+    for length in (1, 3, 7, 37):
+        assert_round_trip(name, np.arange(length, dtype="u1"))
+    for length in (65535, 65536, 65537):
+        assert 0.85 < assert_round_trip(name, RNG.integers(0, 256, length, dtype="u1")) < 1
+    assert compressors.decompress(compressors.compress(np.empty(0, "u1"), name)).shape == (0,)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("dtype", compressors.codec.NUMBERS)
+def test_every_dtype(name, dtype):
+    assert_round_trip(name, (50 * FLOATS[:40001] + 60).astype(dtype))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("name", "options"), OPTION_SETS, ids=str)
+def test_options(name, options):
+    for data in (STEPS, WIDE, FLOATS):
+        assert_round_trip(name, data, **options)
+
+
+@pytest.mark.parametrize("name", ["nvcomp-lz4", "nvcomp-ans", "nvcomp-cascaded", "nvcomp-bitcomp"])
+@pytest.mark.gpu
+def test_each_data_type_works_or_is_refused_at_once(name):
+    accepted = []
+    for data_type in compressors.codec.NUMBERS:
+        try:
+            compressors.create(name, data_type=data_type)
+        except compressors.CodecError:
+            continue
+        accepted.append(data_type)
+        assert_round_trip(name, WIDE, data_type=data_type)
+    assert len(accepted) >= 4
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["nvcomp-ans", "nvcomp-bitcomp", "nvcomp-cascaded"])
+def test_element_type_is_taken_from_the_data(name):
+    assert assert_round_trip(name, FLOATS) > assert_round_trip(name, FLOATS, data_type="uint8")
+
+
+@pytest.mark.gpu
+def test_payload_that_is_cut_short_is_refused():
+    header, payload = unpack(compressors.compress(FLOATS, "nvcomp-lz4"))
+    for length in (8, payload.size // 2):
+        with pytest.raises(compressors.StreamError):
+            compressors.decompress(pack(header, move(payload[:length], "cpu")))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("nvcomp-lz4", {"data_type": "int64"}, "choose from int8"),
+        ("nvcomp-ans", {"data_type": "float64"}, "choose from uint8"),
+        ("nvcomp-bitcomp", {"data_type": "complex64"}, "choose from"),
+        ("nvcomp-lz4", {"chunk_size": "32MiB"}, "chunk_size"),
+        ("nvcomp-zstd", {"chunk_size": 1000}, "multiple of 16"),
+        ("nvcomp-zstd", {"level": 3}, "unknown option"),
+        ("nvcomp-cascaded", {"encodings": ["delta"]}, "needs 'for'"),
+        ("nvcomp-cascaded", {"mode": "symmetric", "data_type": "int16"}, "32 or 64"),
+    ],
+)
+def test_bad_options_are_refused_without_a_gpu(name, options, message):
+    with pytest.raises(compressors.CodecError, match=message):
+        compressors.create(name, **options)
+
+
+def test_size_must_be_a_multiple_of_the_element():
+    codec = compressors.create("nvcomp-lz4", data_type="<i4", chunk_size="16 KiB")
+    assert (codec.options.data_type, codec.options.chunk_size) == ("int32", 16384)
+    assert "whole number of int32" in codec.unsupported((7,), np.dtype("u1"))
