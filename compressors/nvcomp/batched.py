@@ -54,7 +54,7 @@ class BatchedCodec(NvcompCodec):
     def make_plan(self, job: Job) -> Plan:
         fields = self.option_fields(self.element_type(job.dtype))
         return _BatchedPlan(
-            job, self.symbol, self.options.chunk_size, *map(_OptionBlock.starting_with, fields)
+            job, self.symbol, int(self.options.chunk_size), *map(_OptionBlock.starting_with, fields)
         )
 
 

@@ -33,7 +33,7 @@ def cuszp_variants():
 def other_kernels():
     for package in (compressors, harness):
         for path in sorted(Path(package.__file__).parent.rglob("*.cu")):
-            if "VALUE" in path.read_text():
+            if "reduction.cuh" in path.read_text():
                 yield from (Source.of(path, VALUE=name) for name in C_TYPES.values())
             elif "cuszp" not in path.parts:
                 yield Source(path)
