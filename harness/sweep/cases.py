@@ -1,12 +1,16 @@
 """Expands codecs × options × bounds into the cases that each field of a data set goes through."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from compressors import CodecError, Kind
 from harness.sweep.codec_entry import CodecEntry, CodecSetting
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import SweepFile
 from harness.sweep.values import Bound, Bounds
+
+_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True)
@@ -15,24 +19,37 @@ class Case:
     bound: Bound | None  # None unless the codec is error-bounded
 
 
+def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
+    """For one field, without expanding anything. Repeats are counted."""
+    return sum(_for_each_codec(file, dataset, lambda entry, bounds: entry.setting_count * len(bounds)))
+
+
 def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
-    """A codec's own bounds come before the data set's, and those before the sweep's."""
-    cases: dict[str, Case] = {}
+    def expand(entry: CodecEntry, bounds: list[Bound | None]) -> list[Case]:
+        return [Case(setting, bound) for setting in entry.settings for bound in bounds]
+
+    groups = _for_each_codec(file, dataset, expand)
+    return list({repr(case): case for cases in groups for case in cases}.values())  # a repeat runs once
+
+
+def _for_each_codec(
+    file: SweepFile, dataset: DatasetEntry, act: Callable[[CodecEntry, list[Bound | None]], _Result]
+) -> list[_Result]:
+    results = []
     for position, entry in enumerate(file.sweep.codecs):
         try:
-            expanded = _expand(entry, entry.bounds or dataset.bounds or file.sweep.bounds)
+            results.append(act(entry, _bounds(entry, dataset.bounds or file.sweep.bounds)))
         except CodecError as error:
             raise file.error(f"codecs[{position}] ({entry.name})", error) from None
-        cases |= {repr(case): case for case in expanded}  # a repeated case runs once
-    return list(cases.values())
+    return results
 
 
-def _expand(entry: CodecEntry, bounds: Bounds | None) -> list[Case]:
-    kind = entry.settings[0].kind
-    if kind is not Kind.ERROR_BOUNDED:
-        if kind and entry.bounds:
-            raise CodecError(f"a {kind} codec takes no bounds; remove them from this entry")
-        return [Case(setting, None) for setting in entry.settings]
-    if bounds is None:
+def _bounds(entry: CodecEntry, inherited: Bounds | None) -> list[Bound | None]:
+    """A codec's own bounds come before the data set's, and those before the sweep's."""
+    if entry.kind is not Kind.ERROR_BOUNDED:
+        if entry.kind and entry.bounds:
+            raise CodecError(f"a {entry.kind} codec takes no bounds; remove them from this entry")
+        return [None]
+    if not (bounds := entry.bounds or inherited):
         raise CodecError("an error-bounded codec needs bounds; add, for example, bounds: {rel: [1e-3]}")
-    return [Case(setting, bound) for setting in entry.settings for bound in bounds.expand()]
+    return list(bounds.expand())

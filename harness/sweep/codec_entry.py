@@ -4,13 +4,14 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args, get_origin
+from typing import Any
 
 import pydantic
 
 import compressors
 from compressors.arrays import Device
 from compressors.registry import codec_class
+from harness.sweep.options import swept_values
 from harness.sweep.values import Bounds, Section
 
 
@@ -46,6 +47,11 @@ class CodecEntry(Section):
         return {"name": data} if isinstance(data, str) else data
 
     @property
+    def kind(self) -> compressors.Kind | None:
+        """None if the codec cannot be imported."""
+        return self._codec.kind if self._codec else None
+
+    @property
     def setting_count(self) -> int:
         """Known without expanding, so that an oversized sweep is refused at once."""
         return math.prod(map(len, self._choices.values()))
@@ -69,9 +75,7 @@ class CodecEntry(Section):
     def _choices(self) -> dict[str, list[Any]]:
         fields = self._codec.Options.model_fields if self._codec else {}
         return {
-            option: _swept_values(
-                option, value, option in fields and _takes_a_list(fields[option].annotation)
-            )
+            option: swept_values(option, value, fields[option].annotation if option in fields else Any)
             for option, value in (self.model_extra or {}).items()
         }
 
@@ -81,18 +85,3 @@ class CodecEntry(Section):
         label = self.label or codec.label
         complete = codec.options.model_dump(mode="json")
         return CodecSetting(self.name.lower(), complete, label, self.version, self.device, codec.kind)
-
-
-def _takes_a_list(annotation: Any) -> bool:
-    if (get_origin(annotation) or annotation) in (list, tuple, set, frozenset):
-        return True
-    return any(map(_takes_a_list, get_args(annotation)))
-
-
-def _swept_values(option: str, value: Any, takes_a_list: bool) -> list[Any]:
-    if takes_a_list:
-        swept = isinstance(value, list) and value and all(isinstance(each, list) for each in value)
-        return value if swept else [value]
-    if value == []:
-        raise compressors.CodecError(f"option {option} is an empty list; give it a value or remove it")
-    return value if isinstance(value, list) else [value]

@@ -1,29 +1,89 @@
 """One entry under `datasets:`."""
 
+import os
+import re
+from collections.abc import Collection
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from harness.sweep.values import Bounds, DtypeName, OneOrMore, Section, Shape
+from harness.errors import UsageError
+from harness.sweep.values import MAX_FIELD_VALUES, Bounds, DtypeName, OneOrMore, Section, Shape
+
+MAX_STEPS = 10_000
+GLOB_SYNTAX = re.compile(r"[*?[]")
+
+_FOR_EVERY_ENTRY = ("name", "path", "label", "fields", "mirror", "bounds", "citation")
+_BYTE_ORDERS = {"<": "little", ">": "big"}
+
+
+class _StepRange(Section):
+    first: pydantic.NonNegativeInt
+    last: pydantic.NonNegativeInt
+    every: pydantic.PositiveInt = 1
+
+
+def _expand_steps(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    series = _StepRange.model_validate(value)
+    if not 0 <= (series.last - series.first) // series.every < MAX_STEPS:
+        raise ValueError(f"first must not be after last, and a series has at most {MAX_STEPS:,} steps")
+    return list(range(series.first, series.last + 1, series.every))
+
+
+def _no_decimal_comma(value: Any) -> Any:
+    """ByteSize reads the digits before a comma and drops the rest, unit and all."""
+    if not re.fullmatch(r"\s*\d*\.?\d+\s*[a-zA-Z]*\s*", str(value)):
+        raise ValueError("write a size such as 65536, 64KiB or 1.5 GB")
+    return value
+
+
+_ANY_CASE = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
+Steps = Annotated[OneOrMore[pydantic.NonNegativeInt], pydantic.BeforeValidator(_expand_steps)]
+Size = Annotated[
+    pydantic.ByteSize, pydantic.Field(gt=0, le=MAX_FIELD_VALUES), pydantic.BeforeValidator(_no_decimal_comma)
+]
+Format = Literal["raw", "npy", "npz", "hdf5", "netcdf", "rsf"]
 
 
 class DatasetEntry(Section):
-    """A data set from the catalogue by `name`, or the user's file by `path`."""
+    """A data set from the catalogue by `name`, or the user's files by `path`."""
 
     name: str | None = None
     path: str | None = None
     label: str | None = None
-    shape: Shape | None = None
-    dtype: DtypeName | None = None
-    steps: OneOrMore[pydantic.PositiveInt] | None = None
+    fields: OneOrMore[str] | None = None
     mirror: Shape | None = None
     bounds: Bounds | None = None
+    citation: str | None = None
+
+    shape: Shape | None = None
+    dtype: DtypeName | None = None
+    steps: Steps | None = None
+    seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] | None = None
+    size: OneOrMore[Size] | None = None
+
+    format: Annotated[Format, _ANY_CASE] | None = None
+    byte_order: Annotated[Literal["little", "big"], _ANY_CASE] | None = None
+    offset: pydantic.NonNegativeInt | None = None
+    order: Annotated[Literal["c", "f", "fortran"], _ANY_CASE] | None = None
+    fill_value: OneOrMore[pydantic.FiniteFloat] | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _from_a_name(cls, data: Any) -> Any:
-        return {"name": data} if isinstance(data, str) else data
+    def _from_short_forms(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"name": data}
+        if isinstance(data, dict) and (order := _BYTE_ORDERS.get(str(data.get("dtype"))[:1])):
+            if str(data.get("byte_order") or order).lower() != order:
+                raise ValueError(f"dtype {data['dtype']} is {order}-endian, but byte_order is not; keep one")
+            # With a byte order in front, the name is NumPy's beyond doubt.
+            name = {"i8": "int64", "u8": "uint64"}.get(data["dtype"][1:], data["dtype"][1:])
+            return data | {"dtype": name, "byte_order": order}
+        return data
 
     @pydantic.model_validator(mode="after")
     def _has_a_source(self) -> Self:
@@ -34,4 +94,14 @@ class DatasetEntry(Section):
     @property
     def title(self) -> str:
         """The data set's name in results."""
-        return self.label or self.name or PurePath(self.path or "").stem
+        if title := self.label or self.name:
+            return title
+        parts = PurePath(os.path.expandvars(self.path or "")).parts
+        plain = [part for part in parts if not GLOB_SYNTAX.search(part) and part not in ("/", "..")]
+        return PurePath(plain[-1]).stem if plain else "files"
+
+    def allow_only(self, keys: Collection[str], subject: str) -> None:
+        """Refuses every other key, except those that suit any entry."""
+        for key, value in self:
+            if value is not None and key not in keys and key not in _FOR_EVERY_ENTRY:
+                raise UsageError(f"{key} does not apply to {subject}; remove it")

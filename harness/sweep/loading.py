@@ -5,11 +5,11 @@ from importlib.resources import files
 from pathlib import Path
 
 import pydantic
-import yaml
 
 from compressors.errors import did_you_mean
 from harness.errors import UsageError
 from harness.sweep.schema import Sweep
+from harness.sweep.yaml_reader import read_yaml
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,12 @@ def load_sweep(name: str) -> SweepFile:
     """`name` is a path, or the name of a shipped sweep."""
     path = _find(name)
     try:
-        document = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise UsageError(f"{name}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise UsageError(f"{name}: {' '.join(str(error).split())}") from None
+        document = read_yaml(path)
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
     if not isinstance(document, dict):
-        raise UsageError(f"{name}: a sweep file needs the keys datasets and codecs")
+        found = "is empty" if document is None else "is not a mapping"
+        raise UsageError(f"{name} {found}; a sweep file needs the keys datasets and codecs")
     try:
         return SweepFile(name, path, Sweep.model_validate(document))
     except pydantic.ValidationError as error:
@@ -57,6 +56,14 @@ def _describe(error: pydantic.ValidationError) -> str:
     first = error.errors()[0]
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"]).lstrip(".")
     message = first["msg"].removeprefix("Value error, ")
-    if not isinstance(first["input"], dict | list):
+    if first["type"] == "missing":
+        message = "this key is missing; add it"
+    elif first["input"] is None or first["type"] == "too_short":
+        message = "it is empty; give it a value"
+    elif first["type"] == "model_type":
+        message = f"expected keys with values, as in {{key: value}} (got {first['input']!r})"
+    elif not isinstance(first["input"], dict | list):
         message += f" (got {first['input']!r})"
+        if first["type"].endswith("_parsing") and "," in first["input"]:
+            message += "; write decimals with a point, and lists in [brackets]"
     return f"{key}: {message}" if key else message

@@ -1,5 +1,7 @@
 """The kinds of value that several parts of a sweep file share."""
 
+import math
+import re
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -9,6 +11,20 @@ from compressors.codec import NUMBERS
 from compressors.errors import did_you_mean
 
 _Item = TypeVar("_Item")
+
+MAX_FIELD_VALUES = 10**12
+_MAX_AXES = 32
+_AMBIGUOUS_DTYPES = {
+    "float": "float32 or float64",
+    "int": "int32 or int64",
+    "i8": "int8 or int64",
+    "u8": "uint8 or uint64",
+}
+_DTYPE_SPELLINGS = {"half": "float16", "single": "float32", "double": "float64"} | {
+    spelling: dtype.name
+    for dtype in map(np.dtype, NUMBERS)
+    for spelling in (dtype.name, f"{dtype.kind}{dtype.itemsize}", f"{dtype.kind}{8 * dtype.itemsize}")
+}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -22,9 +38,25 @@ def _not_a_flag(value: Any) -> Any:
 
 
 def _dtype_name(value: Any) -> str:
-    if str(value) not in NUMBERS:
-        raise ValueError(f"unknown dtype. {did_you_mean(str(value), NUMBERS)}")
-    return str(np.dtype(value).name)
+    text = str(value).lower()
+    if text in _AMBIGUOUS_DTYPES:
+        raise ValueError(f"NumPy and other tools disagree on this name; write {_AMBIGUOUS_DTYPES[text]}")
+    if text not in _DTYPE_SPELLINGS:
+        raise ValueError(f"unknown dtype. {did_you_mean(text, NUMBERS)}")
+    return _DTYPE_SPELLINGS[text]
+
+
+def _lengths(value: Any) -> list[Any]:
+    items = as_list(value)
+    if len(items) == 1 and isinstance(items[0], str):
+        return re.split(r"\s*[xX×*,]\s*", items[0].strip("() ,"))
+    return items
+
+
+def _within_reason(shape: tuple[int, ...]) -> tuple[int, ...]:
+    if len(shape) > _MAX_AXES or math.prod(shape) > MAX_FIELD_VALUES:
+        raise ValueError(f"a field has at most {_MAX_AXES} axes and {MAX_FIELD_VALUES:,} values")
+    return shape
 
 
 OneOrMore = Annotated[list[_Item], pydantic.BeforeValidator(as_list), pydantic.Field(min_length=1)]
@@ -32,7 +64,10 @@ PositiveNumber = Annotated[
     float, pydantic.Field(gt=0, allow_inf_nan=False), pydantic.BeforeValidator(_not_a_flag)
 ]
 Shape = Annotated[
-    tuple[pydantic.PositiveInt, ...], pydantic.BeforeValidator(as_list), pydantic.Field(min_length=1)
+    tuple[pydantic.PositiveInt, ...],
+    pydantic.BeforeValidator(_lengths),
+    pydantic.Field(min_length=1),
+    pydantic.AfterValidator(_within_reason),
 ]
 DtypeName = Annotated[str, pydantic.BeforeValidator(_dtype_name)]
 
