@@ -1,6 +1,7 @@
 """The `gpress` command. Each command imports what it needs, so that `--help` is instant."""
 
 import enum
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 class Listable(enum.StrEnum):
     codecs = "codecs"
+    datasets = "datasets"
     configs = "configs"
 
 
@@ -42,10 +44,30 @@ def run(
 
 @app.command("list")
 def list_(what: Listable) -> None:
-    """List the codecs or the shipped sweeps."""
+    """List the codecs, the data sets or the shipped sweeps."""
     from harness import listing
 
     _console().print(getattr(listing, f"list_{what}")().to_rich())
+
+
+@app.command()
+def fetch(
+    dataset: Annotated[str, typer.Argument(help="A name from `gpress list datasets`.")],
+    field: Annotated[list[str] | None, typer.Option(help="Only this field. May be repeated.")] = None,
+) -> None:
+    """Download a real data set ahead of a run, for compute nodes that are offline."""
+    from harness.data.fetch import fetch_dataset
+
+    fetch_dataset(dataset, field, _console())
+
+
+def show_notices() -> None:
+    """Sends what the harness logs to stderr, as plain lines."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("gpress: %(message)s"))
+    logger = logging.getLogger("harness")
+    logger.handlers = [handler]
+    logger.setLevel(logging.INFO)
 
 
 def _console() -> Console:
@@ -54,6 +76,7 @@ def _console() -> Console:
 
 
 def main() -> None:
+    show_notices()
     try:
         app()
     except UsageError as error:

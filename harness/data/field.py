@@ -1,13 +1,18 @@
 """A field is described when the sweep is checked, and read only when its turn comes."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from compressors.arrays import Array, Device, move
 
-Origin: TypeAlias = Literal["real", "mirrored", "generated"]
+if TYPE_CHECKING:
+    import sdrbench
+
+Origin: TypeAlias = Literal["real", "mirrored", "generated", "unverified"]
+"""`unverified` is for a file that has the name and size of an SDRBench file, but not its checksum."""
 
 
 class Source(Protocol):
@@ -28,6 +33,13 @@ class Field:
     dtype: np.dtype[Any]  # in native byte order
     origin: Origin
     source: Source
+    citation: str | None = None
+    sdrbench_file: "sdrbench.Field | None" = None
+    """What `obtain` must download and check before the field is loaded."""
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def load(self, device: Device) -> Array:
         """The values on `device`, C-contiguous."""

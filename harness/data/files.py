@@ -1,54 +1,103 @@
-"""Raw binary and .npy files."""
+"""The fields of a user's file, folder or glob."""
 
-import hashlib
-import math
-from dataclasses import dataclass
+import logging
+import zipfile
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from compressors.arrays import Array, Device
-from compressors.codec import NUMBERS
 from harness.data.field import Field
+from harness.data.formats import SELF_DESCRIBING, format_of
+from harness.data.formats.mapped import MappedArray
+from harness.data.formats.raw import RAW_KEYS, raw_variables, warn_if_reversed
+from harness.data.formats.variable import Variable
+from harness.data.paths import files_under
+from harness.data.selection import listed, select
 from harness.errors import UsageError
-from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.dataset_entry import DatasetEntry, Format
+
+_KEYS = ("format", "fill_value")
+
+_log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _MappedFile:
-    path: Path
-    raw: tuple[tuple[int, ...], str] | None  # shape and dtype, for a file that does not state them
-
-    def read(self, device: Device) -> Array:
-        if self.raw is None:
-            return np.load(self.path, mmap_mode="r")
-        return np.memmap(self.path, self.raw[1], "r", shape=self.raw[0])
-
-    def fingerprint(self, device: Device) -> str:
-        with self.path.open("rb") as file:
-            return f"{hashlib.file_digest(file, 'sha256').hexdigest()} {self.raw}"
-
-
-def file_fields(entry: DatasetEntry, path: Path) -> list[Field]:
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}")
-    source = _MappedFile(path, None if path.suffix.lower() == ".npy" else _raw_layout(entry, path))
+def file_fields(entry: DatasetEntry, path: Path, raw_defaults: dict[str, object]) -> list[Field]:
+    """`raw_defaults` stand in for keys that a raw file needs and the entry lacks."""
     try:
-        array = source.read("cpu")
-    except (OSError, ValueError, EOFError) as error:
-        raise UsageError(f"cannot read {path}: {error}") from None
-    if array.dtype.name not in NUMBERS or array.size == 0:
-        raise UsageError(f"{path} holds {array.size} values of {array.dtype}; it must hold real numbers")
-    dtype: np.dtype[Any] = array.dtype.newbyteorder("=")
-    return [Field(entry.title, path.stem, array.shape, dtype, "real", source)]
+        files = {"": path} if path.is_file() else files_under(path)
+        formats = {name: entry.format or format_of(file) for name, file in files.items()}
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename}: {error.strerror}") from None
+    if "raw" in formats.values():
+        entry.allow_only(_KEYS + RAW_KEYS, "files")
+    else:
+        entry.allow_only(_KEYS, f"{next(iter(formats.values()))} files")
+    layout = entry.model_copy(update={key: getattr(entry, key) or each for key, each in raw_defaults.items()})
+
+    variables: dict[str, Variable] = {}
+    defaults: list[str] = []
+    raw: set[str] = set()
+    misfits: dict[str, UsageError] = {}
+    for prefix, file in files.items():
+        try:
+            found = _variables_in(file, formats[prefix], layout)
+        except UsageError as error:
+            if not (path.is_dir() and formats[prefix] == "raw"):
+                raise
+            misfits[file.name] = error  # folders hold notes and scripts too
+            continue
+        named = {"/".join(filter(None, [prefix, each.name])) or file.stem: each for each in found}
+        variables |= named
+        defaults += _of_highest_rank(named)
+        raw.update(named if formats[prefix] == "raw" else ())
+
+    chosen = _choose(entry, path, variables, defaults, misfits)
+    sources = (variables[name].source for name in chosen if name in raw)
+    any(isinstance(each, MappedArray) and warn_if_reversed(each) for each in sources)  # one warning will do
+    return [
+        Field(entry.title, name, each.shape, each.dtype.newbyteorder("="), "real", each.source)
+        for name, each in ((name, variables[name]) for name in chosen)
+    ]
 
 
-def _raw_layout(entry: DatasetEntry, path: Path) -> tuple[tuple[int, ...], str]:
-    size = path.stat().st_size
-    if entry.shape is None or entry.dtype is None:
-        raise UsageError(f"{path} ({size} bytes) is read as raw binary, so give its shape and dtype")
-    expected = math.prod(entry.shape) * np.dtype(entry.dtype).itemsize
-    if size != expected:
-        raise UsageError(f"{path} has {size} bytes, but {entry.dtype} {list(entry.shape)} needs {expected}")
-    return entry.shape, entry.dtype
+def _variables_in(file: Path, file_format: Format, entry: DatasetEntry) -> list[Variable]:
+    try:
+        return raw_variables(file, entry) if file_format == "raw" else SELF_DESCRIBING[file_format](file)
+    except UsageError:
+        raise
+    # What the formats' libraries raise on a damaged file.
+    except (OSError, ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise UsageError(f"cannot read {file} as {file_format}: {' '.join(str(error).split())}") from None
+
+
+def _of_highest_rank(variables: dict[str, Variable]) -> list[str]:
+    ranks = {
+        name: len(each.shape) for name, each in variables.items() if not (each.problem or each.is_coordinate)
+    }
+    highest = max(ranks.values(), default=0)
+    return [name for name, rank in ranks.items() if rank == highest]
+
+
+def _choose(
+    entry: DatasetEntry,
+    path: Path,
+    variables: dict[str, Variable],
+    defaults: list[str],
+    misfits: dict[str, UsageError],
+) -> list[str]:
+    if misfits and not variables:
+        raise next(iter(misfits.values()))
+    if misfits:
+        _log.warning("%s: left out %s, as %s", entry.title, listed(misfits), next(iter(misfits.values())))
+    if not variables:
+        raise UsageError(f"{path} holds no arrays")
+    matched = select(entry.fields, variables) if entry.fields else defaults
+    chosen = [name for name in matched if not variables[name].problem]
+    for name in entry.fields or ([] if chosen else variables):
+        if name in variables and variables[name].problem:
+            raise UsageError(f"{name} in {path} {variables[name].problem}; choose other data")
+    if not chosen:
+        raise UsageError(f"found no field in {path}; name one under fields, from: {listed(variables)}")
+    taken = set(chosen)
+    if left_out := [name for name in (matched if entry.fields else variables) if name not in taken]:
+        hint = "they hold no arrays of numbers" if entry.fields else "choose others with fields"
+        _log.info("%s: left out %s; %s", entry.title, listed(left_out), hint)
+    return chosen

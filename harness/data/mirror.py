@@ -33,5 +33,5 @@ def mirrored(field: Field, shape: tuple[int, ...]) -> Field:
         )
     if shape == field.shape:
         return field
-    origin: Origin = "generated" if field.origin == "generated" else "mirrored"
+    origin: Origin = "mirrored" if field.origin == "real" else field.origin
     return replace(field, shape=shape, origin=origin, source=_Mirrored(field.source, shape))

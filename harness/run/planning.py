@@ -1,11 +1,13 @@
 """Checks a whole sweep, data and codecs too, before any of it runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from harness.data import Field, resolve_fields
+from harness.data import Field, obtain, resolve_fields
 from harness.errors import UsageError
-from harness.sweep.cases import Case, cases_for
+from harness.sweep.cases import Case, cases_for, count_cases
 from harness.sweep.loading import SweepFile
+
+MAX_CASES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -18,15 +20,33 @@ class FieldWork:
 
 
 def plan_work(file: SweepFile) -> list[FieldWork]:
-    work: dict[tuple[str, str], FieldWork] = {}
-    for position, entry in enumerate(file.sweep.datasets):
-        key, cases = f"datasets[{position}] ({entry.title})", cases_for(file, entry)
+    """Cheap checks come first, and downloads last."""
+    entries = file.sweep.datasets
+    keys = [f"datasets[{position}] ({entry.title})" for position, entry in enumerate(entries)]
+    fields: list[list[Field]] = []
+    total = 0
+    for key, entry in zip(keys, entries, strict=True):
+        per_field = count_cases(file, entry)
         try:
-            fields = resolve_fields(entry, file.path.parent)
+            fields.append(resolve_fields(entry, file.path.parent))
         except UsageError as error:
             raise file.error(key, error) from None
-        for field in fields:
+        total += per_field * len(fields[-1])
+        if total > MAX_CASES:
+            raise file.error(
+                key, f"that makes {total:,} cases, above the limit of {MAX_CASES:,}; split the sweep"
+            )
+
+    work: dict[tuple[str, str], FieldWork] = {}
+    for key, entry, found in zip(keys, entries, fields, strict=True):
+        cases = cases_for(file, entry)
+        for field in found:
             if (field.dataset, field.name) in work:
                 raise file.error(key, f"an earlier entry also gives {field.name}; give one of them a label")
             work[field.dataset, field.name] = FieldWork(field, entry.path, cases)
-    return list(work.values())
+
+    try:
+        ready = obtain([each.field for each in work.values()])
+    except UsageError as error:
+        raise file.error("datasets", error) from None
+    return [replace(each, field=field) for each, field in zip(work.values(), ready, strict=True)]

@@ -1,0 +1,4 @@
+description: Random bytes
+generator: random
+size: 100MB
+seed: 0

@@ -1,0 +1,3 @@
+description: Zero bytes
+generator: zeros
+size: 100MB
