@@ -10,7 +10,7 @@ import numpy as np
 
 from compressors import container
 from compressors.arrays import Array, Device, array_module, device_of, move
-from compressors.codec import Codec
+from compressors.codec import PAYLOAD_ALIGNMENT, Codec
 from compressors.container import DeviceStream, Header
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError, StreamError
@@ -57,18 +57,25 @@ def compress(
 
 
 def decompress(
-    stream: bytes | bytearray | memoryview | DeviceStream, *, device: Device | None = None, **options: Any
+    stream: bytes | bytearray | memoryview | DeviceStream,
+    region: Any = None,
+    *,
+    device: Device | None = None,
+    **options: Any,
 ) -> Array:
     """Decodes `bytes` to a NumPy array, or a `DeviceStream` to a CuPy array.
 
-    The stream names its codec, shape, dtype and bound. `options` is for what a stream never
-    holds, such as the path of a library.
+    The stream names its codec, shape, dtype and bound. With a `region` such as `np.s_[40, :, 8:16]`,
+    only that part is returned. `options` is for what a stream never holds, such as a library's path.
     """
     header, payload = _open(stream)
     codec = _codec_of(header, options)
     with _on_device_of(payload), codec.prepare(header.shape, header.dtype, header.abs_bound, device) as plan:
-        staged, out = move(payload, plan.job.device, alignment=16), plan.new_array()
-        plan.decompress(staged, out)
+        staged = move(payload, plan.job.device, PAYLOAD_ALIGNMENT)
+        if region is None:
+            plan.decompress(staged, out := plan.new_array())
+        else:
+            out = plan.decompress_region(staged, region)
         plan.wait()
         return move(out, device_of(payload)).astype(header.dtype, copy=False)
 

@@ -18,10 +18,13 @@ import pydantic
 from compressors.arrays import Array, Device, address_of, array_module, device_of
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError, UnavailableError, did_you_mean
+from compressors.region import parse_region
 
 FLOATS = ("float32", "float64")
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 NUMBERS = (*INTEGERS, "float16", *FLOATS)
+
+PAYLOAD_ALIGNMENT = 16
 
 
 class Kind(enum.StrEnum):
@@ -74,7 +77,7 @@ class Plan(ABC):
     """
 
     alignment: int = 16
-    """Of the data on the GPU, in bytes. Payloads there are always aligned to 16."""
+    """Of the data on the GPU, in bytes."""
 
     def __init__(self, job: Job, max_payload_bytes: int) -> None:
         self.job = job
@@ -93,6 +96,13 @@ class Plan(ABC):
     @abstractmethod
     def decode(self, payload: Array, out: Array) -> None:
         """Writes every value of `out`, from the payload alone."""
+
+    def decode_region(self, payload: Array, ranges: tuple[range, ...]) -> Array:
+        """A new array of the values at these ascending, non-empty ranges. This decodes everything;
+        a codec with random access overrides it."""
+        whole = self.new_array()
+        self.decode(payload, whole)
+        return whole[(*(slice(each.start, each.stop, each.step) for each in ranges), ...)].copy()
 
     @property
     def stream(self) -> Any:
@@ -125,17 +135,32 @@ class Plan(ABC):
         self._check(out, payload)
         self.decode(payload, out)
 
+    def decompress_region(self, payload: Array, region: Any) -> Array:
+        """A new array equal to `decoded[region]`, for an index of integers and slices."""
+        self._check_payload(payload)
+        ranges, finish = parse_region(region, self.job.shape)
+        if not all(ranges):
+            return array_module(self.job.device).empty(tuple(map(len, ranges)), self.job.dtype)[finish]
+        return self.decode_region(payload, ranges)[finish]
+
     def _check(self, array: Array, payload: Array) -> None:
         job = self.job
         if array.shape != job.shape or array.dtype != job.dtype:
             raise CodecError(f"the plan is for {job.dtype} {job.shape}, not {array.dtype} {array.shape}")
+        self._check_place(array, self.alignment)
+        self._check_payload(payload)
+
+    def _check_payload(self, payload: Array) -> None:
         if payload.ndim != 1 or payload.dtype.char != "B":
             raise CodecError("a payload or its buffer must be a flat array of uint8")
-        for each, alignment in ((array, self.alignment), (payload, 16)):
-            if device_of(each) != job.device or not each.flags.c_contiguous:
-                raise CodecError(f"the plan needs C-contiguous arrays on the {job.device.upper()}")
-            if job.device == "gpu" and address_of(each) % alignment:
-                raise CodecError(f"the plan needs an array aligned to {alignment} bytes; pass a copy")
+        self._check_place(payload, PAYLOAD_ALIGNMENT)
+
+    def _check_place(self, array: Array, alignment: int) -> None:
+        device = self.job.device
+        if device_of(array) != device or not array.flags.c_contiguous:
+            raise CodecError(f"the plan needs C-contiguous arrays on the {device.upper()}")
+        if device == "gpu" and address_of(array) % alignment:
+            raise CodecError(f"the plan needs an array aligned to {alignment} bytes; pass a copy")
 
     def __enter__(self) -> Self:
         return self

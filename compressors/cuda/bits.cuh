@@ -16,20 +16,24 @@ DEVICE u32 select_bits(u32 mask, u32 set, u32 clear) {
   return result;
 }
 
-// One instruction where __clz takes two, at the price of returning ~0 for an empty word.
-DEVICE u32 leading_zeros(u32 word) {
-  u32 count;
-  asm("bfind.shiftamt.u32 %0, %1;" : "=r"(count) : "r"(word));
-  return count;
+// The position of the highest one, or ~0 if there is none: one instruction where __clz takes two.
+DEVICE u32 highest_one(u32 word) {
+  u32 position;
+  asm("bfind.u32 %0, %1;" : "=r"(position) : "r"(word));
+  return position;
 }
-
-// Shifts that give 0 from 32 places on, where C++ leaves the result undefined.
-DEVICE u32 shift_left(u32 word, u32 places) { return __funnelshift_lc(0, word, places); }
-DEVICE u32 shift_right(u32 word, u32 places) { return __funnelshift_rc(word, 0, places); }
 
 // 0, -1, 1, -2, ... become 0, 1, 2, 3, ...
 DEVICE u32 zigzag(u32 value) { return (value << 1) ^ u32(int(value) >> 31); }
-DEVICE u32 unzigzag(u32 value) { return (value >> 1) ^ (0 - (value & 1)); }
+
+// The same for magnitudes below 2^30, in two instructions on Hopper.
+DEVICE u32 zigzag_small(u32 value) { return __viaddmax_s32(-2 * int(value), -1, 2 * int(value)); }
+
+DEVICE u32 unzigzag(u32 value) {
+  u32 odd;  // 0 or -1
+  asm("bfe.s32 %0, %1, 0, 1;" : "=r"(odd) : "r"(value));
+  return odd * value + (value >> 1);
+}
 
 // The longest run of a word's leading bits that holds fewer than `ones` ones.
 DEVICE u32 bits_before_one(u32 word, u32 ones) {

@@ -60,10 +60,15 @@ DEVICE void store_for_other_blocks(u32* address, u32 value) {
   asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(address), "r"(value) : "memory");
 }
 
-DEVICE Vector<u32, 4> load_from_other_blocks(const u32* address) {
-  Vector<u32, 4> words;
-  asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.at[0]), "=r"(words.at[1]), "=r"(words.at[2]), "=r"(words.at[3])
-               : "l"(address) : "memory");
-  return words;
+DEVICE u32 load_from_other_blocks(const u32* address) {
+  u32 value;
+  asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+// A pointer that was read from memory would otherwise be used through slower, generic instructions.
+template <class T>
+DEVICE T* known_global(T* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
 }

@@ -41,13 +41,32 @@ DEVICE u32 warp_sum(u32 value) { return warp_reduce(value, [](u32 a, u32 b) { re
 DEVICE u32 warp_max(u32 value) { return warp_reduce(value, [](u32 a, u32 b) { return max(a, b); }); }
 #endif
 
-// Inclusive prefix sum over runs of Count lanes that lie Stride apart.
+// Lanes form runs of Count that lie Stride apart. Returns `total` plus Sign times the `value` of the
+// lane that is `steps` earlier in the run, if there is one. The shuffle itself reports whether there
+// is, which C++ has no way to ask.
+template <int Count, int Stride, int Sign>
+DEVICE u32 add_from_earlier_lane(u32 total, u32 value, int steps) {
+  constexpr u32 segments = (32 - Count * Stride) << 8;
+  asm volatile("{ .reg .pred exists; .reg .b32 earlier;"
+               "  shfl.sync.up.b32 earlier|exists, %1, %2, %3, 0xffffffff;"
+               "  @exists mad.lo.s32 %0, earlier, %4, %0; }"
+               : "+r"(total) : "r"(value), "r"(steps * Stride), "n"(segments), "n"(Sign));
+  return total;
+}
+
+// Inclusive prefix sum over such runs.
 template <int Count = 32, int Stride = 1>
 DEVICE u32 warp_scan(u32 value) {
 #pragma unroll
-  for (int distance = Stride; distance < Count * Stride; distance *= 2) {
-    const u32 earlier = __shfl_up_sync(ALL_LANES, value, distance);
-    if (lane() % (Count * Stride) >= distance) value += earlier;
-  }
+  for (int steps = 1; steps < Count; steps *= 2)
+    value = add_from_earlier_lane<Count, Stride, 1>(value, value, steps);
   return value;
 }
+
+// A barrier among Threads threads of the block, which may reach it from different code.
+template <int Id, int Threads>
+struct Barrier {
+  static DEVICE void wait() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
+  // Counts as having reached the barrier, and goes on at once.
+  static DEVICE void pass() { asm volatile("bar.arrive %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
+};

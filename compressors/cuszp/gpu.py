@@ -1,5 +1,6 @@
 """Runs the `cuszp` kernels: one launch per direction."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.cuszp.geometry import LANES, Geometry
 from compressors.cuszp.plan import CuszpPlan
+from compressors.cuszp.window import Window
 
 _KERNELS = Path(__file__).with_name("kernels")
 _NO_TILE_LIST = np.uint64(0)
@@ -29,6 +31,8 @@ def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode
 
 
 class GpuPlan(CuszpPlan):
+    tiles_per_call = 4096
+
     def __init__(self, job: Job, mode: str) -> None:
         super().__init__(job, mode)
         geometry = self.geometry
@@ -36,20 +40,17 @@ class GpuPlan(CuszpPlan):
             load_kernel(kernel_source(direction, geometry, job.dtype, mode), dynamic_shared=True)
             for direction in ("compress", "decompress")
         )
-        self._threads = LANES * geometry.tile_sheets
-        self._encoder_blocks = min(geometry.tiles, self._encoder.resident_blocks(self._threads))
-        # `Ledger` in place.cuh: 16 bytes that start with the payload's size, then 4 per tile.
-        self._ledger = array_module("gpu").zeros(2 + 2 * -(-geometry.tiles // 4), np.uint64)
+        self._threads = LANES * geometry.tile_sheets  # the encoder has one warp more
+        self._encoder_blocks = min(geometry.tiles, self._encoder.resident_blocks(self._threads + LANES))
+        # `Ledger` in place.cuh: 12 bytes that start with the payload's size, then 4 per tile.
+        self._ledger = array_module("gpu").zeros(2 + geometry.tiles // 2, np.uint64)
         self.stream.synchronize()  # the caller may go on to use another stream
-        self._constants = (
-            _shape_argument(geometry),
-            _struct("QQIIII", 0, geometry.height, 0, geometry.depth, 0, geometry.width),
-            _struct(3 * job.dtype.char, *self.steps),
-        )
+        self._shape, self._quantiser = _shape_argument(geometry), _struct(3 * job.dtype.char, *self.steps)
+        self._constants = self._shape, _window_argument(Window.whole(geometry)), self._quantiser
 
     def encode(self, data: Array, buffer: Array) -> None:
         self._encoder.launch(
-            self._encoder_blocks, self._threads, data, buffer, self._ledger, *self._constants
+            self._encoder_blocks, self._threads + LANES, data, buffer, self._ledger, *self._constants
         )
 
     def payload_size(self) -> int:
@@ -61,10 +62,27 @@ class GpuPlan(CuszpPlan):
             self.geometry.tiles, self._threads, payload, words, _NO_TILE_LIST, out, *self._constants
         )
 
+    def decode_window(self, payload: Array, window: Window, out: Array) -> None:
+        words = np.uint64(self.body_words(payload))
+        tiles = array_module("gpu").asarray(window.tiles(self.geometry).astype(np.uint32))
+        constants = self._shape, _window_argument(window), self._quantiser
+        self._decoder.launch(tiles.size, self._threads, payload, words, tiles, out, *constants)
+
 
 def _struct(types: str, *values: Any) -> NDArray[np.void]:
     """A C structure to pass by value, from NumPy's one-letter type codes."""
-    return np.array([values], np.dtype(",".join(types), align=True))
+    return np.array([values], _struct_type(types))
+
+
+@cache
+def _struct_type(types: str) -> np.dtype[np.void]:
+    return np.dtype([("", code) for code in types], align=True)
+
+
+def _window_argument(window: Window) -> NDArray[np.void]:
+    """`Window` in layout.cuh."""
+    spans = window.rows, window.planes, window.columns
+    return _struct("QQIIII", *(field for span in spans for field in (span.start, len(span))))
 
 
 def _shape_argument(geometry: Geometry) -> NDArray[np.void]:

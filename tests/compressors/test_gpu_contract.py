@@ -74,7 +74,8 @@ def test_running_neither_waits_nor_allocates(name, cupy):
         plan.close()
 
 
-def test_device_memory_stays_flat(name, cupy, _gpu_to_itself):
+@pytest.mark.usefixtures("_gpu_to_itself")
+def test_device_memory_stays_flat(name, cupy):
     data = cupy.asarray(np.sin(np.arange(2**20) / 99).astype("f4"))
     codec = compressors.create(name)
 

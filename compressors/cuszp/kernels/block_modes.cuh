@@ -33,7 +33,7 @@ struct BlockPlaces {
   }
 };
 
-template <class T, bool Differences, bool Outliers>
+template <class T, class L, bool Differences, bool Outliers>
 struct BlockMode {
   // cuSZp has no cheaper form for constant regions, and these modes are to give its ratios.
   static constexpr bool has_constant_tiles = false;
@@ -105,12 +105,13 @@ struct BlockMode {
     }
   };
 
-  static DEVICE void unpack(const u32* in, u32, u32, Patch& codes) {
+  static DEVICE void unpack(u32* in, u32, u32) {
+    Patch codes;
     const u8* bytes = reinterpret_cast<const u8*>(in);
     const BlockHeader header = BlockHeader::parse(bytes[lane()]);
     const BlockPlaces places(header);
     const u32 signs = header.words() ? in[places.first_word] : 0;
-    read_planes(in + places.first_word + 1, header.width, codes);
+    read_planes(in + places.first_word + 1, header.width, 0, codes);
     if constexpr (Outliers) {
 #pragma unroll
       for (u32 i = 0; i < 4; ++i)
@@ -122,12 +123,13 @@ struct BlockMode {
       codes[slot] = has_slot(signs, slot) ? before - codes[slot] : before + codes[slot];
       if constexpr (Differences) before = codes[slot];
     }
+    replace_patch<L>(in, codes);
   }
 };
 
 template <class T, class L>
-using FixedMode = BlockMode<T, false, false>;
+using FixedMode = BlockMode<T, L, false, false>;
 template <class T, class L>
-using PlainMode = BlockMode<T, true, false>;
+using PlainMode = BlockMode<T, L, true, false>;
 template <class T, class L>
-using OutlierMode = BlockMode<T, true, true>;
+using OutlierMode = BlockMode<T, L, true, true>;

@@ -27,6 +27,14 @@ DEVICE Stencil stencil_at(const Patch& patch, int slot) {
   return {patch[slot], patch[slot - left], patch[slot - above], patch[slot - above - left]};
 }
 
+template <class L>
+DEVICE Stencil read_stencil(const u32* sheet, int slot) {
+  const int column = slot % 4;
+  const Vector<u32, 4> row = vector_at<4>(sheet + L::place_of(slot - column));
+  const Vector<u32, 4> above = vector_at<4>(sheet + L::place_of(slot - column - 4));
+  return {row.at[column], row.at[column - 1], above.at[column], above.at[column - 1]};
+}
+
 // Samples run down the patch and avoid its first row and column, so their neighbours are in it too.
 template <class L>
 DEVICE int sample_slot(int sample) {
@@ -36,7 +44,7 @@ DEVICE int sample_slot(int sample) {
 }
 
 template <class L>
-DEVICE u32 choose_predictor(const Patch& codes, const Patch& behind, bool follows, u32 corner,
+DEVICE u32 choose_predictor(const Patch& codes, const u32* sheet_behind, bool follows, u32 corner,
                             u32 inside) {
   u32 costs[8] = {};
 #pragma unroll
@@ -45,7 +53,7 @@ DEVICE u32 choose_predictor(const Patch& codes, const Patch& behind, bool follow
     if (!has_slot(inside, slot)) continue;
     const Stencil here = stencil_at<L>(codes, slot);
     here.add_costs(corner, costs);
-    if constexpr (L::stacked) (here - stencil_at<L>(behind, slot)).add_costs(0, costs + ALONG_Z);
+    if constexpr (L::stacked) (here - read_stencil<L>(sheet_behind, slot)).add_costs(0, costs + ALONG_Z);
   }
   // The low bits break ties. The empty set goes last: it suffers most from what the samples missed.
   u32 best = ~0u;

@@ -29,7 +29,7 @@ template <class T>
 constexpr u32 DIRECTORY_WORDS = TILE_SHEETS<T> * sizeof(SheetEntry) / 4;
 
 // A longer sheet makes its tile raw. This keeps the encoder within Turing's 64 KiB of shared memory.
-constexpr u32 MAX_SHEET_WORDS = 992;
+constexpr u32 MAX_SHEET_WORDS = 960;
 
 template <class T>
 constexpr u32 VALUE_WORDS = sizeof(T) / 4;

@@ -111,15 +111,6 @@ DEVICE Sheet locate_sheet(const Shape& shape, u32 tile, u32 position) {
   return sheet;
 }
 
-// One bit for each slot of this lane's patch that lies inside the array.
-template <class L>
-DEVICE u32 slots_inside(const Sheet& sheet) {
-  constexpr u32 row_starts = ((1ull << L::slots) - 1) / ((1ull << L::patch_width) - 1);
-  const int rows = max(int(sheet.rows - L::top()), 0);
-  const int columns = min(max(int(sheet.columns - L::left()), 0), L::patch_width);
-  return low_bits(columns) * row_starts & low_bits(rows * L::patch_width);
-}
-
 DEVICE bool has_slot(u32 slots, u32 slot) { return slots & (1u << slot); }
 
 template <class L, class T>
@@ -132,8 +123,10 @@ DEVICE void read_patch(const T* sheet, T (&patch)[32]) {
   }
 }
 
+// Overwrites the sheet once every lane has finished reading it.
 template <class L>
-DEVICE void write_patch(u32* sheet, const Patch& patch) {
+DEVICE void replace_patch(u32* sheet, const Patch& patch) {
+  __syncwarp();
 #pragma unroll
   for (int slot = 0; slot < L::slots; slot += L::run) {
     Vector<u32, L::run> run;

@@ -40,17 +40,19 @@ DEVICE void read_byte_of_planes(const u32* planes, u32 count, u32 byte, u32 (&wo
   transpose_bytes(words);
 }
 
-// The inverse of write_planes. Bits from `count` up come out as zeros.
-DEVICE void read_planes(const u32* planes, u32 count, Patch& patch) {
+// One byte of a word, plus `addend`.
+DEVICE u32 add_byte(u32 word, int byte, u32 addend) { return __dp4a(word, 1u << 8 * byte, addend); }
+
+// The inverse of write_planes, with `offset` added to every slot.
+DEVICE void read_planes(const u32* planes, u32 count, u32 offset, Patch& patch) {
   u32 words[8] = {};
   if (any_lane(count > 0)) read_byte_of_planes(planes, count, 0, words);
 #pragma unroll
-  for (int slot = 0; slot < 32; ++slot) patch[slot] = __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8);
+  for (int slot = 0; slot < 32; ++slot) patch[slot] = add_byte(words[slot % 8], slot / 8, offset);
 #pragma unroll 1
-  for (u32 byte = 1; any_lane(count > 8 * byte); ++byte) {
+  for (u32 byte = 1, weight = 256; any_lane(count > 8 * byte); ++byte, weight *= 256) {
     read_byte_of_planes(planes, count, byte, words);
 #pragma unroll
-    for (int slot = 0; slot < 32; ++slot)
-      patch[slot] += __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8) << (8 * byte);
+    for (int slot = 0; slot < 32; ++slot) patch[slot] += __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8) * weight;
   }
 }

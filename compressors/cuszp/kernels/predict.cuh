@@ -10,30 +10,24 @@ enum Axes : u32 { ALONG_X = 1, ALONG_Y = 2, IN_PLANE = 3, ALONG_Z = 4 };
 template <int Length, int Stride, int Lanes, int LaneStride>
 struct Line {
   static DEVICE void difference(Patch& patch, int first, bool wanted = true) {
-    u32 before = 0;
-    if constexpr (Lanes > 1) {
-      before = __shfl_up_sync(ALL_LANES, patch[first + (Length - 1) * Stride], LaneStride);
-      if (lane() / LaneStride % Lanes == 0) before = 0;
-    }
+    u32 start = patch[first];
+    if constexpr (Lanes > 1)
+      start = add_from_earlier_lane<Lanes, LaneStride, -1>(start, patch[first + (Length - 1) * Stride], 1);
     if (!wanted) return;
 #pragma unroll
-    for (int i = Length - 1; i >= 0; --i)
-      patch[first + i * Stride] -= i > 0 ? patch[first + (i - 1) * Stride] : before;
+    for (int i = Length - 1; i > 0; --i) patch[first + i * Stride] -= patch[first + (i - 1) * Stride];
+    patch[first] = start;
   }
 
-  // Starts from the line's last sum and works back, which saves a pass over the slots.
   static DEVICE void accumulate(Patch& patch, int first, bool wanted = true) {
     u32 sum = 0;
 #pragma unroll
     for (int i = 0; i < Length; ++i) sum += patch[first + i * Stride];
-    sum = warp_scan<Lanes, LaneStride>(sum);
+    const u32 before = warp_scan<Lanes, LaneStride>(sum) - sum;
     if (!wanted) return;
+    patch[first] += before;
 #pragma unroll
-    for (int i = Length - 1; i >= 0; --i) {
-      const u32 step = patch[first + i * Stride];
-      patch[first + i * Stride] = sum;
-      sum -= step;
-    }
+    for (int i = 1; i < Length; ++i) patch[first + i * Stride] += patch[first + (i - 1) * Stride];
   }
 };
 

@@ -18,8 +18,33 @@ DEVICE u32 selector_for(u32 largest_class) { return min(bit_length(largest_class
 
 DEVICE u32 parameter_of(u32 patch_class) { return min(max(patch_class, u32(DENSE)) - DENSE, 31u); }
 
-// Sum must hold the total of a patch's zigzagged residuals.
-template <class Sum>
+DEVICE u32 quarter_mask_position(u32 patch_class) {
+  return rank_among(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS;
+}
+
+DEVICE void write_class(u32 patch_class, u32 class_bits, u32* planes) {
+  u32 own_plane = 0;
+#pragma unroll
+  for (u32 bit = 0; bit < 6; ++bit) {
+    if (bit == 3 && class_bits <= 3) break;
+    const u32 plane = lanes_where(has_slot(patch_class, bit));
+    if (lane() == bit) own_plane = plane;
+  }
+  if (lane() < class_bits) planes[lane()] = own_plane;
+}
+
+DEVICE u32 read_class(const u32* planes, u32 class_bits) {
+  u32 patch_class = 0;
+#pragma unroll
+  for (u32 bit = 0; bit < 6; ++bit) {
+    if (bit == 3 && class_bits <= 3) break;
+    patch_class |= (planes[bit] >> lane() & 1) << bit;
+  }
+  return patch_class & low_bits(class_bits);
+}
+
+// Small residuals are below 2^26 in magnitude.
+template <bool SmallResiduals>
 class RiceEncoder {
  public:
   // Zigzags the residuals in place and measures their code.
@@ -46,18 +71,16 @@ class RiceEncoder {
 
   DEVICE void write(const Patch& patch, u32* out) const {
     const u32 class_bits = class_bits_of(selector());
-    for (u32 bit = 0; bit < class_bits; ++bit) {
-      const u32 plane = lanes_where(has_slot(patch_class, bit));
-      if (lane() == 0) out[bit] = plane;
-    }
+    write_class(patch_class, class_bits, out);
     if (is_empty()) return;
     u32* string = out + class_bits + plane_words();
 #pragma unroll
     for (int i = 0; i < UNARY_WORDS_PER_LANE; ++i)
       if (lane() + 32 * i < string_words()) string[lane() + 32 * i] = 0;
     write_planes(patch, parameter_of(patch_class), out + class_bits + (start & 0xffff));
+    const u32 mask_position = quarter_mask_position(patch_class);
     __syncwarp();
-    write_string(string);
+    if (quarters) write_string(string, mask_position);
   }
 
  private:
@@ -68,14 +91,20 @@ class RiceEncoder {
   DEVICE u32 plane_words() const { return total & 0xffff; }
   DEVICE u32 string_words() const { return ((total >> 16) + 31) / 32; }
 
+  static DEVICE auto sum_type() {
+    if constexpr (SmallResiduals) return u32();
+    else return u64();
+  }
+
   DEVICE void classify(Patch& patch) {
+    using Sum = decltype(sum_type());
     Sum patch_sum = 0, largest_quarter = 0;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
       Sum sum = 0;
 #pragma unroll
       for (int slot = quarter * QUARTER; slot < (quarter + 1) * QUARTER; ++slot)
-        sum += patch[slot] = zigzag(patch[slot]);
+        sum += patch[slot] = SmallResiduals ? zigzag_small(patch[slot]) : zigzag(patch[slot]);
       patch_sum += sum;
       largest_quarter = max(largest_quarter, sum);
       quarters |= u32(sum != 0) << quarter;
@@ -85,9 +114,8 @@ class RiceEncoder {
     patch_class = quarters == ALL_QUARTERS ? DENSE + k : quarters ? SPARSE : EMPTY;
   }
 
-  DEVICE void write_string(u32* string) const {
-    const u32 mask_position = rank_among(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS;
-    if (patch_class == SPARSE) put_bits(string, mask_position, quarters << (32 - QUARTER_MASK_BITS));
+  DEVICE void write_string(u32* string, u32 mask_position) const {
+    if (patch_class == SPARSE) atomicOr(string + mask_position / 32, quarters << 28 >> mask_position % 32);
     u32 position = start >> 16;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
@@ -96,16 +124,6 @@ class RiceEncoder {
     }
   }
 };
-
-DEVICE u32 read_class(const u32* planes, u32 class_bits) {
-  u32 patch_class = 0;
-#pragma unroll
-  for (u32 bit = 0; bit < 6; ++bit) {
-    if (bit == 3 && class_bits <= 3) break;
-    patch_class |= (planes[bit] >> lane() & 1) << bit;
-  }
-  return patch_class & low_bits(class_bits);
-}
 
 // Whatever `in` holds, this reads less than RICE_READ_WORDS from it.
 constexpr u32 RICE_READ_WORDS = 6 + 32 * 31 + 32 * UNARY_WORDS_PER_LANE + 2;
@@ -116,7 +134,7 @@ DEVICE void read_rice(const u32* in, u32 selector, Patch& residuals) {
   const u32* planes = in + class_bits;
   const u32* string = planes + warp_sum(k);
 
-  const u32 mask_position = rank_among(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS;
+  const u32 mask_position = quarter_mask_position(patch_class);
   u32 quarters = patch_class == EMPTY ? 0 : ALL_QUARTERS;
   if (patch_class == SPARSE) quarters &= string[mask_position / 32] >> (28 - mask_position % 32);
   const u32 own = __popc(quarters) * QUARTER << 16 | k, before = warp_scan(own) - own;
@@ -125,12 +143,12 @@ DEVICE void read_rice(const u32* in, u32 selector, Patch& residuals) {
   const u32 masks = warp_sum(patch_class == SPARSE ? __popc(quarters) << 16 | QUARTER_MASK_BITS : 0);
   u32 position = max(position_after_ones(string, (masks >> 16) + (before >> 16)), masks & 0xffff);
 
-  read_planes(planes + (before & 0xffff), k, residuals);
+  read_planes(planes + (before & 0xffff), k, unary_offset(k), residuals);
 #pragma unroll
   for (int quarter = 0; quarter < 4; ++quarter) {
     const bool coded = has_slot(quarters, quarter);
     const u32 bits = get_bits(string, position);
-    const u32 length = add_unary_quarter(coded ? bits : ~0u, 1u << k, quarter, residuals);
+    const u32 length = add_unary_quarter(coded ? bits : ~0u, k, quarter, residuals);
     if (coded) position += length;
   }
 #pragma unroll

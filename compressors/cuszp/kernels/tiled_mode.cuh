@@ -5,11 +5,6 @@
 #include "quantise.cuh"
 #include "rice.cuh"
 
-template <class T>
-struct ResidualSum { using Type = u64; };
-template <>
-struct ResidualSum<float> { using Type = u32; };  // codes have 23 bits
-
 template <class T, class L>
 struct TiledMode {
   static constexpr bool has_constant_tiles = true;
@@ -25,11 +20,11 @@ struct TiledMode {
   // Takes from the codes what the sheet behind predicts. It is all that needs another warp's data.
   static DEVICE Prediction predict_across(Patch& codes, const u32* sheet_behind, bool follows,
                                           u32 inside) {
-    Patch behind;
-    if constexpr (L::stacked) read_patch<L>(sheet_behind, behind);
     const u32 corner = from_lane(codes[0], 0);
-    const u32 axes = choose_predictor<L>(codes, behind, follows, corner, inside);
+    const u32 axes = choose_predictor<L>(codes, sheet_behind, follows, corner, inside);
     if (adds_sheet_behind(axes)) {
+      Patch behind;
+      read_patch<L>(sheet_behind, behind);
 #pragma unroll
       for (int slot = 0; slot < L::slots; ++slot) codes[slot] -= behind[slot];
     }
@@ -57,28 +52,33 @@ struct TiledMode {
     }
 
    private:
-    RiceEncoder<typename ResidualSum<T>::Type> rice;
+    RiceEncoder<sizeof(T) == 4> rice;  // float32 codes have 23 bits
     Prediction prediction;
     bool blank;
   };
 
-  // Gives the codes, less those of the sheet behind if adds_sheet_behind.
-  static DEVICE void unpack(const u32* in, u32 words, u32 flags, Patch& codes) {
-    const u32 corner = corner_words(flags) ? in[0] + Quantiser<T>::ZERO : 0;
-    if (words <= corner_words(flags)) {
-#pragma unroll
-      for (int slot = 0; slot < 32; ++slot) codes[slot] = corner;
-      return;
-    }
-    read_rice(in + corner_words(flags), flags >> 3, codes);
+  // Turns a sheet's words into its codes, less those of the sheet behind if adds_sheet_behind.
+  static DEVICE void unpack(u32* sheet, u32 words, u32 flags) {
+    const u32 corner = corner_words(flags) ? sheet[0] + Quantiser<T>::ZERO : 0;
+    if (words <= corner_words(flags)) return fill_sheet(sheet, corner);
+    Patch codes;
+    read_rice(sheet + corner_words(flags), flags >> 3, codes);
     if (flags & IN_PLANE) {
       if (lane() == 0) codes[0] += corner;
       accumulate_in_plane<L>(codes, flags);
-    } else {
+    } else if (corner) {
       add_to_all(codes, corner);
     }
+    replace_patch<L>(sheet, codes);
   }
 
  private:
   static DEVICE u32 corner_words(u32 flags) { return !adds_sheet_behind(flags); }
+
+  static DEVICE void fill_sheet(u32* sheet, u32 code) {
+    __syncwarp();
+#pragma unroll
+    for (int first = 0; first < SHEET_CAPACITY; first += 4 * 32)
+      vector_at<4>(sheet + first + 4 * lane()) = {{code, code, code, code}};
+  }
 };

@@ -8,6 +8,8 @@ template <class T>
 struct alignas(16) Extent {
   T* origin;
   u32 rows, length;
+
+  DEVICE u32 values() const { return rows * length; }
 };
 
 template <class L, class T>
@@ -15,6 +17,15 @@ DEVICE Extent<T> extent_of(const Sheet& sheet, T* array, const Window& window) {
   T* origin = array + sheet.origin_in(window);
   if constexpr (L::contiguous) return {origin, 1, sheet.values()};
   else return {origin, sheet.rows, sheet.columns};
+}
+
+// One bit for each slot of this lane's patch that lies inside the array.
+template <class L, class T>
+DEVICE u32 slots_inside(const Extent<T>& extent) {
+  if constexpr (L::contiguous) return low_bits(min(max(int(extent.length - lane() * L::slots), 0), L::slots));
+  const int rows = max(int(extent.rows - L::top()), 0);
+  const int columns = min(max(int(extent.length - L::left()), 0), 4);
+  return low_bits(columns) * 0x11111111 & low_bits(4 * rows);
 }
 
 template <class T>
@@ -66,14 +77,43 @@ DEVICE void start_fetch(const Extent<const T>& extent, u32 pitch, T* sheet) {
   else start_fetch_by<L, 1>(extent, pitch, sheet);
 }
 
-// Raw tiles hold the values inside the array, row by row. `move` gets each value's rank and address.
-template <class L, class T, class Move>
-DEVICE void for_each_raw_value(const Extent<T>& extent, u32 pitch, Move move) {
-  using Step = Access<L, 32, 1>;
+// A warp visits the values inside the array, and is given each one's rank, row by row, and address.
+template <class L, class T, class Visit>
+DEVICE void visit_turn(const Extent<T>& extent, u32 pitch, int turn, Visit visit) {
+  const Access<L, 32, 1> step(lane(), turn);
+  if (step.is_inside(extent))
+    visit(step.row * extent.length + step.column, known_global(extent.origin) + (step.row * pitch + step.column));
+}
+
+template <class L, class T, class Visit>
+DEVICE void for_each_value(const Extent<T>& extent, u32 pitch, Visit visit) {
 #pragma unroll 8
-  for (int turn = 0; turn < Step::turns; ++turn) {
-    const Step step(lane(), turn);
-    if (step.is_inside(extent))
-      move(step.row * extent.length + step.column, extent.origin + (step.row * pitch + step.column));
+  for (int turn = 0; turn < 32; ++turn) visit_turn<L>(extent, pitch, turn, visit);
+}
+
+// The same with many reads in flight before the first write.
+template <class L, class T, class Read, class Write>
+DEVICE void copy_values(const Extent<T>& extent, u32 pitch, Read read, Write write) {
+  constexpr int BATCH = 8;
+#pragma unroll 1
+  for (int first = 0; first < 32; first += BATCH) {
+    decltype(read(0, extent.origin)) values[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i)
+      visit_turn<L>(extent, pitch, first + i, [&](u32 rank, T* address) { values[i] = read(rank, address); });
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i)
+      visit_turn<L>(extent, pitch, first + i, [&](u32 rank, T* address) { write(rank, address, values[i]); });
+  }
+}
+
+// The lanes share `count` words. Most sheets take one turn of this loop.
+template <class Move>
+DEVICE void for_each_word(u32 count, Move move) {
+#pragma unroll 1
+  for (u32 first = 0; first < count; first += 4 * 32) {
+#pragma unroll
+    for (u32 i = 0; i < 4; ++i)
+      if (const u64 word = u64(first + lane()) + 32 * i; u32(word) < count) move(word);
   }
 }

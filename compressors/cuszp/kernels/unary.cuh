@@ -15,13 +15,12 @@ DEVICE u32 unary_quarter(const Patch& patch, int quarter, u32 shift) {
   return bits;
 }
 
-DEVICE u32 unary_length(u32 bits) { return bits ? 33 - __ffs(bits) : 0; }
+DEVICE u32 unary_length(u32 bits) { return highest_one(__brev(bits)) + 1; }
 
-// ORs the top of `bits` into a cleared string.
+// ORs the top of `bits` into a cleared string. It may touch the word after the string's end.
 DEVICE void put_bits(u32* string, u32 position, u32 bits) {
-  const u32 first = bits >> position % 32, second = __funnelshift_r(0, bits, position);
-  if (first) atomicOr(string + position / 32, first);
-  if (second) atomicOr(string + position / 32 + 1, second);
+  atomicOr(string + position / 32, __funnelshift_r(bits, 0, position));
+  atomicOr(string + position / 32 + 1, __funnelshift_r(0, bits, position));
 }
 
 // The 32 bits from `position` on. The clamp keeps a damaged string's reads in shared memory.
@@ -43,24 +42,29 @@ DEVICE u32 position_after_ones(const u32* string, u32 ones) {
   for (u32 more = 16; more > 0; more /= 2)
     if (from_lane(before, holder + more) < ones) holder += more;
 
-  u32 word = holder * UNARY_WORDS_PER_LANE, left = ones - from_lane(before, holder);
+  const u32* word = string + holder * UNARY_WORDS_PER_LANE;
+  u32 position = 32 * UNARY_WORDS_PER_LANE * holder, left = ones - from_lane(before, holder), bits = word[0];
 #pragma unroll
-  for (int i = 1; i < UNARY_WORDS_PER_LANE; ++i) {
-    const u32 in_word = __popc(string[word]);
-    if (in_word < left) left -= in_word, ++word;
-  }
-  return ones ? 32 * word + bits_before_one(string[word], left) + 1 : 0;
+  for (int i = 1; i < UNARY_WORDS_PER_LANE; ++i)
+    if (const u32 next = word[i], in_word = __popc(bits); in_word < left)
+      left -= in_word, position += 32, bits = next;
+  return position + bits_before_one(bits, left) + (ones > 0);
 }
 
-// Adds `unit` times each of the eight numbers at the top of `bits` to a quarter; returns their length.
-DEVICE u32 add_unary_quarter(u32 bits, u32 unit, int quarter, Patch& patch) {
-  u32 length = QUARTER;
+// Reading finds each one's position p rather than the number, 31 - p. Slots that start from this
+// offset make up for that at no cost.
+DEVICE u32 unary_offset(u32 shift) { return 31 << shift; }
+
+// Adds the eight numbers at the top of `bits`, moved up by `shift`, to a quarter; returns their length.
+DEVICE u32 add_unary_quarter(u32 bits, u32 shift, int quarter, Patch& patch) {
+  const u32 weight = ~low_bits(shift);  // -2^shift
+  u32 length = 32 * QUARTER;
 #pragma unroll
   for (int i = 0; i < QUARTER; ++i) {
-    const u32 number = leading_zeros(bits);
-    bits = shift_left(bits, number) * 2;
-    patch[quarter * QUARTER + i] += number * unit;
-    length += number;
+    const u32 position = highest_one(bits);
+    bits = __funnelshift_r(0, bits, position);
+    patch[quarter * QUARTER + i] += position * weight;
+    length -= position;
   }
   return length;
 }

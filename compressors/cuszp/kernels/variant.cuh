@@ -7,5 +7,5 @@ using Real = REAL;
 using Sheets = Layout<PATCH_WIDTH, LANES_ACROSS, STACKED>;
 using Mode = MODE<Real, Sheets>;
 
-constexpr int WARPS = TILE_SHEETS<Real>;
-constexpr int THREADS = 32 * WARPS;
+constexpr int SHEETS = TILE_SHEETS<Real>;
+constexpr int SHEET_THREADS = 32 * SHEETS;

@@ -14,6 +14,7 @@ from compressors.cuszp.reference.sheets import Sheets
 from compressors.cuszp.reference.tiled_mode import TiledMode
 from compressors.cuszp.reference.tiles import CONSTANT, decode_tiles, encode_tiles
 from compressors.cuszp.reference.words import Counts, Reader
+from compressors.cuszp.window import Window
 from compressors.errors import StreamError
 
 _MODES: dict[str, Mode] = {
@@ -27,6 +28,8 @@ _KIND_SHIFT = 62  # an index entry is the tile's kind above its end in words
 
 
 class ReferencePlan(CuszpPlan):
+    tiles_per_call = 2
+
     def __init__(self, job: Job, mode: str) -> None:
         super().__init__(job, mode)
         self._mode = _MODES[mode]
@@ -49,9 +52,12 @@ class ReferencePlan(CuszpPlan):
         return self._size
 
     def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
-        for tiles in _batches(np.arange(self.geometry.tiles)):
+        self.decode_window(payload, Window.whole(self.geometry), out)
+
+    def decode_window(self, payload: NDArray[np.uint8], window: Window, out: NDArray[Any]) -> None:
+        for tiles in _batches(window.tiles(self.geometry)):
             sheets = Sheets(self.geometry, tiles)
-            sheets.scatter(self._decode_tiles(payload, tiles, sheets), out)
+            sheets.scatter(self._decode_tiles(payload, tiles, sheets), window, out)
 
     def _decode_tiles(self, payload: NDArray[np.uint8], tiles: Counts, sheets: Sheets) -> NDArray[Any]:
         body_words = self.body_words(payload)

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from compressors.cuszp.geometry import LANES, SLOTS, Geometry
 from compressors.cuszp.reference.words import Counts, Mask
+from compressors.cuszp.window import Window
 
 _Values = TypeVar("_Values", bound=np.generic)
 
@@ -30,11 +31,13 @@ class Sheets:
     def gather(self, array: NDArray[_Values]) -> NDArray[_Values]:
         """The grid of the array's values, with zeros outside it."""
         grid = np.zeros(self.inside.shape, array.dtype)
-        grid[self.inside] = array.reshape(-1)[self._flat_indices()]
+        stored, indices = self._places_in(Window.whole(self.geometry))
+        grid[stored] = array.reshape(-1)[indices]
         return grid
 
-    def scatter(self, grid: NDArray[Any], array: NDArray[Any]) -> None:
-        array.reshape(-1)[self._flat_indices()] = grid[self.inside]
+    def scatter(self, grid: NDArray[Any], window: Window, array: NDArray[Any]) -> None:
+        stored, indices = self._places_in(window)
+        array.reshape(-1)[indices] = grid[stored]
 
     def to_patches(self, grid: NDArray[_Values]) -> NDArray[_Values]:
         geometry = self.geometry
@@ -59,6 +62,10 @@ class Sheets:
     def by_sheet(self, per_tile: NDArray[_Values]) -> NDArray[_Values]:
         return np.repeat(per_tile, self.geometry.tile_sheets)
 
-    def _flat_indices(self) -> Counts:
-        indices = (self.plane * self.geometry.height + self.row) * self.geometry.width + self.column
-        return np.asarray(indices[self.inside])
+    def _places_in(self, window: Window) -> tuple[Mask, Counts]:
+        """Which values of the grid lie in the window, and their flat indices there."""
+        stored, indices = self.exists[:, None, None], np.zeros((), np.int64)
+        for position, span in zip((self.plane, self.row, self.column), window, strict=True):
+            stored = stored & ((position >= span.start) & (position < span.stop))
+            indices = indices * len(span) + (position - span.start)
+        return stored, indices[stored]

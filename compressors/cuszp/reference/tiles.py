@@ -1,4 +1,4 @@
-"""Whole tiles: each is coded, raw or constant. See kernels/format.cuh and assemble.cuh."""
+"""Whole tiles: each is coded, raw or constant. See kernels/format.cuh and manage_tiles.cuh."""
 
 from typing import Any
 
@@ -24,7 +24,7 @@ from compressors.cuszp.steps import Steps
 from compressors.errors import StreamError
 
 CODED, RAW, CONSTANT = 0, 1, 2
-_MAX_SHEET_WORDS = 992
+_MAX_SHEET_WORDS = 960
 # A directory entry is the sheet's words, then a bit for exceptions, then the mode's flags.
 _EXCEPTIONS_BIT, _FLAGS_SHIFT = 1 << 10, 11
 
