@@ -1,7 +1,7 @@
 """The fields of a user's file, folder or glob."""
 
 import logging
-import zipfile
+import os
 from pathlib import Path
 
 from harness.data.field import Field
@@ -35,14 +35,14 @@ def file_fields(entry: DatasetEntry, path: Path, raw_defaults: dict[str, object]
     variables: dict[str, Variable] = {}
     defaults: list[str] = []
     raw: set[str] = set()
-    misfits: dict[str, UsageError] = {}
+    misfits: dict[Path, UsageError] = {}
     for prefix, file in files.items():
         try:
             found = _variables_in(file, formats[prefix], layout)
         except UsageError as error:
             if not (path.is_dir() and formats[prefix] == "raw"):
                 raise
-            misfits[file.name] = error  # folders hold notes and scripts too
+            misfits[file] = error  # folders hold notes and scripts too
             continue
         named = {"/".join(filter(None, [prefix, each.name])) or file.stem: each for each in found}
         variables |= named
@@ -50,8 +50,9 @@ def file_fields(entry: DatasetEntry, path: Path, raw_defaults: dict[str, object]
         raw.update(named if formats[prefix] == "raw" else ())
 
     chosen = _choose(entry, path, variables, defaults, misfits)
-    sources = (variables[name].source for name in chosen if name in raw)
-    any(isinstance(each, MappedArray) and warn_if_reversed(each) for each in sources)  # one warning will do
+    for source in (variables[name].source for name in chosen if name in raw):
+        if isinstance(source, MappedArray) and warn_if_reversed(source):
+            break  # they share one shape
     return [
         Field(entry.title, name, each.shape, each.dtype.newbyteorder("="), "real", each.source)
         for name, each in ((name, variables[name]) for name in chosen)
@@ -63,8 +64,7 @@ def _variables_in(file: Path, file_format: Format, entry: DatasetEntry) -> list[
         return raw_variables(file, entry) if file_format == "raw" else SELF_DESCRIBING[file_format](file)
     except UsageError:
         raise
-    # What the formats' libraries raise on a damaged file.
-    except (OSError, ValueError, TypeError, LookupError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+    except Exception as error:  # the formats' libraries raise all kinds on a damaged file
         raise UsageError(f"cannot read {file} as {file_format}: {' '.join(str(error).split())}") from None
 
 
@@ -81,12 +81,13 @@ def _choose(
     path: Path,
     variables: dict[str, Variable],
     defaults: list[str],
-    misfits: dict[str, UsageError],
+    misfits: dict[Path, UsageError],
 ) -> list[str]:
-    if misfits and not variables:
-        raise next(iter(misfits.values()))
     if misfits:
-        _log.warning("%s: left out %s, as %s", entry.title, listed(misfits), next(iter(misfits.values())))
+        reason = misfits[max(misfits, key=os.path.getsize)]  # the largest is the likeliest to be data
+        if not variables:
+            raise reason
+        _log.warning("%s: left out %s. %s", entry.title, listed([file.name for file in misfits]), reason)
     if not variables:
         raise UsageError(f"{path} holds no arrays")
     matched = select(entry.fields, variables) if entry.fields else defaults

@@ -7,7 +7,6 @@ from collections import Counter
 from pathlib import Path
 
 from harness.errors import UsageError
-from harness.sweep.dataset_entry import GLOB_SYNTAX
 
 
 def expand_path(typed: str, folder: Path) -> Path:
@@ -23,7 +22,7 @@ def files_under(path: Path) -> dict[str, Path]:
     """The files of a folder or a glob, in natural order, each under a name of its own."""
     if path.is_dir():
         matches = [each for each in path.iterdir() if not each.name.startswith(".")]
-    elif GLOB_SYNTAX.search(str(path)):
+    elif re.search(r"[*?[]", str(path)):
         root = next(parent for parent in path.parents if parent.is_dir())
         pattern = str(path.relative_to(root))
         matches = [root / each for each in glob.glob(pattern, root_dir=root, recursive=True)]

@@ -12,7 +12,6 @@ from harness.errors import UsageError
 from harness.sweep.values import MAX_FIELD_VALUES, Bounds, DtypeName, OneOrMore, Section, Shape
 
 MAX_STEPS = 10_000
-GLOB_SYNTAX = re.compile(r"[*?[]")
 
 _FOR_EVERY_ENTRY = ("name", "path", "label", "fields", "mirror", "bounds", "citation")
 _BYTE_ORDERS = {"<": "little", ">": "big"}
@@ -97,7 +96,7 @@ class DatasetEntry(Section):
         if title := self.label or self.name:
             return title
         parts = PurePath(os.path.expandvars(self.path or "")).parts
-        plain = [part for part in parts if not GLOB_SYNTAX.search(part) and part not in ("/", "..")]
+        plain = [part for part in parts if not re.search(r"[*?]", part) and part not in ("/", "..")]
         return PurePath(plain[-1]).stem if plain else "files"
 
     def allow_only(self, keys: Collection[str], subject: str) -> None:

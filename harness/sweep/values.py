@@ -28,6 +28,8 @@ _DTYPE_SPELLINGS = {"half": "float16", "single": "float32", "double": "float64"}
 
 
 def as_list(value: Any) -> list[Any]:
+    if value is None:
+        return []
     return value if isinstance(value, list) else [value]
 
 

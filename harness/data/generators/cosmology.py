@@ -9,9 +9,9 @@ from functools import partial
 from compressors.arrays import Array, array_module
 from harness.data.generators.noise import Piece, Spectrum
 
-_MATTER = Spectrum(slope=0.0, smooth_below=5, octaves=7)
+_MATTER = Spectrum(slope=0.0, smooth_below=6, octaves=6)
 _CLUMPS = Spectrum(slope=0.0, smooth_below=0.5, octaves=3)
-_FLOW = Spectrum(slope=0.9, smooth_below=3, octaves=9)
+_FLOW = Spectrum(slope=1.2, smooth_below=2, octaves=9)
 
 # A field's range, and so its relative bounds, hang on its densest halo. Every realisation is
 # constrained to hold one in its first strip, as the real strip does.

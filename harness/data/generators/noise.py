@@ -15,9 +15,6 @@ import numpy as np
 
 from compressors.arrays import Array, Device, array_module
 
-# The variance left of white noise along one axis after many refinements: a quadratic B-spline's.
-_VARIANCE_KEPT = 0.55
-
 
 @dataclass(frozen=True)
 class Spectrum:
@@ -29,11 +26,19 @@ class Spectrum:
 
     @property
     def amplitudes(self) -> list[float]:
-        """From the finest octave to the coarsest, for a sum of about unit variance."""
+        """From the finest octave to the coarsest, for a sum of unit variance."""
         scales = [2.0**octave for octave in range(self.octaves)]
         weights = [scale**self.slope / (1 + (self.smooth_below / scale) ** 2) for scale in scales]
-        deviation = math.hypot(*weights) * _VARIANCE_KEPT**1.5
-        return [weight / deviation for weight in weights]
+        total = math.hypot(*weights)
+        return [weight / total / _variance_kept(octave) ** 1.5 for octave, weight in enumerate(weights)]
+
+
+def _variance_kept(refinements: int) -> float:
+    """Of white noise, along one axis. It follows from the response to a single point."""
+    response = np.ones(1)
+    for _ in range(refinements):
+        response = np.convolve(np.repeat(response, 2), [0.25, 0.5, 0.25])
+    return float(np.sum(response**2)) / (1 << refinements)
 
 
 @dataclass(frozen=True)

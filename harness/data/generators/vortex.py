@@ -12,8 +12,8 @@ from compressors.arrays import Array, array_module
 from harness.data.generators.noise import Piece, Spectrum
 
 _EYE_RADIUS = 31.0  # cells
-_EDDIES = Spectrum(slope=0.7, smooth_below=1.5, octaves=7)
-_COLUMNS = Spectrum(slope=0.5, smooth_below=1, octaves=6)
+_EDDIES = Spectrum(slope=0.7, smooth_below=0.8, octaves=7)
+_COLUMNS = Spectrum(slope=0.5, smooth_below=0.3, octaves=6)
 
 
 class _Storm:
@@ -51,8 +51,8 @@ def _pressure(storm: _Storm) -> Array:
     """In pascals, as a departure from the mean at that height."""
     depth = (1.05 - storm.height) ** 2
     return (
-        depth * (45 * storm.columns("pressure") - 5000 * storm.depression() + 700)
-        + storm.eddies("pressure") * 2
+        depth * (70 * storm.columns("pressure") - 5000 * storm.depression() + 700)
+        + storm.eddies("pressure") * 9
     )
 
 

@@ -1,0 +1,157 @@
+"""The real `sdrbench` package against local files. Its downloads are never exercised."""
+
+import hashlib
+import io
+import pickle
+
+import numpy as np
+import pytest
+import sdrbench
+from numpy.testing import assert_array_equal
+from rich.console import Console
+
+from harness.data import resolve_fields
+from harness.data.fetch import fetch_dataset
+from harness.errors import UsageError
+from harness.listing import list_datasets
+from harness.sweep.dataset_entry import DatasetEntry
+
+PEAKS = "{name: exafel/assembled, fields: nPeaks}"
+
+
+@pytest.fixture
+def place(tmp_path, monkeypatch):
+    """Puts a sparse file with a published file's name and size under SDRBENCH_DATA."""
+    root = tmp_path / "untarred"
+    root.mkdir()
+    monkeypatch.setenv("SDRBENCH_DATA", str(root))
+
+    def sparse_file(dataset, field):
+        published = sdrbench.dataset(dataset).field(field)
+        with (root / published.filename).open("wb") as file:
+            file.truncate(published.nbytes)
+        return root / published.filename
+
+    return sparse_file
+
+
+@pytest.fixture
+def genuine(place, monkeypatch):
+    """A small local file, whose checksum the catalogue is made to expect."""
+    path = place("exafel/assembled", "nPeaks")
+    np.arange(130, dtype="<i8").tofile(path)
+    listed = sdrbench.catalog()["datasets"]["exafel"]["variants"]["assembled"]["files"]
+    record = next(each for each in listed if each["path"].endswith(path.name))
+    monkeypatch.setitem(record, "sha256", hashlib.sha256(path.read_bytes()).hexdigest())
+    return path
+
+
+def describe(**keys):
+    return {field.name: field for field in resolve_fields(DatasetEntry(**keys), None)}
+
+
+@pytest.mark.parametrize("name", ["hurricane", "Hurricane-ISABEL"])
+def test_hurricane_is_its_13_physical_fields_with_the_credit(name):
+    found = describe(name=name)
+    assert len(found) == 13
+    assert not any("log10" in each for each in found)
+    assert found["P"].shape == (100, 500, 500)
+    assert "courtesy of NCAR" in found["P"].citation
+    assert list(describe(name=name, fields="CLOUD_log10")) == ["CLOUD_log10"]
+
+
+def test_variants_variables_and_steps():
+    assert list(describe(name="hurricane/P", steps=[1, 48])) == ["P/01", "P/48"]
+    assert len(describe(name="s3d", fields="CH4")) == 5
+    assert describe(name="cesm-atm/3d")["CLOUD"].shape == (26, 1800, 3600)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"name": "nyx/logs"}, "Did you mean 'log'"),
+        ({"name": "nyx", "shape": 8}, "shape does not apply to nyx"),
+        ({"name": "nyx", "steps": 1}, "steps does not apply to nyx"),
+        ({"name": "hurricane/P", "steps": 49}, "no step 49"),
+        ({"name": "xgc/adios"}, "no plain arrays"),
+    ],
+)
+def test_mistakes_are_named(keys, message):
+    with pytest.raises(UsageError, match=message):
+        describe(**keys)
+
+
+def test_a_file_with_the_right_checksum_is_real(genuine, fields, caplog):
+    field = pickle.loads(pickle.dumps(fields(PEAKS)["nPeaks"]))
+    assert field.origin == "real"
+    assert_array_equal(field.load("cpu"), np.arange(130))
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("extra", ["", "mirror: 100x500x501"])
+def test_a_file_with_only_the_right_name_and_size_is_never_real(place, fields, caplog, extra):
+    path = place("hurricane-isabel", "P")
+    assert fields(f"{{name: hurricane, fields: P, {extra}}}")["P"].origin == "unverified"
+    assert f"{path} fails SDRBench's SHA-256" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "field"), [("qmcpack", "einspline"), ("s3d", "O2/1.1000E-03")])
+def test_derived_layouts_are_read_as_the_package_defines_them(place, name, field):
+    published = sdrbench.dataset(name).field(field)
+    stored = np.memmap(place(name, field), published.dtype, "r+", shape=published.stored_shape)
+    stored[1, 2, 3, 4] = 7
+    values = describe(name=name, fields=field)[field].source.read("cpu")
+    assert values.shape == published.shape
+    assert values[(4, 1, 2, 3) if name == "qmcpack" else (2, 3, 4)] == 7
+
+
+def test_a_file_in_the_packages_cache_is_found(genuine, fields, monkeypatch):
+    dataset = sdrbench.dataset("exafel/assembled")
+    repository = sdrbench.cache_dir() / "hf" / f"datasets--{dataset.repo.replace('/', '--')}"
+    cached = repository / "snapshots" / dataset.revision / dataset.field("nPeaks").path
+    cached.parent.mkdir(parents=True)
+    genuine.rename(cached)
+    monkeypatch.delenv("SDRBENCH_DATA")
+    assert sdrbench.dataset("exafel/assembled").field("nPeaks").download() == cached
+    assert fields(PEAKS)["nPeaks"].origin == "real"
+
+
+def test_data_that_cannot_be_had_stops_the_run_with_the_mend(fields):
+    with pytest.raises(UsageError, match=r"(?s)gpress fetch nyx/original.*SDRBENCH_DATA.*generated nyx-like"):
+        fields("nyx")
+
+
+def test_a_mistyped_data_folder_is_not_answered_with_a_download(fields, monkeypatch, tmp_path):
+    monkeypatch.setenv("SDRBENCH_DATA", str(tmp_path / "typo"))
+    with pytest.raises(UsageError, match="typo, which is not a folder"):
+        fields("nyx")
+
+
+def test_nothing_is_downloaded_until_the_whole_sweep_is_checked(fields):
+    with pytest.raises(UsageError, match="there is no file"):
+        fields("nyx, {path: absent.npy}")
+
+
+def test_fetch_states_the_size_first():
+    output = io.StringIO()
+    with pytest.raises(UsageError, match="could not be downloaded"):
+        fetch_dataset("nyx", None, Console(file=output))
+    assert "3.2 GB must be downloaded" in output.getvalue()
+
+
+def test_fetch_checks_what_is_here(genuine):
+    output = io.StringIO()
+    fetch_dataset("exafel/assembled", ["nPeaks"], Console(file=output))
+    assert "matches SDRBench's checksums" in output.getvalue()
+    genuine.write_bytes(bytes(1040))
+    with pytest.raises(UsageError, match="checksum is wrong for nPeaks"):
+        fetch_dataset("exafel/assembled", ["nPeaks"], Console(file=output))
+
+
+def test_the_listing_shows_origin_presence_and_size(place):
+    place("nyx", "baryon_density")
+    place("qmcpack", "einspline")
+    rows = {row[0]: row[2:] for row in list_datasets().rows}
+    assert rows["nyx"] == ["real", "1 of 6 files", "512x512x512", "6", "3.2 GB"]
+    assert [rows[name][1] for name in ("hurricane", "qmcpack/original")] == ["no", "yes"]
+    assert rows["nyx-like"][0] == "generated"
