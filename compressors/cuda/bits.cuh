@@ -27,7 +27,11 @@ DEVICE u32 highest_one(u32 word) {
 DEVICE u32 zigzag(u32 value) { return (value << 1) ^ u32(int(value) >> 31); }
 
 // The same for magnitudes below 2^30, in two instructions on Hopper.
-DEVICE u32 zigzag_small(u32 value) { return __viaddmax_s32(-2 * int(value), -1, 2 * int(value)); }
+DEVICE u32 zigzag_small(u32 value) {
+  int if_negative;
+  asm("mad.lo.s32 %0, %1, -2, -1;" : "=r"(if_negative) : "r"(value));
+  return __viaddmax_s32(value, value, if_negative);
+}
 
 DEVICE u32 unzigzag(u32 value) {
   u32 odd;  // 0 or -1

@@ -51,6 +51,13 @@ DEVICE void finish_copies() {
   __syncwarp();
 }
 
+// For output that this kernel never reads: the cache evicts it before the input.
+template <int Count, class T>
+DEVICE void store_streaming(T* address, const Vector<T, Count>& values) {
+  if constexpr (sizeof(values) == 16) __stcs(reinterpret_cast<uint4*>(address), reinterpret_cast<const uint4&>(values));
+  else __stcs(address, values.at[0]);
+}
+
 DEVICE void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

@@ -30,6 +30,11 @@ def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode
     )
 
 
+def ledger_bytes(tiles: int) -> int:
+    """All the scratch memory there is. See `Ledger` in place.cuh, which starts with the payload's size."""
+    return 128 + 2 * -(-tiles // 32) * (32 + 1) * 4
+
+
 class GpuPlan(CuszpPlan):
     tiles_per_call = 4096
 
@@ -42,8 +47,7 @@ class GpuPlan(CuszpPlan):
         )
         self._threads = LANES * geometry.tile_sheets  # the encoder has one warp more
         self._encoder_blocks = min(geometry.tiles, self._encoder.resident_blocks(self._threads + LANES))
-        # `Ledger` in place.cuh: 12 bytes that start with the payload's size, then 4 per tile.
-        self._ledger = array_module("gpu").zeros(2 + geometry.tiles // 2, np.uint64)
+        self._ledger = array_module("gpu").zeros(ledger_bytes(geometry.tiles) // 8, np.uint64)
         self.stream.synchronize()  # the caller may go on to use another stream
         self._shape, self._quantiser = _shape_argument(geometry), _struct(3 * job.dtype.char, *self.steps)
         self._constants = self._shape, _window_argument(Window.whole(geometry)), self._quantiser

@@ -90,7 +90,6 @@ class _BatchedPlan(Plan):
             name: load_kernel(CHUNK_KERNELS, name)
             for name in ("address_chunks", "write_table", "gather_chunks", "read_table")
         }
-        self._addressed_array = 0
         self.stream.synchronize()  # the caller may go on to use another stream
 
     def encode(self, data: Array, buffer: Array) -> None:
@@ -147,11 +146,8 @@ class _BatchedPlan(Plan):
             raise StreamError(f"nvCOMP could not decode a chunk (status {status}): the stream is damaged")
 
     def _address(self, array: Array) -> None:
-        """The table of chunk addresses is kept while the array stays the same."""
-        if array.data.ptr != self._addressed_array:
-            self._addressed_array = array.data.ptr
-            arguments = array, np.uint64(self._chunk_bytes), np.uint32(self._chunks), self._raw_addresses
-            self._kernels["address_chunks"].launch(-(-self._chunks // _THREADS), _THREADS, *arguments)
+        arguments = array, np.uint64(self._chunk_bytes), np.uint32(self._chunks), self._raw_addresses
+        self._kernels["address_chunks"].launch(-(-self._chunks // _THREADS), _THREADS, *arguments)
 
     def _stream_handle(self) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.stream.ptr)

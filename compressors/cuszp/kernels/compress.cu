@@ -4,8 +4,8 @@
 #include "manage_tiles.cuh"
 
 struct EncoderMemory {
-  Real sheets[SHEETS][SHEET_CAPACITY];        // values, then codes
-  u32 packed[SHEETS][MAX_SHEET_WORDS + 4];  // waits here for a round, until its place is known
+  Real sheets[SHEETS][SHEET_CAPACITY];  // values, then codes
+  u32 pool[POOL_WORDS];
   TileRing ring;
 };
 
@@ -19,15 +19,8 @@ class SheetEncoder {
   DEVICE void run() {
     TileIsMeasured::wait();
     fetch(shared.ring[0]);
-    u32 round = 0;
-    for (; shared.ring[round].exists; ++round) {
-      encode(round);
-      if (round > 0) write_if_raw(shared.ring[round - 1]);
-    }
+    for (u32 round = 0; shared.ring[round].exists; ++round) encode(round);
     TileIsMeasured::wait();
-    if (round == 0) return;
-    write_packed(shared.ring[round - 1]);
-    write_if_raw(shared.ring[round - 1]);
   }
 
  private:
@@ -56,11 +49,17 @@ class SheetEncoder {
     const Mode::Packer packer(patch, prediction, exceptions.present);
     const u32 words = summarise(packer, exceptions, inside, summary);
     TileIsMeasured::wait();
-    if (round > 0) write_packed(shared.ring[round - 1]);
+    u32* out = claim_room(slot);
     if (words == 0 || words > MAX_SHEET_WORDS) return;
-    packer.write(patch, shared.packed[position]);
-    if (exceptions.present)
-      write_exceptions<Sheets>(exceptions, slot.extents[position].origin, pitch, shared.packed[position] + words);
+    packer.write(patch, out);
+    if (exceptions.present) write_exceptions<Sheets>(exceptions, slot.extents[position].origin, pitch, out + words);
+  }
+
+  DEVICE u32* claim_room(const TileSlot& slot) {
+    const u32 tile_words = slot.words_before(SHEETS), offset = slot.words_before(position);
+    const PoolRoom room = slot.room;
+    if (!room.holds(tile_words)) PoolIsEmpty::wait();
+    return shared.pool + room.start_for(tile_words) + offset;
   }
 
   DEVICE void fetch(const TileSlot& slot) {
@@ -89,28 +88,13 @@ class SheetEncoder {
     }
     return words;
   }
-
-  DEVICE void write_packed(const TileSlot& slot) {
-    const Destination destination = slot.destinations[position];
-    u32* out = known_global(destination.out);
-    for_each_word(destination.words, [&](u64 word) { out[word] = shared.packed[position][word]; });
-    __syncwarp();
-  }
-
-  // Kept apart from write_packed so that it runs when the patch's registers are free.
-  DEVICE void write_if_raw(const TileSlot& slot) {
-    if (!slot.destinations[position].raw) return;
-    u32* out = known_global(slot.destinations[position].out);
-    copy_values<Sheets>(
-        slot.extents[position], pitch, [](u32, const Real* address) { return *address; },
-        [&](u32 rank, const Real*, Real value) { store_value(out + rank * VALUE_WORDS<Real>, value); });
-  }
 };
 
 // As many blocks as an H100's shared memory holds.
 extern "C" __global__ void __launch_bounds__(SHEET_THREADS + 32, sizeof(Real) == 4 ? 3 : 4)
 compress(const Real* array, IndexEntry* stream, Ledger* ledger, const __grid_constant__ Shape shape,
          const __grid_constant__ Window whole, const __grid_constant__ Quantiser<Real> quantiser) {
+  EncoderMemory& shared = shared_memory<EncoderMemory>();
   if (const u32 position = warp(); position < SHEETS) SheetEncoder(quantiser, shape.width, position).run();
-  else TileManager(array, stream, ledger, shape, whole).run(shared_memory<EncoderMemory>().ring);
+  else TileManager(array, stream, ledger, shape, whole, shared.pool).run(shared.ring);
 }

@@ -6,7 +6,7 @@
 extern "C" __device__ const u32 shared_bytes = sizeof(DecodedTile);
 
 // How many tiles ahead a block asks for the stream, so that later blocks find it in the L2 cache.
-constexpr u32 PREFETCH_DISTANCE = 1024;
+constexpr u32 PREFETCH_DISTANCE = 256;
 
 struct Stream {
   const IndexEntry* __restrict__ index;
@@ -65,18 +65,20 @@ struct TileDecoder {
     if (tile.size < VALUE_WORDS<Real>) return;
     const Real level = load_value<Real>(tile.words);
     for_each_value<Sheets>(extent_to_store(sheet_at(position)), window.width,
-                           [&](u32, Real* value) { *value = level; });
+                           [&](u32, Real* value) { store_streaming<1>(value, {level}); });
   }
 
   DEVICE void decode_raw(const TileWords& tile) const {
     const Sheet sheet = sheet_at(position);
     const u32 before = warp_sum(lane() < position ? sheet_at(lane()).values() : 0);
     if ((before + sheet.values()) * VALUE_WORDS<Real> > tile.size) return;
-    const u32* words = tile.words + before * VALUE_WORDS<Real>;
-    copy_values<Sheets>(
-        extent_to_store(sheet), window.width,
-        [&](u32 rank, Real*) { return load_value<Real>(words + rank * VALUE_WORDS<Real>); },
-        [&](u32, Real* address, Real value) { *address = value; });
+    // Through shared memory, so that all the reads are in flight at once.
+    u32* words = shared_memory<DecodedTile>().sheets[position];
+    start_reading(tile.words + before * VALUE_WORDS<Real>, sheet.values() * VALUE_WORDS<Real>, words);
+    finish_copies();
+    for_each_value<Sheets>(extent_to_store(sheet), window.width, [&](u32 rank, Real* value) {
+      store_streaming<1>(value, {load_value<Real>(words + rank * VALUE_WORDS<Real>)});
+    });
   }
 
   DEVICE void decode_coded(const TileWords& tile) const {
@@ -88,7 +90,7 @@ struct TileDecoder {
 
     DecodedTile& decoded = shared_memory<DecodedTile>();
     u32* sheet = decoded.sheets[position];
-    for_each_word(entry.words(), [&](u64 word) { start_copy<1>(sheet + word, words + word, true); });
+    start_reading(words, entry.words(), sheet);
     // Two warps do the tile's chores while their words are on the way.
     if (threadIdx.x < SHEETS) decoded.extents[lane()] = extent_to_store(sheet_at(lane()));
     prefetch_later_tile();
@@ -109,7 +111,7 @@ struct TileDecoder {
 };
 
 // Decodes the tiles listed in `chosen`, or all of them if it is null.
-extern "C" __global__ void __launch_bounds__(SHEET_THREADS, 1024 / SHEET_THREADS)
+extern "C" __global__ void __launch_bounds__(SHEET_THREADS, sizeof(Real) == 4 ? 4 : 6)
 decompress(const IndexEntry* index, u64 body_words, const u32* chosen, Real* array,
            const __grid_constant__ Shape shape, const __grid_constant__ Window window,
            const __grid_constant__ Quantiser<Real> quantiser) {

@@ -82,7 +82,6 @@ DEVICE Exceptions<T> find_exceptions(const Quantiser<T>& quantiser, const T* she
 // Literals are read again from the array: their copy in shared memory has made way for the next tile.
 template <class L, class T>
 DEVICE void write_exceptions(const Exceptions<T>& found, const T* origin, u32 pitch, u32* end) {
-  __syncwarp();  // the coder's last atomic may have touched the first of these words
   const u32 lanes_with_fills = lanes_where(found.fills), lanes_with_literals = lanes_where(found.literals);
   const ExceptionPlaces<T> places(lanes_with_fills, lanes_with_literals);
   if (lane() == 0) {

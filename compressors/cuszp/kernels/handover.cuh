@@ -1,8 +1,11 @@
 // What passes between the encoder's sheet warps and the warp that manages their tiles.
 //
-//   manager   draw and locate tile n+1 | place tile n-1           | size up tile n
-//                           NextIsLocated              TileIsMeasured
-//   sheets    quantise tile n          | fetch n+1, predict, size | write out n-1, pack n
+//   manager   locate tile n+1 | write out older tiles   | publish the size of n
+//                  NextIsLocated             TileIsMeasured
+//   sheets    quantise tile n | fetch n+1, predict, size | pack n into the pool
+//
+// Packed tiles wait in a pool in shared memory until the sizes of all earlier tiles are known. It
+// holds several, so a block runs on while others lag behind it.
 #pragma once
 #include "transfer.cuh"
 #include "variant.cuh"
@@ -10,6 +13,9 @@
 using CodesAreShared = Barrier<1, SHEET_THREADS>;
 using NextIsLocated = Barrier<2, SHEET_THREADS + 32>;
 using TileIsMeasured = Barrier<3, SHEET_THREADS + 32>;
+using PoolIsEmpty = Barrier<4, SHEET_THREADS + 32>;
+
+constexpr u32 POOL_WORDS = DIRECTORY_WORDS<Real> + SHEETS * MAX_SHEET_WORDS;
 
 struct alignas(16) SheetSummary {
   u32 words;
@@ -18,21 +24,28 @@ struct alignas(16) SheetSummary {
   Real level;
 };
 
-// Where a sheet goes: as its packed `words`, or as its values if the tile is raw.
-struct alignas(16) Destination {
-  u32* out;
-  u32 words;
-  bool raw;
+// The pool is a ring of whole tiles: one that does not fit after the newest goes to the start.
+struct alignas(16) PoolRoom {
+  u32 head, at_head, at_start;
+
+  DEVICE bool holds(u32 words) const { return words <= max(at_head, at_start); }
+  DEVICE u32 start_for(u32 words) const { return words <= at_head ? head : 0; }
 };
 
 struct TileSlot {
   Extent<const Real> extents[SHEETS];
   SheetSummary summaries[SHEETS];
-  Destination destinations[SHEETS];
+  PoolRoom room;
   u32 exists, following;  // one bit per sheet that has the sheet behind it in the tile
+
+  // Of the pool, for the sheets before `position`. Sheets that are too long make their tile raw.
+  DEVICE u32 words_before(u32 position) const {
+    const u32 words = min(summaries[lane() % SHEETS].words, MAX_SHEET_WORDS);
+    return DIRECTORY_WORDS<Real> + warp_sum(lane() < position ? words : 0);
+  }
 };
 
-// Tiles from n-1 to n+2 can be in use at once.
+// Tiles n to n+2 can be in use at once.
 struct TileRing {
   TileSlot slots[4];
 

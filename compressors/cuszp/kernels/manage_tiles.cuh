@@ -1,60 +1,56 @@
-// The encoder's manager warp does all that is done once per tile, with one lane per sheet. That keeps
-// the bookkeeping, and every wait on other blocks, out of the warps that work on values.
+// The encoder's manager warp does all that is done once per tile. That keeps the bookkeeping, and
+// every wait on other blocks, out of the warps that work on values.
 #pragma once
-#include "handover.cuh"
 #include "place.cuh"
-
-struct TilePlan {
-  u32 tile, words;
-  TileKind kind;
-  u32 offset;  // of this lane's sheet in the tile
-};
-
-DEVICE TilePlan plan_tile(const TileSlot& slot, u32 tile) {
-  const SheetSummary sheet = slot.summaries[lane() % SHEETS];
-  const u32 raw = slot.extents[lane() % SHEETS].values() * VALUE_WORDS<Real>;
-  const u32 raw_end = warp_scan<SHEETS>(raw), coded_end = DIRECTORY_WORDS<Real> + warp_scan<SHEETS>(sheet.words);
-  const u32 raw_words = from_lane(raw_end, SHEETS - 1), coded_words = from_lane(coded_end, SHEETS - 1);
-
-  if (all_lanes(raw == 0 || (sheet.flat && same_bits(sheet.level, slot.summaries[0].level))))
-    return {tile, VALUE_WORDS<Real>, CONSTANT, 0};
-  if (any_lane(sheet.words > MAX_SHEET_WORDS) || coded_words >= raw_words)
-    return {tile, raw_words, RAW, raw_end - raw};
-  return {tile, coded_words, CODED, coded_end - sheet.words};
-}
+#include "waiting_tiles.cuh"
+#include "write_tile.cuh"
 
 class TileManager {
  public:
-  DEVICE TileManager(const Real* array, IndexEntry* index, Ledger* ledger, const Shape& shape, const Window& whole)
-      : array(array), index(index), ledger(ledger), shape(shape), whole(whole), placer(ledger, shape.tiles) {}
+  DEVICE TileManager(const Real* array, IndexEntry* index, Ledger* ledger, const Shape& shape,
+                     const Window& whole, u32* pool)
+      : array(array), index(index), ledger(ledger), shape(shape), whole(whole), pool(pool),
+        placer(ledger, shape.tiles) {}
 
   DEVICE void run(TileRing& ring) {
-    u32 tile = draw_and_locate(ring[0]), round = 0;
+    u32 tile = locate(placer.draw_ticket(), ring[0]);
     TileIsMeasured::wait();
-    TilePlan waiting;
-    for (; tile < shape.tiles; ++round) {
-      const u32 next_tile = draw_and_locate(ring[round + 1]);
-      NextIsLocated::pass();
-      if (round > 0) place(waiting, ring[round - 1]);
+    for (u32 round = 0; tile < shape.tiles; ++round) {
+      // Loads queue up behind the sheets' fetches, so these go out together and before those.
+      const u32 ticket = placer.draw_ticket();
+      const u32 oldest = waiting.oldest().number;
+      const LedgerView view = waiting.count > 0 ? placer.look_before(oldest) : LedgerView{};
+      const u32 next_tile = locate(ticket, ring[round + 1]);
+      NextIsLocated::wait();
+
+      if (waiting.count > 0) write_oldest_if_placed(view);
+      write_until([&] { return waiting.count < MAX_WAITING && waiting.room().holds(last_pool_words); });
+      if (const PoolRoom room = waiting.room(); lane() == 0) ring[round].room = room;
       TileIsMeasured::wait();
-      waiting = plan_tile(ring[round], tile);
-      placer.publish(tile, waiting.words);
+
+      accept(tile, ring[round]);
       tile = next_tile;
     }
-    if (round > 0) place(waiting, ring[round - 1]);
     TileIsMeasured::wait();
+    write_until([&] { return waiting.count == 0; });
   }
 
  private:
+  // A longer queue hides more of other blocks' delays, but takes longer to empty at the end.
+  static constexpr u32 MAX_WAITING = 4;
+
   const Real* array;
   IndexEntry* index;
   Ledger* ledger;
   const Shape& shape;
   const Window& whole;
+  u32* pool;
   Placer placer;
+  WaitingTiles waiting;
+  u32 last_pool_words = 0;
 
-  DEVICE u32 draw_and_locate(TileSlot& slot) {
-    const u32 tile = placer.draw_tile();
+  DEVICE u32 locate(u32 ticket, TileSlot& slot) {
+    const u32 tile = placer.tile_of(ticket);
     const Sheet sheet = locate_sheet<Real, Sheets>(shape, tile, lane() % SHEETS);
     const u32 following = lanes_where(sheet.follows);
     if (lane() < SHEETS) slot.extents[lane()] = extent_of<Sheets>(sheet, array, whole);
@@ -62,17 +58,47 @@ class TileManager {
     return tile;
   }
 
-  // Writes all of the tile but its sheets, and tells their warps where those go.
-  DEVICE void place(const TilePlan& plan, TileSlot& slot) {
-    const u64 start = placer.start_of(plan.tile), end = start + plan.words;
-    if (lane() >= SHEETS) return;
+  // Settles a measured tile's kind and size, and writes its first words to the pool.
+  DEVICE void accept(u32 number, const TileSlot& slot) {
+    const SheetSummary sheet = slot.summaries[lane() % SHEETS];
+    const u32 values = slot.extents[lane() % SHEETS].values();
+    const u32 coded_words = last_pool_words = slot.words_before(SHEETS);
+    const u32 raw_words = warp_sum(lane() < SHEETS ? values : 0) * VALUE_WORDS<Real>;
+
+    WaitingTile tile{number, coded_words, CODED, slot.room.start_for(coded_words)};
+    if (all_lanes(values == 0 || (sheet.flat && same_bits(sheet.level, slot.summaries[0].level))))
+      tile.kind = CONSTANT, tile.words = VALUE_WORDS<Real>;
+    else if (any_lane(sheet.words > MAX_SHEET_WORDS) || coded_words >= raw_words)
+      tile.kind = RAW, tile.words = raw_words;
+    placer.publish(number, tile.words);
+
+    if (!slot.room.holds(coded_words)) {
+      write_until([&] { return waiting.count == 0; });
+      PoolIsEmpty::wait();
+    }
+    u32* words = pool + tile.pool_start;
+    if (tile.kind == CONSTANT && lane() == 0) store_value(words, sheet.level);
+    if (tile.kind == CODED && lane() < SHEETS) reinterpret_cast<SheetEntry*>(words)[lane()] = sheet.entry;
+    waiting.push(tile, coded_words);
+  }
+
+  template <class Done>
+  DEVICE void write_until(Done done) {
+    while (!done()) write_oldest_if_placed(placer.look_before(waiting.oldest().number));
+  }
+
+  DEVICE void write_oldest_if_placed(const LedgerView& view) {
+    const WaitingTile tile = waiting.oldest();
+    u64 start;
+    if (!placer.find_start(tile.number, view, start)) return;
+    const u64 end = start + tile.words;
     u32* out = reinterpret_cast<u32*>(index + shape.tiles) + start;
-    const SheetSummary sheet = slot.summaries[lane()];
-    slot.destinations[lane()] = {out + plan.offset, plan.kind == CODED ? sheet.words : 0, plan.kind == RAW};
-    if (plan.kind == CODED) reinterpret_cast<SheetEntry*>(out)[lane()] = sheet.entry;
-    if (lane() > 0) return;
-    if (plan.kind == CONSTANT) store_value(out, sheet.level);
-    index[plan.tile] = IndexEntry::of(plan.kind, end);
-    if (plan.tile == shape.tiles - 1) ledger->stream_bytes = shape.tiles * sizeof(IndexEntry) + 4 * end;
+    if (tile.kind == RAW) write_raw_tile(array, shape, whole, tile.number, out);
+    else copy_words(pool + tile.pool_start, tile.words, out);
+    if (lane() == 0) {
+      index[tile.number] = IndexEntry::of(tile.kind, end);
+      if (tile.number == shape.tiles - 1) ledger->stream_bytes = shape.tiles * sizeof(IndexEntry) + 4 * end;
+    }
+    waiting.pop();
   }
 };

@@ -5,9 +5,10 @@
 #include "variant.cuh"
 
 struct DecodedTile {
-  // Each sheet first as it is in the stream, then as codes. The length covers all that a damaged
-  // sheet can make its warp read.
-  u32 sheets[SHEETS][(Mode::read_words + 31) / 32 * 32];
+  // Covers a raw sheet, and all that a damaged one can make its warp read.
+  static constexpr u32 WORDS = sizeof(Real) == 4 ? (Mode::read_words + 31) / 32 * 32 : 2 * SHEET_CAPACITY;
+
+  u32 sheets[SHEETS][WORDS];  // each first as it is in the stream, then as codes
   Extent<Real> extents[SHEETS];
 };
 
@@ -22,6 +23,8 @@ struct Reconstruction {
     const bool alike = all_lanes(extent.rows == first.rows && extent.length == first.length);
     if (all_lanes(allows_wide_access<Sheets>(extent, pitch)))
       alike ? store_by<WIDE<Real>, true>() : store_by<WIDE<Real>, false>();
+    else if constexpr (Sheets::width >= 64)
+      alike ? store_rotated<true>() : store_rotated<false>();
     else
       alike ? store_by<1, true>() : store_by<1, false>();
   }
@@ -40,7 +43,34 @@ struct Reconstruction {
         const Vector<Real, Count> values = advance(sheet, step.place, codes);
         const Extent<Real> extent = tile.extents[sheet];
         if (Alike || step.is_inside(extent))
-          vector_at<Count>(known_global(extent.origin) + (step.row * pitch + step.column)) = values;
+          store_streaming(known_global(extent.origin) + (step.row * pitch + step.column), values);
+      }
+    }
+  }
+
+  // A write to part of a 32-byte sector is several times slower than one to all of it. Here a warp
+  // holds 64 successive values and stores the aligned 32 among them together, so that only the two
+  // ends are partial.
+  template <bool Alike>
+  DEVICE void store_rotated() const {
+    constexpr u32 BYTES = sizeof(Real);
+    const Extent<Real> first = tile.extents[0];
+#pragma unroll 1
+    for (u32 place = threadIdx.x / 32 * 64 + lane(); place < SHEET_CAPACITY; place += 2 * SHEET_THREADS) {
+      const u32 row = place / Sheets::width, offset = row * pitch + place % Sheets::width;
+      if (Alike && row >= first.rows) break;
+      Vector<u32, 1> left_codes = {}, right_codes = {};
+#pragma unroll
+      for (int sheet = 0; sheet < SHEETS; ++sheet) {
+        const Real left = advance(sheet, place, left_codes).at[0];
+        const Real right = advance(sheet, place + 32, right_codes).at[0];
+        const Extent<Real> extent = tile.extents[sheet];
+        const u32 end = row * pitch + (Alike ? first.length : row < extent.rows ? extent.length : 0);
+        Real* origin = known_global(extent.origin);
+        const bool before_boundary = (u32(u64(origin)) + offset * BYTES) % (32 * BYTES) > lane() * BYTES;
+        const u32 in_middle = before_boundary ? offset + 32 : offset, at_ends = before_boundary ? offset : offset + 32;
+        if (in_middle < end) store_streaming<1>(origin + in_middle, {before_boundary ? right : left});
+        if (at_ends < end) store_streaming<1>(origin + at_ends, {before_boundary ? left : right});
       }
     }
   }

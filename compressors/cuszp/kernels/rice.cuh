@@ -77,10 +77,10 @@ class RiceEncoder {
 #pragma unroll
     for (int i = 0; i < UNARY_WORDS_PER_LANE; ++i)
       if (lane() + 32 * i < string_words()) string[lane() + 32 * i] = 0;
-    write_planes(patch, parameter_of(patch_class), out + class_bits + (start & 0xffff));
     const u32 mask_position = quarter_mask_position(patch_class);
     __syncwarp();
     if (quarters) write_string(string, mask_position);
+    write_planes(patch, parameter_of(patch_class), out + class_bits + (start & 0xffff));
   }
 
  private:
@@ -119,7 +119,7 @@ class RiceEncoder {
     u32 position = start >> 16;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
-      put_bits(string, position, unary[quarter]);
+      put_bits(string, string_words() - 1, position, unary[quarter]);
       position += unary_length(unary[quarter]);
     }
   }

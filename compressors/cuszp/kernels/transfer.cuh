@@ -72,48 +72,31 @@ DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
 
 // A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array.
 template <class L, class T>
-DEVICE void start_fetch(const Extent<const T>& extent, u32 pitch, T* sheet) {
+DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
   if (allows_wide_access<L>(extent, pitch)) start_fetch_by<L, WIDE<T>>(extent, pitch, sheet);
   else start_fetch_by<L, 1>(extent, pitch, sheet);
 }
 
 // A warp visits the values inside the array, and is given each one's rank, row by row, and address.
-template <class L, class T, class Visit>
-DEVICE void visit_turn(const Extent<T>& extent, u32 pitch, int turn, Visit visit) {
-  const Access<L, 32, 1> step(lane(), turn);
-  if (step.is_inside(extent))
-    visit(step.row * extent.length + step.column, known_global(extent.origin) + (step.row * pitch + step.column));
-}
-
+// Rows are rotated so that its accesses start on a boundary, since partial sectors are slow to write.
 template <class L, class T, class Visit>
 DEVICE void for_each_value(const Extent<T>& extent, u32 pitch, Visit visit) {
+  using Step = Access<L, 32, 1>;
 #pragma unroll 8
-  for (int turn = 0; turn < 32; ++turn) visit_turn<L>(extent, pitch, turn, visit);
-}
-
-// The same with many reads in flight before the first write.
-template <class L, class T, class Read, class Write>
-DEVICE void copy_values(const Extent<T>& extent, u32 pitch, Read read, Write write) {
-  constexpr int BATCH = 8;
-#pragma unroll 1
-  for (int first = 0; first < 32; first += BATCH) {
-    decltype(read(0, extent.origin)) values[BATCH];
-#pragma unroll
-    for (int i = 0; i < BATCH; ++i)
-      visit_turn<L>(extent, pitch, first + i, [&](u32 rank, T* address) { values[i] = read(rank, address); });
-#pragma unroll
-    for (int i = 0; i < BATCH; ++i)
-      visit_turn<L>(extent, pitch, first + i, [&](u32 rank, T* address) { write(rank, address, values[i]); });
+  for (int turn = 0; turn < 32; ++turn) {
+    Step step(lane(), turn);
+    T* row = extent.origin + step.row * pitch;
+    step.column = (step.column - u32(u64(row)) / u32(sizeof(T))) % Step::row_length;
+    if (step.is_inside(extent)) visit(step.row * extent.length + step.column, row + step.column);
   }
 }
 
-// The lanes share `count` words. Most sheets take one turn of this loop.
-template <class Move>
-DEVICE void for_each_word(u32 count, Move move) {
+// A warp starts to copy words of the stream into shared memory. Most sheets take one turn of the loop.
+DEVICE void start_reading(const u32* words, u32 count, u32* shared) {
 #pragma unroll 1
-  for (u32 first = 0; first < count; first += 4 * 32) {
+  for (u32 first = lane(); first < count; first += 4 * 32) {
 #pragma unroll
-    for (u32 i = 0; i < 4; ++i)
-      if (const u64 word = u64(first + lane()) + 32 * i; u32(word) < count) move(word);
+    for (u32 i = 0; i < 4 * 32; i += 32)
+      if (first + i < count) start_copy<1>(shared + first + i, words + first + i, true);
   }
 }

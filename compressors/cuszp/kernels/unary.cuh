@@ -17,10 +17,10 @@ DEVICE u32 unary_quarter(const Patch& patch, int quarter, u32 shift) {
 
 DEVICE u32 unary_length(u32 bits) { return highest_one(__brev(bits)) + 1; }
 
-// ORs the top of `bits` into a cleared string. It may touch the word after the string's end.
-DEVICE void put_bits(u32* string, u32 position, u32 bits) {
-  atomicOr(string + position / 32, __funnelshift_r(bits, 0, position));
-  atomicOr(string + position / 32 + 1, __funnelshift_r(0, bits, position));
+// ORs the top of `bits` into a cleared string, touching no word beyond `last_word`.
+DEVICE void put_bits(u32* string, u32 last_word, u32 position, u32 bits) {
+  atomicOr(string + min(position / 32, last_word), __funnelshift_r(bits, 0, position));
+  atomicOr(string + min(position / 32 + 1, last_word), __funnelshift_r(0, bits, position));
 }
 
 // The 32 bits from `position` on. The clamp keeps a damaged string's reads in shared memory.
