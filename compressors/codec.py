@@ -5,11 +5,14 @@ allocating for one `Job` and returns a `Plan`, whose calls only do the work itse
 """
 
 import enum
+import hashlib
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
+from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -25,6 +28,11 @@ INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uin
 NUMBERS = (*INTEGERS, "float16", *FLOATS)
 
 PAYLOAD_ALIGNMENT = 16
+
+
+@cache
+def source_hash(*paths: Path) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
 
 
 class Kind(enum.StrEnum):
@@ -179,6 +187,8 @@ class Codec(ABC):
     kind: ClassVar[Kind]
     devices: ClassVar[tuple[Device, ...]]
     """Where it runs, the preferred device first."""
+    rate_option: ClassVar[str] = "rate"
+    """For a fixed-rate codec, the option that sets the bits per value. It must have a default."""
     dtypes: ClassVar[tuple[str, ...]] = NUMBERS
     dimensions: ClassVar[range] = range(65)
 
@@ -196,8 +206,11 @@ class Codec(ABC):
 
     @property
     def version(self) -> str:
-        """Of the code that does the compressing."""
-        return version("gpress")
+        """Changes whenever the code that compresses does, so that old results are not reused for it.
+
+        By default a hash of the codec's source file. A wrapper gives its library's version or hash.
+        """
+        return source_hash(Path(inspect.getfile(type(self))))
 
     def unavailable(self, device: Device) -> str | None:
         """Why the codec cannot run there on this machine, and the mend; None if it can."""

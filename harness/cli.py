@@ -1,7 +1,6 @@
 """The `gpress` command. Each command imports what it needs, so that `--help` is instant."""
 
 import enum
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from rich.console import Console
 
 from harness.errors import UsageError
+from harness.notices import show_notices
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -59,15 +59,6 @@ def fetch(
     from harness.data.fetch import fetch_dataset
 
     fetch_dataset(dataset, field, _console())
-
-
-def show_notices() -> None:
-    """Sends what the harness logs to stderr, as plain lines."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("gpress: %(message)s"))
-    logger = logging.getLogger("harness")
-    logger.handlers = [handler]
-    logger.setLevel(logging.INFO)
 
 
 def _console() -> Console:

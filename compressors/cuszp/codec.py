@@ -1,10 +1,21 @@
 """The `cuszp` codec's declarations."""
 
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
 from typing import Literal
 
-from compressors.codec import FLOATS, Codec, CodecOptions, Job, Kind, Plan
+from compressors.codec import FLOATS, Codec, CodecOptions, Job, Kind, Plan, source_hash
 from compressors.cuszp.gpu import GpuPlan
 from compressors.cuszp.reference import ReferencePlan
+
+
+@cache
+def _version() -> str:
+    folder = Path(__file__).parent
+    files = (path for each in (folder, folder.with_name("cuda")) for path in each.rglob("*"))
+    sources = sorted(path for path in files if path.suffix in (".py", ".cu", ".cuh"))
+    return f"{version('gpress')}+{source_hash(*sources)}"
 
 
 class CuszpOptions(CodecOptions):
@@ -21,6 +32,10 @@ class Cuszp(Codec):
     @property
     def label(self) -> str:
         return f"cuSZp-like {self.options.mode}"
+
+    @property
+    def version(self) -> str:
+        return _version()
 
     def make_plan(self, job: Job) -> Plan:
         plan = GpuPlan if job.device == "gpu" else ReferencePlan

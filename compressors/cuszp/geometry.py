@@ -22,7 +22,9 @@ _MAX_PATCH_WIDTH = 15  # a patch needs two rows for the choice of predictor
 _MAX_WIDTH = 2**24  # offsets within a sheet stay below 2^32
 _MIN_OCCUPANCY = Fraction(1, 2)
 _BORDER_COST = 2  # what a value with no neighbour on one axis adds, in values
-_UNALIGNED_SIDE_WEIGHT = 4
+# In unaligned rows a side border splits a memory sector between two sheets. That is slow, and slowest
+# in 3D, where the two belong to different blocks.
+_UNALIGNED_SIDE_WEIGHT_2D, _UNALIGNED_SIDE_WEIGHT_3D = 4, 16
 
 
 class SheetPlaces(NamedTuple):
@@ -136,9 +138,10 @@ def _layouts(lengths: list[int], axes: tuple[int, int, int], tile_sheets: int) -
 
 
 def _merit(geometry: Geometry) -> Fraction:
-    """Idle slots cost time and sheet borders cost ratio. In unaligned rows the side borders cost
-    time as well."""
-    side_weight = _UNALIGNED_SIDE_WEIGHT if geometry.width % 4 and geometry.piles_across > 1 else 1
+    """Idle slots cost time and sheet borders cost ratio."""
+    side_weight = 1
+    if geometry.width % 4 and geometry.piles_across > 1:
+        side_weight = _UNALIGNED_SIDE_WEIGHT_3D if geometry.depth > 1 else _UNALIGNED_SIDE_WEIGHT_2D
     borders = Fraction(side_weight, min(geometry.sheet_width, geometry.width))
     borders += Fraction(1, min(geometry.sheet_height, geometry.height))
     return geometry.occupancy / (1 + _BORDER_COST * borders)

@@ -52,13 +52,8 @@ class RiceEncoder {
     classify(patch);
     largest_class = warp_max(patch_class);
     if (is_empty()) return;
-    u32 length = 0;
-#pragma unroll
-    for (int quarter = 0; quarter < 4; ++quarter) {
-      const u32 bits = unary_quarter(patch, quarter, parameter_of(patch_class));
-      unary[quarter] = has_slot(quarters, quarter) ? bits : 0;
-      length += unary_length(unary[quarter]);
-    }
+    // At loose bounds most sheets have no low planes, and a constant spares a shift per value.
+    const u32 length = largest_class <= DENSE ? code_quarters(patch, 0) : code_quarters(patch, parameter_of(patch_class));
     const u32 own = length << 16 | parameter_of(patch_class), through = warp_scan(own);
     const u32 masks = __popc(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS << 16;
     start = masks + through - own;
@@ -112,6 +107,17 @@ class RiceEncoder {
     const u32 k = bit_length(patch_sum / PATCH_SUM_LIMIT | largest_quarter / QUARTER_SUM_LIMIT);
     if (k > 0) quarters = ALL_QUARTERS;
     patch_class = quarters == ALL_QUARTERS ? DENSE + k : quarters ? SPARSE : EMPTY;
+  }
+
+  DEVICE u32 code_quarters(const Patch& patch, u32 k) {
+    u32 length = 0;
+#pragma unroll
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const u32 bits = unary_quarter(patch, quarter, k);
+      unary[quarter] = has_slot(quarters, quarter) ? bits : 0;
+      length += unary_length(unary[quarter]);
+    }
+    return length;
   }
 
   DEVICE void write_string(u32* string, u32 mask_position) const {

@@ -74,6 +74,8 @@ DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
 template <class L, class T>
 DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
   if (allows_wide_access<L>(extent, pitch)) start_fetch_by<L, WIDE<T>>(extent, pitch, sheet);
+  else if (extent.rows == L::height)  // as a constant, it spares a test per row
+    start_fetch_by<L, 1, T>({extent.origin, L::height, extent.length}, pitch, sheet);
   else start_fetch_by<L, 1>(extent, pitch, sheet);
 }
 

@@ -1,0 +1,126 @@
+"""A long-lived process that runs codecs, so that a crash or a hang costs one call and no more."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection, Pipe
+from typing import Any, Self, TypeVar
+
+from harness.notices import show_notices
+
+_Result = TypeVar("_Result")
+_PR_SET_PDEATHSIG = 1
+_LONGEST_WAIT = 1e6  # seconds; the system call takes no more
+
+
+class WorkerError(Exception):
+    """The call raised, crashed or ran out of time. The message gives the cause."""
+
+
+class Worker:
+    """Starts its process on the first call, and a new one after each that it had to give up.
+
+    `gpu` is an index among the visible GPUs, and the process sees that one alone.
+    """
+
+    def __init__(self, gpu: int | None = None) -> None:
+        self._gpu = gpu
+        self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def call(
+        self, function: Callable[..., _Result], *arguments: Any, time_limit: float | None = None
+    ) -> _Result:
+        """The function, its arguments and its result travel by pickle. Importing it is not timed."""
+        process, connection = self._running = self._running or self._start()
+        try:
+            connection.send((function, arguments))
+            connection.recv()
+            if time_limit is not None and not connection.poll(min(time_limit, _LONGEST_WAIT)):
+                self.stop()
+                raise WorkerError(f"it passed the time limit of {time_limit:g} s")
+            problem, result = connection.recv()
+        except (EOFError, OSError):
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=5)
+            self.stop()
+            raise WorkerError(_cause_of_death(process.returncode)) from None
+        if problem:
+            self.stop()  # a CUDA context that has faulted stays broken
+            raise WorkerError(problem)
+        return result  # type: ignore[no-any-return]
+
+    def kill(self) -> None:
+        """Ends the process and whatever it started. Another thread may call this, to break off a call."""
+        if running := self._running:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(running[0].pid, signal.SIGKILL)
+
+    def stop(self) -> None:
+        self.kill()
+        if running := self._running:
+            self._running = None
+            running[0].wait()
+            running[1].close()
+
+    def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        if self._gpu is not None:
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[self._gpu] if visible else str(self._gpu)
+        ours, theirs = Pipe()
+        with theirs:
+            # In a session of its own, it is spared the terminal's Ctrl-C and can be killed as a group.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                env=environment,
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # what a codec prints stays out of the tables
+                start_new_session=True,
+            )
+        return process, ours
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def describe_error(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split()).removesuffix(":")
+
+
+def _cause_of_death(status: int) -> str:
+    if status >= 0:
+        return f"its process exited with status {status}"
+    hint = ", as happens when the host runs out of memory" if status == -signal.SIGKILL else ""
+    return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
+
+
+def _serve(connection: Connection) -> None:
+    if sys.platform == "linux":  # a hung codec must not outlive a parent that was killed
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    show_notices()
+    while True:
+        try:
+            function, arguments = connection.recv()
+        except EOFError:
+            return
+        connection.send("started")
+        try:
+            connection.send((None, function(*arguments)))
+        except Exception as error:
+            connection.send((describe_error(error), None))
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
