@@ -1,0 +1,89 @@
+"""How much compression changed the power spectrum, in half-octave bands of wavenumber."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from compressors.arrays import Array, array_module, device_of
+from compressors.cuda.kernel import load_kernel
+from compressors.cuda.nvrtc import C_TYPES, Source
+from compressors.cuda.reduction import reduce_by_warps
+from harness.measure.metrics.centring import Centring, Survey
+from harness.measure.metrics.pairs import CPU_BATCH, batches
+from harness.measure.metrics.volumes import Volumes
+
+_BANDS = 16
+# Of the squared wavenumber, in cycles per sample. The last edge is the Nyquist frequency.
+_UPPER_EDGES = 0.25 / 2.0 ** np.arange(_BANDS - 2, -1, -1)
+_CENTRES = 0.5 * 2 ** ((np.arange(_BANDS) - _BANDS + 1.5) / 2)
+# A band with less than this share of the power holds little but the transform's own rounding.
+_NEGLIGIBLE_SHARE = 1e-24
+_BLOCKS, _THREADS = 1024, 256
+
+
+class SpectrumChange(NamedTuple):
+    largest: float
+    wavenumbers: list[float]
+    deviations: list[float]
+
+
+def spectrum_change(original: Array, decoded: Array, survey: Survey) -> SpectrumChange | None:
+    """Over the bands in which the original has power; None if there is none."""
+    if original.size == 1:
+        return None
+    band_power = _band_power_on_gpu if device_of(original) == "gpu" else _band_power_on_cpu
+    centre_original, centre_decoded, _ = survey.centrings
+    before = band_power(original, decoded, centre_original)
+    bands = before > _NEGLIGIBLE_SHARE * before.sum()
+    if not bands.any():
+        return None
+    after = band_power(decoded, original, centre_decoded)
+    gain = np.sqrt(after[bands] / before[bands]) * centre_original.scale / centre_decoded.scale
+    deviations = gain**2 - 1
+    return SpectrumChange(float(abs(deviations).max()), _rounded(_CENTRES[bands]), _rounded(deviations))
+
+
+def _rounded(values: Array) -> list[float]:
+    """Enough digits for a figure, and few enough for a small record."""
+    return [float(f"{value:.4g}") for value in values]
+
+
+def _transform(values: Array, field: Volumes) -> Array:
+    """The Fourier modes of each volume, in C order, with half of the last axis."""
+    lengths = [length for length in field[1:] if length > 1]
+    xp = array_module(device_of(values))
+    modes = xp.fft.rfftn(values.reshape(-1, *lengths), axes=tuple(range(1, len(lengths) + 1)))
+    return xp.ascontiguousarray(modes).reshape(-1)
+
+
+def _band_power_on_gpu(data: Array, other: Array, centring: Centring) -> Array:
+    cupy, field = array_module("gpu"), Volumes.of(data.shape)
+    values = cupy.empty(data.size, np.float64)
+    source = Source.of(Path(__file__).with_name("fluctuations.cu"), VALUE=C_TYPES[data.dtype.name])
+    arguments = (data, other, centring.as_struct(), np.uint64(data.size), values)
+    load_kernel(source).launch(_BLOCKS, _THREADS, *arguments)
+    try:
+        parts = _transform(values, field).view(np.float64)
+        rows = reduce_by_warps(Path(__file__).with_name("band_power.cu"), _BANDS, parts, field.as_struct())
+    finally:
+        cupy.fft.config.get_plan_cache().clear()  # a cached plan keeps its field-sized work area
+    return rows.sum(axis=0)
+
+
+def _band_power_on_cpu(data: Array, other: Array, centring: Centring) -> Array:
+    field = Volumes.of(data.shape)
+    values = np.concatenate([centring.apply(batch[0]) for batch in batches(data, other)])
+    return sum(_sum_by_band(_transform(values, field), field))
+
+
+def _sum_by_band(modes: Array, field: Volumes) -> Iterator[Array]:
+    for start in range(0, modes.size, CPU_BATCH):
+        batch = modes[start : start + CPU_BATCH]
+        _, *place = np.unravel_index(start + np.arange(batch.size), (*field[:3], field.width // 2 + 1))
+        squared = sum((np.minimum(i, n - i) / n) ** 2 for i, n in zip(place, field[1:], strict=True))
+        # A real transform leaves out the mirror image of every column but these.
+        copies = np.where((place[2] == 0) | (2 * place[2] == field.width), 1, 2)
+        power = np.where(squared > 0, copies * (batch.real**2 + batch.imag**2), 0)
+        yield np.bincount(np.searchsorted(_UPPER_EDGES, squared), power, _BANDS)
