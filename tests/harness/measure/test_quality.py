@@ -1,0 +1,96 @@
+import math
+import sys
+
+import numpy as np
+import pytest
+from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
+
+from compressors.arrays import move
+from compressors.codec import INTEGERS, NUMBERS
+from compressors.value_range import value_range
+from harness.measure.quality import Quality, compare
+from tests.helpers import span, waves
+
+
+def quality(original, decoded, device):
+    original, decoded = move(original, device), move(decoded, device)
+    return compare(original, decoded, value_range(original))
+
+
+def noisy(shape, dtype):
+    original = 8 * waves(shape, "float64")
+    decoded = original + np.random.default_rng(0).uniform(0, 3, shape)
+    return original.astype(dtype), decoded.astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", NUMBERS)
+def test_agrees_with_scikit_image(dtype, device):
+    original, decoded = noisy((513, 515), dtype)
+    x, y = original.astype("f8"), decoded.astype("f8")
+    result = quality(original, decoded, device)
+    assert result.psnr == pytest.approx(peak_signal_noise_ratio(x, y, data_range=span(x)), rel=1e-12)
+    assert result.nrmse == pytest.approx(normalized_root_mse(x, y, normalization="min-max"), rel=1e-12)
+    assert result.max_error == np.abs(x - y).max()
+    assert not result.identical
+
+
+def test_an_exact_copy_has_infinite_psnr(device):
+    original = np.array([1, np.nan, np.inf, -np.inf, 2], "f4")
+    result = quality(original, original.copy(), device)
+    assert (result, result.psnr) == (Quality(0, 0, identical=True), math.inf)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(np.nan, 0), (0, np.nan), (np.inf, -np.inf), (np.inf, np.nan), (np.inf, 3e38)]
+)
+def test_a_changed_nan_or_infinity_is_an_infinite_error(before, after, device):
+    result = quality(np.array([1, before, 2], "f4"), np.array([1, after, 2], "f4"), device)
+    assert (result.max_error, result.psnr, result.identical) == (math.inf, -math.inf, False)
+
+
+def test_masked_values_stay_out_of_the_mean(device):
+    result = quality(np.array([0, np.nan, 10], "f4"), np.array([1, np.nan, 9], "f4"), device)
+    assert (result.max_error, result.psnr) == (1, pytest.approx(20))
+
+
+def test_sees_errors_among_subnormals(device):
+    original = np.array([1e-40, 3e-39], "f4")
+    result = quality(original, np.zeros(2, "f4"), device)
+    assert result.max_error == float(original[1]) > 0
+    expected = math.hypot(*original.tolist()) / math.sqrt(2) / span(original)
+    assert result.nrmse == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("size", [sys.float_info.max, 1e-300])
+def test_float64_extremes_neither_overflow_nor_vanish(size, device):
+    original = np.array([-size, size])
+    result = quality(original, original / 2, device)
+    assert (result.max_error, result.nrmse) == (size / 2, pytest.approx(0.25))
+
+
+@pytest.mark.parametrize("dtype", [*INTEGERS, "float16"])
+def test_differences_do_not_wrap_or_overflow(dtype, device):
+    limits = np.finfo(dtype) if dtype == "float16" else np.iinfo(dtype)
+    original = np.array([limits.min, limits.max], dtype)
+    result = quality(original, original[::-1], device)
+    assert (result.max_error, result.nrmse) == (float(limits.max) - float(limits.min), 1)
+
+
+@pytest.mark.parametrize(("before", "after", "dtype"), [(0.0, -0.0, "f4"), (2**62, 2**62 + 1, "i8")])
+def test_identical_means_bit_for_bit(before, after, dtype, device):
+    assert not quality(np.array([1, before], dtype), np.array([1, after], dtype), device).identical
+
+
+def test_any_error_in_a_constant_field_has_infinite_nrmse(device):
+    original = np.full(9, 2.5, "f4")
+    assert quality(original, original.copy(), device) == Quality(0, 0, identical=True)
+    assert quality(original, original + 1, device) == Quality(1, math.inf, identical=False)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [1, 31, 257, 2**18 + 5])
+def test_the_devices_agree(size):
+    original, decoded = noisy((size,), "float32")
+    original[7::11] = decoded[7::11] = np.nan
+    cpu, gpu = (quality(original, decoded, device) for device in ("cpu", "gpu"))
+    assert gpu == Quality(cpu.max_error, pytest.approx(cpu.nrmse, rel=1e-12), cpu.identical)
