@@ -1,10 +1,5 @@
 """`gpress check`: the contract that every codec owes its callers, as checks that can run on any."""
 
-from rich.console import Console
+from harness.check.command import run_checks
 
-
-def run_checks(
-    name: str, options: list[str], device: str | None, large: bool, time_limit: float, console: Console
-) -> bool:
-    """Prints what holds of the codec. True if nothing failed."""
-    raise NotImplementedError
+__all__ = ["run_checks"]

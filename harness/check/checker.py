@@ -1,0 +1,142 @@
+"""Runs the checks in a worker, so that a crash or a hang fails one of them and the rest go on."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from compressors import Kind
+from harness.check.fitting import ORDINARY, fitted, inputs_for, ordinary_sample
+from harness.check.fresh import check_fresh_decoding, check_other_device, write_stream
+from harness.check.inputs import large_arrays
+from harness.check.leaks import check_leaks
+from harness.check.outcome import Outcome, Verdict, does_not_apply, fails, holds
+from harness.check.samples import Sample
+from harness.check.streams import check_stream
+from harness.check.subject import Subject, find_subject
+from harness.check.trip import Promise, Trip, try_sample
+from harness.check.uses import check_alignment, check_region, check_reuse
+from harness.errors import UsageError
+from harness.worker import Worker, WorkerError
+
+Tried = list[tuple[Sample, Trip]]
+
+LEAKS = "leaks no memory"
+_USES = {
+    "reuses a plan": check_reuse,
+    "needs only its declared alignment": check_alignment,
+    "decodes a region": check_region,
+    "keeps order on a non-default stream": check_stream,
+    LEAKS: check_leaks,
+}
+_READINGS = {
+    "decodes in a fresh process": check_fresh_decoding,
+    "decodes on the other device": check_other_device,
+}
+
+
+class Checker:
+    """Streams are read back by `reader`, which never compresses. Without one, the worker is restarted
+    for that, since a GPU may admit only one process. `time_limit` is for each call of a worker."""
+
+    def __init__(self, worker: Worker, time_limit: float, reader: Worker | None = None) -> None:
+        self._worker, self._time_limit, self._reader = worker, time_limit, reader
+
+    def find(self, name: str, options: list[str], device: str | None) -> Subject:
+        try:
+            found = self._worker.call(find_subject, name, options, device, time_limit=self._time_limit)
+        except WorkerError as error:
+            raise UsageError(f"{name} could not be loaded: {error}") from None
+        if isinstance(found, str):
+            raise UsageError(found)
+        return found
+
+    def check(
+        self, subject: Subject, large: bool = False, leaks: bool = True
+    ) -> Iterator[tuple[str, Outcome]]:
+        """Each check's name and outcome, as it ends."""
+        everything: Tried = []
+        for name, samples in inputs_for(subject).items():
+            everything += (tried := self._try(subject, samples))
+            outcome = _of_input(subject, tried)
+            if name == ORDINARY and outcome.verdict is Verdict.DOES_NOT_APPLY:
+                outcome = fails(f"it refuses them all, so little can be checked: {outcome.detail}")
+            yield name, outcome
+        for name, samples in large_arrays().items():
+            if large and subject.device == "gpu":
+                everything += (tried := self._try(subject, [fitted(subject, each) for each in samples]))
+                yield name, _of_input(subject, tried)
+            else:
+                yield name, does_not_apply("needs --large" if subject.device == "gpu" else "for the GPU only")
+        for promise in Promise:
+            yield promise.value, _of_promise(subject, promise, everything)
+
+        # The other checks measure against the first round trip, and would pass anything if that is far off.
+        _, plain = everything[0]
+        usable = plain.completed and plain.error < np.ptp(ordinary_sample(subject).values) / 2
+        no_baseline = does_not_apply("needs an ordinary field to come back")
+        for name, check in _USES.items():
+            if leaks or name != LEAKS:
+                yield name, self._run(self._worker, check, subject) if usable else no_baseline
+        yield from self._read_back(subject) if usable else ((name, no_baseline) for name in _READINGS)
+
+    def check_leaks(self, subject: Subject) -> Outcome:
+        """By itself, for callers that do not always have the GPU to themselves."""
+        return self._run(self._worker, check_leaks, subject)
+
+    def _try(self, subject: Subject, samples: list[Sample]) -> Tried:
+        tried: Tried = []
+        for sample in samples:
+            try:
+                trip = self._worker.call(try_sample, subject, sample, time_limit=self._time_limit)
+            except WorkerError as error:
+                return [*tried, (sample, Trip(fault=str(error)))]
+            tried.append((sample, trip))
+        return tried
+
+    def _read_back(self, subject: Subject) -> Iterator[tuple[str, Outcome]]:
+        try:
+            written = self._worker.call(write_stream, subject, time_limit=self._time_limit)
+        except WorkerError as error:
+            yield from dict.fromkeys(_READINGS, fails(f"while writing the stream: {error}")).items()
+            return
+        if self._reader is None:
+            self._worker.stop()
+        for name, check in _READINGS.items():
+            yield name, self._run(self._reader or self._worker, check, subject, written)
+
+    def _run(self, worker: Worker, check: Callable[..., Outcome], *arguments: Any) -> Outcome:
+        try:
+            return worker.call(check, *arguments, time_limit=self._time_limit)
+        except WorkerError as error:
+            return fails(str(error))
+
+
+def _of_input(subject: Subject, tried: Tried) -> Outcome:
+    if faulty := [(sample, trip) for sample, trip in tried if trip.fault]:
+        sample, worst = max(faulty, key=lambda each: (not each[1].completed, each[1].share_of_bound))
+        return fails(f"{sample}: {worst.fault}" + _and_more(len(faulty)))
+    refusals = [trip.refusal for _, trip in tried if trip.refusal]
+    if len(refusals) == len(tried):
+        return does_not_apply(refusals[0])
+    if subject.kind is Kind.FIXED_RATE and not np.isfinite(tried[0][0].values).all():
+        return does_not_apply("a fixed rate makes no promise about them")
+    notes = [f"refuses {len(refusals)} of {len(tried)}: {refusals[0]}"] if refusals else []
+    if subject.kind is Kind.ERROR_BOUNDED:
+        share = max(trip.share_of_bound for _, trip in tried)
+        exact = not any(trip.error for _, trip in tried)
+        notes.insert(0, "exact" if exact else f"up to {share:.3g} of the bound")
+    return holds("; ".join(notes))
+
+
+def _of_promise(subject: Subject, promise: Promise, tried: Tried) -> Outcome:
+    if broken := [f"{sample}: {trip.broken[promise]}" for sample, trip in tried if promise in trip.broken]:
+        return fails(broken[0] + _and_more(len(broken)))
+    if promise is Promise.BOUND and subject.kind is not Kind.ERROR_BOUNDED:
+        return does_not_apply(f"it is {subject.kind}")
+    completed = sum(trip.completed for _, trip in tried)
+    return holds(f"in {completed} round trips") if completed else does_not_apply("no round trip ended")
+
+
+def _and_more(count: int) -> str:
+    return f" (and {count - 1} more)" if count > 1 else ""

@@ -1,0 +1,80 @@
+"""The codec under test, as plain data, so that the process that supervises never has to load it."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+import yaml
+
+import compressors
+from compressors import Codec, CodecError, Kind, Plan
+from compressors.arrays import Device
+from compressors.codec import FLOATS
+from compressors.registry import codec_class
+from harness.check.samples import ORDINARY_SIZE, Sample, folded
+from harness.sweep.options import swept_values
+from harness.sweep.yaml_reader import Unquoted
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    options: dict[str, Any]
+    device: Device
+    label: str
+    kind: Kind
+    dtypes: tuple[str, ...]
+    """Those that it takes with these options, float32 and float64 first."""
+    dimensions: tuple[int, ...]
+    """Likewise, of 1 to 4."""
+
+    def create(self) -> Codec:
+        return compressors.create(self.name, **self.options)
+
+    def bound(self, sample: Sample) -> float | None:
+        return sample.bound if self.kind is Kind.ERROR_BOUNDED else None
+
+    def prepare(self, sample: Sample) -> Plan:
+        return self.create().prepare(sample.shape, sample.values.dtype, self.bound(sample), self.device)
+
+
+def find_subject(name: str, options: list[str], device: str | None) -> Subject | str:
+    """`options` are KEY=VALUE, as typed. A mistake comes back as its message."""
+    try:
+        codec_type = codec_class(name)
+        values = _parse_options(codec_type, options)
+        codec = codec_type(**values)
+        chosen = codec.choose_device(cast(Device | None, device))
+    except CodecError as error:
+        return str(error)
+    # Options can narrow what the class declares, and only `unsupported` knows.
+    declared = [
+        (dtype, dimensions)
+        for dtype in sorted(codec.dtypes, key=lambda dtype: dtype not in FLOATS)
+        for dimensions in [count for count in range(1, 5) if count in codec.dimensions] or [1]
+    ]
+    taken = [
+        (dtype, dimensions)
+        for dtype, dimensions in declared
+        if not codec.unsupported(folded(ORDINARY_SIZE, dimensions), np.dtype(dtype))
+    ]
+    dtypes, dimensions = (tuple(dict.fromkeys(column)) for column in zip(*taken or declared, strict=True))
+    return Subject(name, values, chosen, codec.label, codec.kind, dtypes, dimensions)
+
+
+def _parse_options(codec_type: type[Codec], options: list[str]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for option in options:
+        key, equals, text = option.partition("=")
+        if not (key and equals):
+            raise CodecError(f"an option is written KEY=VALUE, not {option!r}")
+        try:
+            value = yaml.safe_load(text) if text.startswith(("[", "{")) else Unquoted(text)
+        except yaml.YAMLError:
+            raise CodecError(f"option {key}: {text!r} is not a YAML list or mapping") from None
+        field = codec_type.Options.model_fields.get(key)
+        first, *others = swept_values(key, value, field.annotation if field else Any)
+        if others or key in values:
+            raise CodecError(f"option {key} has several values; check one at a time")
+        values[key] = first
+    return values
