@@ -1,9 +1,7 @@
 description: Every native mode and nvCOMP codec on the real samples and on rtm; needs $GPRESS_SAMPLES
 datasets:
   - {name: isabel, path: $GPRESS_SAMPLES/isabel_pressure.raw, shape: [100, 100, 100], dtype: float32}
-  - {name: nyx-strips, path: $GPRESS_SAMPLES/nyx_baryon_density.npy}
-  - {name: nyx-strips, path: $GPRESS_SAMPLES/nyx_temperature.npy}
-  - {name: nyx-strips, path: $GPRESS_SAMPLES/nyx_velocity_x.npy}
+  - {name: nyx-strips, path: $GPRESS_SAMPLES/nyx_*.npy}
   - {name: vorticity, path: $GPRESS_SAMPLES/vorticity.128_128_41, shape: [41, 128, 128], dtype: float32}
   - rtm
 codecs:

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self, TypeVar
@@ -51,6 +52,10 @@ class Worker:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(timeout=5)
             self.stop()
+            if process.returncode in (-signal.SIGTERM, -signal.SIGKILL):
+                # A batch system ends a job by signalling all its processes. If this one's turn is
+                # coming, the case must not go on record as failed.
+                time.sleep(1)
             raise WorkerError(_cause_of_death(process.returncode)) from None
         if problem:
             self.stop()  # a CUDA context that has faulted stays broken

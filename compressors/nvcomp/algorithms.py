@@ -11,14 +11,14 @@ import pydantic
 
 from compressors.codec import INTEGERS, CodecOptions
 from compressors.nvcomp.batched import BatchedCodec, ChunkOptions
-from compressors.nvcomp.library import DataType
+from compressors.spellings import DtypeName
 
 _TYPE_CODES = {name: code for code, name in enumerate(INTEGERS)} | {"float16": 10, "float32": 11}
 _DEFAULT_BACKEND = struct.pack("<i", 0)
 
 
 class _TypedOptions(ChunkOptions):
-    data_type: DataType | None = None
+    data_type: DtypeName | None = None
     """By default, the type of the data or the nearest that the algorithm knows."""
     known_types: ClassVar[tuple[str, ...]]
 

@@ -13,6 +13,7 @@ from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
 from compressors.nvcomp.library import NvcompCodec, call, pointer
+from compressors.spellings import ByteCount
 
 CHUNK_KERNELS = Source(Path(__file__).with_name("chunks.cu"))
 _ALIGNMENT = 16  # enough for every algorithm
@@ -21,7 +22,7 @@ _Size = ctypes.c_size_t
 
 
 class ChunkOptions(CodecOptions):
-    chunk_size: Annotated[pydantic.ByteSize, pydantic.Field(ge=256, le=2**24, multiple_of=_ALIGNMENT)] = (
+    chunk_size: Annotated[ByteCount, pydantic.Field(ge=256, le=2**24, multiple_of=_ALIGNMENT)] = (
         pydantic.ByteSize(2**16)
     )
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from compressors.arrays import Array, array_module
 from compressors.codec import FLOATS, CodecOptions, Job, Kind, Plan
-from compressors.nvcomp.library import DataType, NvcompCodec, call, load_library, pointer
+from compressors.nvcomp.library import NvcompCodec, call, load_library, pointer
+from compressors.spellings import DtypeName
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", *FLOATS)
 _MODES = ("lossless", "signed", "unsigned")
@@ -20,7 +21,7 @@ class _AlgorithmOptions(CodecOptions):
 
 
 class BitcompOptions(_AlgorithmOptions):
-    data_type: DataType | None = None
+    data_type: DtypeName | None = None
 
 
 class LossyBitcompOptions(_AlgorithmOptions):

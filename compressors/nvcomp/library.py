@@ -3,13 +3,12 @@
 import ctypes
 import math
 from functools import cache
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-import pydantic
 
 from compressors.arrays import Array, Device
-from compressors.codec import NUMBERS, Codec
+from compressors.codec import Codec
 from compressors.cuda.availability import install_hint
 
 
@@ -31,20 +30,6 @@ def call(name: str, *arguments: Any) -> None:
 
 def pointer(array: Array) -> ctypes.c_void_p:
     return ctypes.c_void_p(array.data.ptr)
-
-
-def _type_name(value: Any) -> str:
-    try:
-        name: str = np.dtype(value).name
-    except TypeError:
-        name = ""
-    if name not in NUMBERS:
-        raise ValueError(f"choose from {', '.join(NUMBERS)}")
-    return name
-
-
-DataType = Annotated[str, pydantic.BeforeValidator(_type_name)]
-"""An element type by any of NumPy's names for it."""
 
 
 class NvcompCodec(Codec):

@@ -5,8 +5,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+from compressors.spellings import DtypeName
 from harness.sweep.dataset_entry import Size, Steps
-from harness.sweep.values import DtypeName, OneOrMore, Section, Shape
+from harness.sweep.values import OneOrMore, Section, Shape
 from harness.sweep.yaml_reader import read_yaml
 
 

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def obtain(fields: Sequence[Field]) -> list[Field]:
+def obtain(fields: Sequence[Field], download: bool = True) -> list[Field]:
     """The same fields, ready to load. Those whose file fails its checksum become `unverified`."""
     files = files_of(fields)
-    if missing := [file for file in files if not find_copy(file)]:
+    if download and (missing := [file for file in files if not find_copy(file)]):
         _download(missing)
-    impostors = {file.sha256 for file in files if not _is_genuine(file)}
+    impostors = {file.sha256 for file in files if (download or find_copy(file)) and not _is_genuine(file)}
     return [
         replace(field, origin="unverified")
         if field.sdrbench_file and field.sdrbench_file.sha256 in impostors

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from compressors import Kind
 from compressors.arrays import Array, device_of
 from compressors.cuda.reduction import reduce_by_warps
 from compressors.value_range import ValueRange
@@ -27,6 +28,16 @@ class Quality:
     @property
     def psnr(self) -> float:
         return -20 * math.log10(self.nrmse) if self.nrmse else math.inf
+
+    def violation(self, kind: Kind, bound: float | None) -> str:
+        """How this breaks what a codec of that kind promises; empty if it does not."""
+        if kind is Kind.LOSSLESS:
+            return "" if self.identical else "the data did not come back bit for bit"
+        if self.max_error == math.inf:
+            return "a NaN or an infinity appeared, vanished or changed"
+        if bound is not None and self.max_error > bound:
+            return f"the largest error is {self.max_error:.9g}, above the bound of {bound:.9g}"
+        return ""
 
 
 def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality:

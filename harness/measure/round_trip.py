@@ -1,11 +1,12 @@
 """Times a plan in both directions, and verifies what it gives back."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
 
 from compressors import Plan
-from compressors.arrays import Array, array_module, as_bytes
+from compressors.arrays import Array, array_module, as_bytes, device_of
 from compressors.value_range import ValueRange
 from harness.measure.quality import Quality, compare
 from harness.measure.sampling import Timing
@@ -21,6 +22,9 @@ class RoundTrip:
     compress: Timing
     decompress: Timing
     quality: Quality
+    quality_seconds: float
+    buffer: Array
+    decoded: Array
 
 
 def measure_round_trip(
@@ -43,12 +47,24 @@ def measure_round_trip(
     settle(plan)
     plan.decompress(payload, decoded)
     plan.wait()
-    return RoundTrip(size, compress, decompress, compare(data, decoded, value_range))
+    started = time.perf_counter()
+    quality = compare(data, decoded, value_range)
+    return RoundTrip(size, compress, decompress, quality, time.perf_counter() - started, buffer, decoded)
+
+
+def run_once(plan: Plan, data: Array, buffer: Array, decoded: Array) -> int:
+    """An untimed round trip. Returns the payload's size."""
+    settle(plan)
+    plan.compress(data, buffer)
+    size = plan.payload_size()
+    plan.decompress(buffer[:size], decoded)
+    plan.wait()
+    return size
 
 
 def poison(out: Array, original: Array) -> None:
     """Makes every value wrong, so that one which the decoder skips cannot pass."""
-    xp = np if isinstance(out, np.ndarray) else array_module("gpu")
+    xp = array_module(device_of(out))
     if out.dtype.kind == "f":
         out.fill(np.nan)
         xp.copyto(out, out.dtype.type(0), where=xp.isnan(original))

@@ -2,15 +2,22 @@
 
 import json
 import math
+from collections import defaultdict
 
 import pandas as pd
 
 
 def with_names(frame: pd.DataFrame) -> pd.DataFrame:
-    """Adds `data`, `setting` and `at`: the data set, the codec and the bound as a reader sees them."""
+    """Adds `data`, `setting`, `at` and `on`: the data set, codec, bound and device as readers see them."""
     marks = (" (" + frame["origin"] + ")").where(frame["origin"] != "real", "")
     bounds = map(_bound_name, frame["bound_mode"], frame["bound"], frame["kind"])
-    return frame.assign(data=frame["dataset"] + marks, setting=_setting_names(frame), at=list(bounds))
+    several_models = frame.groupby("device")["device_name"].transform("nunique") > 1
+    return frame.assign(
+        data=frame["dataset"] + marks,
+        setting=_setting_names(frame),
+        at=list(bounds),
+        on=frame["device_name"].where(several_models, frame["device"].fillna("").astype(str).str.upper()),
+    )
 
 
 def _bound_name(mode: str | None, value: float | None, kind: str | None) -> str:
@@ -22,15 +29,18 @@ def _bound_name(mode: str | None, value: float | None, kind: str | None) -> str:
 
 def _setting_names(frame: pd.DataFrame) -> list[str]:
     """The label, followed by whatever else tells apart the settings that share it."""
-    keys = list(
-        zip(frame["label"], frame["codec"], frame["codec_version"].fillna(""), frame["options"], strict=True)
-    )
+    versions = frame["codec_version"].fillna("")
+    keys = list(zip(frame["label"], frame["codec"], versions, frame["options"], strict=True))
     traits = {key: {"codec": key[1], "version": key[2], **json.loads(key[3])} for key in set(keys)}
-    names = {}
-    for key, own in traits.items():
-        alike = [other for other_key, other in traits.items() if other_key[0] == key[0]]
-        telling = [
-            f"{name}={value}" for name, value in own.items() if any(o.get(name) != value for o in alike)
-        ]
-        names[key] = " ".join([key[0], *telling])
+    seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    for (label, *_), own in traits.items():
+        for name, value in own.items():
+            if value != "":  # a codec that was unavailable has no version
+                seen[label, name].add(str(value))
+    names = {
+        key: " ".join(
+            [key[0], *(f"{name}={value}" for name, value in own.items() if len(seen[key[0], name]) > 1)]
+        )
+        for key, own in traits.items()
+    }
     return [names[key] for key in keys]

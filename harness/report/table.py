@@ -38,10 +38,13 @@ class Table:
 
     def to_markdown(self) -> str:
         alignment = ["---" if position < self.text_columns else "--:" for position in range(len(self.header))]
-        header, *rows = ([_escape(cell) for cell in row] for row in (self.header, *self.rows))
+        header, *rows = ([escape_markdown(cell) for cell in row] for row in (self.header, *self.rows))
         lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, alignment, *rows))
-        return "\n\n".join([f"## {_escape(self.title)}", lines, *map(_escape, self.notes)]) + "\n"
+        return (
+            "\n\n".join([f"## {escape_markdown(self.title)}", lines, *map(escape_markdown, self.notes)])
+            + "\n"
+        )
 
 
-def _escape(text: str) -> str:
+def escape_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", " ".join(text.split()))

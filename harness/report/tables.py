@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,84 +12,126 @@ from harness.report.names import with_names
 from harness.report.table import Table
 from harness.results.frame import DIRECTIONS
 
+_ROW = ["data", "setting", "on"]
 _MARKS = {
     "!": "! The bound was broken, or the data did not come back exactly.",
-    "?": "? Noisy: the samples spread by more than 5%, or there were fewer than three.",
+    "?": "? Noisy: the samples spread by more than 5% or were fewer than three, or the GPU was shared.",
     "†": "† Some fields of the data set are missing from this figure; see the cases that did not go well.",
+    "≠": "≠ The codec could not be brought to this target; results.csv says how close it came.",
+    "withheld": "A lossless ratio on mirrored data is withheld, because the repeated bytes flatter it.",
 }
 
 
 def build_tables(frame: pd.DataFrame) -> list[Table]:
     frame = with_names(frame)
-    measured = frame[frame["status"].isin(["ok", "violated"])]
-    tables = _figure_tables(frame, measured) if len(measured) else []
-    problems = frame[frame["status"] != "ok"]
+    frame["fields"] = frame.groupby("data")["field"].transform("nunique")
+    measured, problems = frame[frame["status"].isin(["ok", "violated"])], frame[frame["status"] != "ok"]
+    tables = [*_pooled_tables(measured), *_mean_table(measured)] if len(measured) else []
     return [*tables, _problem_table(problems)] if len(problems) else tables
 
 
-def _figure_tables(frame: pd.DataFrame, measured: pd.DataFrame) -> list[Table]:
-    measured = measured.assign(fields=frame.groupby("data")["field"].transform("nunique"))
+def _pooled_tables(measured: pd.DataFrame) -> list[Table]:
     devices = measured.groupby(["device", "device_name"], as_index=False)[["copy_gb_s"]].median()
     machines = [
         f"{kind.upper()}: {name}, copying at {_figure(gb_s)} GB/s." for kind, name, gb_s in devices.to_numpy()
     ]
     pooled_time = "Pooled over fields: total bytes over total time. GB is 10⁹ bytes of uncompressed data."
     floor = "The floor is the time that copying the original plus the compressed bytes would take."
-    return [
-        _pivot(measured, "Throughput, GB/s (compress / decompress)", _throughput, [pooled_time, *machines]),
-        _pivot(
-            measured, "Share of the memory floor reached, % (compress / decompress)", _floor_share, [floor]
-        ),
-        _pivot(measured, "Compression ratio", _ratio, ["Pooled over fields: total bytes over total bytes."]),
-        _pivot(
-            measured, "PSNR, dB", _psnr, ["Pooled over fields: from the mean of NRMSE², weighted by size."]
-        ),
+    pools = _pool_fields(measured)
+    on_gpu = [pool for pool in pools if pool["device"] == "gpu"]
+    tables = [
+        _pivot(pools, "Throughput, GB/s (compress / decompress)", _throughput, [pooled_time, *machines]),
+        _pivot(on_gpu, "Share of the memory floor reached, % (compress / decompress)", _floor_share, [floor]),
+        _pivot(pools, "Compression ratio", _ratio, ["Pooled over fields: total bytes over total bytes."]),
+        _pivot(pools, "PSNR, dB", _psnr, ["Pooled over fields: from the mean of NRMSE², weighted by size."]),
     ]
+    return [table for table in tables if table.rows]
+
+
+def _pool_fields(measured: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Sums over the fields of each data set, for every codec and bound."""
+    with np.errstate(over="ignore"):
+        weighted_squares = measured["nrmse"].astype(float) ** 2 * measured["original_bytes"]
+    shared = measured["other_processes"].astype(float) > 0
+    terms = measured.assign(
+        weighted_squares=weighted_squares,
+        violated=measured["status"] == "violated",
+        unmet=measured["match_met"].eq(False),
+        flattered=(measured["kind"] == Kind.LOSSLESS) & (measured["origin"] == "mirrored"),
+        **{f"{each}_noisy": measured[f"{each}_noisy"].astype(bool) | shared for each in DIRECTIONS},
+    )
+    summed = ["original_bytes", "compressed_bytes", "floor_seconds", "weighted_squares", "violated", "unmet"]
+    summed += ["flattered", *(f"{each}_{what}" for each in DIRECTIONS for what in ("seconds", "noisy"))]
+    ways = (
+        dict.fromkeys(summed, "sum")
+        | dict.fromkeys(["fields", "device", "bound"], "first")
+        | {"field": "nunique"}
+    )
+    return terms.groupby([*_ROW, "at"], sort=False, as_index=False).agg(ways).to_dict("records")
 
 
 def _pivot(
-    measured: pd.DataFrame, title: str, cell: Callable[[pd.DataFrame], str], notes: list[str]
+    pools: list[dict[str, Any]], title: str, cell: Callable[[dict[str, Any]], str], notes: list[str]
 ) -> Table:
-    bounds = list(measured.sort_values("bound", key=pd.isna, kind="stable")["at"].unique())
-    rows = []
-    for (data, setting, device), cases in measured.groupby(["data", "setting", "device"], sort=False):
-        cells = {at: cell(group) + _caveats(group) for at, group in cases.groupby("at")}
-        rows.append([str(data), str(setting), str(device).upper(), *(cells.get(at, "") for at in bounds)])
-    used = [note for mark, note in _MARKS.items() if any(mark in text for row in rows for text in row[3:])]
-    return Table(title, ["Data set", "Codec", "Device", *bounds], rows, 3, notes + used)
-
-
-def _caveats(cases: pd.DataFrame) -> str:
-    broken, partial = (
-        (cases["status"] == "violated").any(),
-        cases["field"].nunique() < cases["fields"].iloc[0],
+    bounds = list(
+        dict.fromkeys(pool["at"] for pool in sorted(pools, key=lambda pool: pd.isna(pool["bound"])))
     )
-    return ("!" if broken else "") + ("†" if partial else "")
+    cells: dict[tuple[str, ...], dict[str, str]] = {}
+    for pool in pools:
+        marks = (
+            "!" * bool(pool["violated"]) + "†" * (pool["field"] < pool["fields"]) + "≠" * bool(pool["unmet"])
+        )
+        cells.setdefault(tuple(pool[name] for name in _ROW), {})[pool["at"]] = cell(pool) + marks
+    rows = [[*names, *(row.get(at, "") for at in bounds)] for names, row in cells.items()]
+    return Table(title, ["Data set", "Codec", "Device", *bounds], rows, 3, notes + _marks_in(rows, 3))
 
 
-def _throughput(cases: pd.DataFrame) -> str:
+def _marks_in(rows: list[list[str]], text_columns: int) -> list[str]:
+    figures = " ".join(text for row in rows for text in row[text_columns:])
+    return [note for mark, note in _MARKS.items() if mark in figures]
+
+
+def _throughput(pool: dict[str, Any]) -> str:
     return " / ".join(
-        _figure(cases["original_bytes"].sum() / cases[f"{direction}_seconds"].sum() / 1e9)
-        + ("?" if cases[f"{direction}_noisy"].any() else "")
-        for direction in DIRECTIONS
+        _figure(pool["original_bytes"] / pool[f"{each}_seconds"] / 1e9) + "?" * bool(pool[f"{each}_noisy"])
+        for each in DIRECTIONS
     )
 
 
-def _floor_share(cases: pd.DataFrame) -> str:
-    shares = (cases["floor_seconds"].sum() / cases[f"{direction}_seconds"].sum() for direction in DIRECTIONS)
-    return " / ".join(f"{100 * share:.0f}" for share in shares)
+def _floor_share(pool: dict[str, Any]) -> str:
+    return " / ".join(f"{100 * pool['floor_seconds'] / pool[f'{each}_seconds']:.0f}" for each in DIRECTIONS)
 
 
-def _ratio(cases: pd.DataFrame) -> str:
-    if ((cases["kind"] == Kind.LOSSLESS) & (cases["origin"] == "mirrored")).any():
-        return "withheld"  # mirroring repeats bytes, which flatters the LZ family
-    return _figure(cases["original_bytes"].sum() / cases["compressed_bytes"].sum())
+def _ratio(pool: dict[str, Any]) -> str:
+    return "withheld" if pool["flattered"] else _figure(pool["original_bytes"] / pool["compressed_bytes"])
 
 
-def _psnr(cases: pd.DataFrame) -> str:
-    with np.errstate(over="ignore"):
-        mean_square = np.average(cases["nrmse"].astype(float) ** 2, weights=cases["original_bytes"])
+def _psnr(pool: dict[str, Any]) -> str:
+    mean_square = pool["weighted_squares"] / pool["original_bytes"]
     return f"{-10 * math.log10(mean_square):.1f}" if mean_square else "inf"
+
+
+def _mean_table(measured: pd.DataFrame) -> list[Table]:
+    """Over the fields and bounds that every codec with a bound completed, so that none gains by a gap."""
+    bounded = measured[measured["bound"].notna()]
+    codecs = bounded.groupby(["setting", "on"], sort=False)
+    common = bounded[bounded.groupby(["data", "field", "at"])["setting"].transform("size") == codecs.ngroups]
+    if len(common) <= codecs.ngroups:
+        return []
+    figures = np.log(common[["ratio", "compress_gb_s", "decompress_gb_s"]].astype(float))
+    terms = (
+        common[["setting", "on"]].join(pd.DataFrame(figures)).assign(violated=common["status"] == "violated")
+    )
+    rows = [
+        [setting, device, *(_figure(math.exp(log)) + "!" * bool(violated) for log in logs)]
+        for setting, device, *logs, violated in terms.groupby(["setting", "on"], sort=False, as_index=False)
+        .mean()
+        .to_numpy()
+    ]
+    count, where = len(common) // codecs.ngroups, ", ".join(common["data"].unique())
+    note = f"Over the {count} pairs of field and bound that all these codecs completed, in {where}."
+    header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]
+    return [Table("Geometric means", header, rows, 2, [note, *_marks_in(rows, 2)])]
 
 
 def _figure(value: float) -> str:
@@ -97,12 +140,14 @@ def _figure(value: float) -> str:
 
 
 def _problem_table(problems: pd.DataFrame) -> Table:
+    groups: dict[tuple[str, str], list[dict[Any, Any]]] = {}
+    for case in problems[["status", "reason", "setting", "data", "field", "at"]].to_dict("records"):
+        groups.setdefault((case["status"], case["reason"]), []).append(case)
     rows = []
-    for (status, reason), cases in problems.groupby(["status", "reason"], sort=False):
-        where = (
-            ", ".join(cases["data"].unique())
-            if len(cases) > 1
-            else " ".join(cases.iloc[0][["data", "field", "at"]])
+    for (status, reason), cases in groups.items():
+        codecs, data = (
+            ", ".join(dict.fromkeys(case[name] for case in cases)) for name in ("setting", "data")
         )
-        rows.append([str(status), ", ".join(cases["setting"].unique()), where, str(reason), str(len(cases))])
+        where = data if len(cases) > 1 else f"{data} {cases[0]['field']}, {cases[0]['at']}"
+        rows.append([status, codecs, where, reason, str(len(cases))])
     return Table("Cases that did not go well", ["Status", "Codecs", "Where", "Reason", "Cases"], rows, 4, [])

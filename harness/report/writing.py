@@ -1,19 +1,25 @@
 """Writes everything that is made from a run's records."""
 
-from pathlib import Path
-
 from rich.console import Console
 
+from harness.report.credits import credits_in_markdown
 from harness.report.tables import build_tables
-from harness.results.frame import to_frame, write_csv
+from harness.results.folder import ResultsFolder
+from harness.results.frame import to_csv, to_frame
 from harness.results.record import Record
 
+_MAX_PRINTED_ROWS, _MAX_PRINTED_COLUMNS = 200, 16
 
-def write_report(records: list[Record], folder: Path, console: Console) -> None:
+
+def write_report(records: list[Record], folder: ResultsFolder, console: Console) -> None:
     frame = to_frame(records)
-    write_csv(frame, folder / "results.csv")
+    folder.replace("results.csv", to_csv(frame))
     tables = build_tables(frame)
-    (folder / "tables.md").write_text("\n".join(table.to_markdown() for table in tables), encoding="utf-8")
+    sections = [*(table.to_markdown() for table in tables), credits_in_markdown(records)]
+    folder.replace("tables.md", "\n".join(filter(None, sections)).encode())
     for table in tables:
         console.print()
-        console.print(table.to_rich())
+        if len(table.rows) > _MAX_PRINTED_ROWS or len(table.header) > _MAX_PRINTED_COLUMNS:
+            console.print(f"{table.title}: too large for the terminal; see tables.md", markup=False)
+        else:
+            console.print(table.to_rich())

@@ -1,35 +1,128 @@
-"""A results folder: `results.jsonl` is the truth, and all else in it is made from that."""
+"""A results folder. `results.jsonl` is the truth, and the tables are made from it.
 
+A record is one line, appended in one write. A run that is killed can leave at most a last line with
+no end, which is dropped. Records of cases that are no longer in the sweep move to `superseded.jsonl`.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pydantic
 
 from harness.errors import UsageError
-from harness.results.record import Record
+from harness.results.record import RECORD_VERSION, Record
 
-RECORDS_FILE = "results.jsonl"
-
-
-def create_folder(folder: Path) -> None:
-    if (folder / RECORDS_FILE).exists():
-        raise UsageError(f"{folder} already holds results; choose another folder with --out")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / RECORDS_FILE).touch()
-    except OSError as error:
-        raise UsageError(f"cannot write to {folder}: {error.strerror}") from None
-
-
-def append_record(folder: Path, record: Record) -> None:
-    with (folder / RECORDS_FILE).open("a", encoding="utf-8") as file:
-        file.write(record.model_dump_json() + "\n")
+RECORDS_FILE, SUPERSEDED_FILE = "results.jsonl", "superseded.jsonl"
 
 
 def read_records(folder: Path) -> list[Record]:
-    path = folder / RECORDS_FILE
+    """The newest record of each case. It needs no lock, so it serves during a run too."""
+    return list(_newest(_read(folder / RECORDS_FILE)).values())
+
+
+def known_records(folder: Path) -> dict[str, Record]:
+    """By case, from every earlier run; none if the folder is new."""
+    paths = (path for path in (folder / SUPERSEDED_FILE, folder / RECORDS_FILE) if path.exists())
+    return _newest(record for path in paths for record in _read(path))
+
+
+class ResultsFolder:
+    """Open for writing. Get one from `open_for_writing`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def append(self, record: Record) -> None:
+        self._append(RECORDS_FILE, [record])
+
+    def keep_only(self, current: list[Record]) -> None:
+        """Leaves these, in this order, in the records file. Nothing is lost if it is cut short."""
+        kept = {(record.case_id, record.run_id) for record in current}
+        others = [each for each in _read(self.path / RECORDS_FILE) if (each.case_id, each.run_id) not in kept]
+        if measured := [record for record in others if record.status != "skipped"]:
+            self._append(SUPERSEDED_FILE, measured, durably=True)
+        self.replace(RECORDS_FILE, _lines(current))
+
+    def replace(self, name: str, contents: bytes) -> None:
+        target, partial = self.path / name, self.path / ".partial"
+        with writing_to(target):
+            target.parent.mkdir(exist_ok=True)
+            _write(partial, "wb", contents, durably=True)
+            partial.replace(target)
+
+    def _append(self, name: str, records: list[Record], durably: bool = False) -> None:
+        with writing_to(self.path / name):
+            _write(self.path / name, "ab", _lines(records), durably)
+
+
+@contextlib.contextmanager
+def open_for_writing(path: Path) -> Iterator[ResultsFolder]:
+    """The lock is the kernel's, so it goes with the process however that ends."""
+    with contextlib.ExitStack() as stack:
+        with writing_to(path):
+            path.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((path / ".lock").open("ab"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise UsageError(
+                    f"another run is writing to {path}; wait for it, or choose another --out"
+                ) from None
+            (path / RECORDS_FILE).touch()
+            for each in (path / RECORDS_FILE, path / SUPERSEDED_FILE):
+                if each.exists():
+                    os.truncate(each, each.read_bytes().rfind(b"\n") + 1)
+        yield ResultsFolder(path)
+
+
+@contextlib.contextmanager
+def writing_to(path: Path) -> Iterator[None]:
     try:
-        return [Record.model_validate_json(line) for line in path.read_bytes().splitlines()]
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {path}: {error.strerror}. Once that is mended, the same command goes on from here"
+        ) from None
+
+
+def _write(path: Path, mode: str, contents: bytes, durably: bool) -> None:
+    with path.open(mode) as file:
+        file.write(contents)
+        if durably:
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def _lines(records: list[Record]) -> bytes:
+    return "".join(record.model_dump_json(exclude_none=True) + "\n" for record in records).encode()
+
+
+def _newest(records: Iterable[Record]) -> dict[str, Record]:
+    return {record.case_id: record for record in records}
+
+
+def _read(path: Path) -> Iterator[Record]:
+    try:
+        *lines, _unfinished = path.read_bytes().split(b"\n")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            yield _parse(line, f"{path}, line {number}")
+
+
+def _parse(line: bytes, place: str) -> Record:
+    try:
+        return Record.model_validate_json(line)
     except pydantic.ValidationError as error:
-        raise UsageError(f"{path} is damaged: {error.errors()[0]['msg']}") from None
+        first = error.errors()[0]
+    if first["loc"] == ("record_version",):
+        version = json.loads(line)["record_version"]
+        raise UsageError(
+            f"{place} has version {version} and this gpress reads {RECORD_VERSION}; upgrade gpress"
+        )
+    raise UsageError(f"{place} is damaged ({first['msg']}); remove that line, and its case will be run again")

@@ -1,13 +1,17 @@
 """What is stored of one case. Reports are made from these alone."""
 
 import math
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import pydantic
 
 from compressors import Kind
 from compressors.arrays import Device
 from harness.data import Origin
+from harness.measure.costs import Costs
+from harness.measure.gpu_state import GpuState
+from harness.measure.matching import Match
+from harness.measure.metrics import Metrics
 from harness.measure.sampling import Timing
 
 RECORD_VERSION = 1
@@ -22,13 +26,16 @@ class Record(pydantic.BaseModel):
     # JSON has no infinity, and the PSNR of an exact reconstruction is infinite.
     model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
-    record_version: int = RECORD_VERSION
+    record_version: Annotated[int, pydantic.Field(le=RECORD_VERSION)] = RECORD_VERSION
+    case_id: str
+    run_id: str
     status: Status
     reason: str = ""
 
     dataset: str
     field: str
     origin: Origin
+    citation: str | None = None
     path: str | None = None
     """As it was typed in the sweep file."""
     shape: tuple[int, ...]
@@ -44,19 +51,26 @@ class Record(pydantic.BaseModel):
     device: Device | None = None
     device_name: str | None = None
     copy_gb_s: float | None = None
+    gpu_state: GpuState | None = None
+    """Just after the timing."""
 
     bound_mode: str | None = None
     bound: float | None = None
     abs_bound: float | None = None
     effective_bound: float | None = None
     """The bound that the codec really worked to, which may be tighter than `abs_bound`."""
+    match: Match | None = None
 
     compressed_bytes: int | None = None
     compress: Timing | None = None
     decompress: Timing | None = None
+    costs: Costs | None = None
+
     max_error: float | None = None
     nrmse: float | None = None
     psnr: float | None = None
+    metrics: Metrics | None = None
+    metrics_seconds: float | None = None
 
     @property
     def excess(self) -> float | None:

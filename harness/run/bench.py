@@ -1,98 +1,114 @@
-"""Holds one field in memory, and turns each of its cases into a record."""
+"""What runs inside a worker: it holds one field, and measures cases on it."""
 
-import math
+import time
+from functools import partial
 from typing import Any
 
-from compressors import Codec, Kind, UnavailableError
+import numpy as np
+
+from compressors import Codec, Kind, Plan
 from compressors.arrays import Array, Device, move
 from compressors.container import Header
 from compressors.value_range import ValueRange, value_range
 from harness.data import Field
-from harness.measure.machine import copy_bandwidth, device_name
-from harness.measure.quality import Quality
-from harness.measure.round_trip import measure_round_trip
-from harness.results.record import Record
+from harness.measure.costs import Costs, measure_preparation
+from harness.measure.gpu_state import gpu_state
+from harness.measure.machine import copy_bandwidth
+from harness.measure.matching import Knob, Match, match_target
+from harness.measure.metrics import compute_metrics
+from harness.measure.quality import compare
+from harness.measure.round_trip import RoundTrip, measure_round_trip, run_once
+from harness.measure.transfers import transfer_seconds
 from harness.sweep.cases import Case
-from harness.sweep.schema import TimingSettings
+from harness.sweep.schema import Sweep
+from harness.sweep.values import Bound
 
 
 class Bench:
-    def __init__(self, field: Field, path: str | None, timing: TimingSettings) -> None:
-        self._field, self._path, self._timing = field, path, timing
-        self._copies: dict[Device, Array] = {}
-        self._range: ValueRange | None = None
+    """A field on one device."""
 
-    def run(self, case: Case) -> Record:
-        facts = self._describe(case)
-        try:
-            codec = case.codec.create()
-            facts["codec_version"] = case.codec.version or codec.version
-            facts["device"] = device = codec.choose_device(case.codec.device)
-            if problem := codec.unsupported(self._field.shape, self._field.dtype):
-                return Record(**facts, status="skipped", reason=problem)
-            facts["device_name"] = device_name(device)
-            return Record(**facts, **self._measure(case, codec, device))
-        except UnavailableError as error:
-            return Record(**facts, status="skipped", reason=error.reason)
-        except Exception as error:  # whatever a codec raises, the sweep goes on
-            return Record(**facts, status="failed", reason=f"{type(error).__name__}: {error}")
+    def __init__(self, field: Field, data: Array, device: Device) -> None:
+        self.field, self.data, self.device = field, move(data, device, alignment=256), device
+        self._copy_gb_s = copy_bandwidth(device)
+        self._range: ValueRange = value_range(self.data)
+        self._checksum = _checksum(self.data)
+        self._raw_transfer: tuple[float, float] | None = None
 
-    def _describe(self, case: Case) -> dict[str, Any]:
-        field, setting = self._field, case.codec
-        return {
-            "dataset": field.dataset,
-            "field": field.name,
-            "origin": field.origin,
-            "path": self._path,
-            "shape": field.shape,
-            "dtype": field.dtype.name,
-            "original_bytes": math.prod(field.shape) * field.dtype.itemsize,
-            "codec": setting.name,
-            "label": setting.label,
-            "kind": setting.kind,
-            "options": setting.options,
-            "bound_mode": case.bound and case.bound.mode,
-            "bound": case.bound and case.bound.value,
-        }
+    def measure(self, case: Case, sweep: Sweep) -> dict[str, Any]:
+        """The measured fields of the case's record."""
+        match = self._match(case, case.bound) if case.bound and case.bound.is_target else None
+        codec, bound = self._configure(case, match.setting if match else None)
+        prepare = partial(self._prepare, codec, bound)
+        costs = measure_preparation(prepare, self.data)
+        with prepare() as plan:
+            trip = measure_round_trip(plan, self.data, self._range, sweep.timing)
+            state = gpu_state() if self.device == "gpu" else None
+        if _checksum(self.data) != self._checksum:
+            raise RuntimeError("the codec changed its input")
 
-    def _values_on(self, device: Device) -> tuple[Array, ValueRange]:
-        if device not in self._copies:
-            elsewhere = next(iter(self._copies.values()), None)
-            self._copies[device] = self._field.load(device) if elsewhere is None else move(elsewhere, device)
-        self._range = self._range or value_range(self._copies[device])
-        return self._copies[device], self._range
-
-    def _measure(self, case: Case, codec: Codec, device: Device) -> dict[str, Any]:
-        copy_gb_s = copy_bandwidth(device)
-        data, span = self._values_on(device)
-        bound = None
-        if case.bound:
-            bound = span.scaled(case.bound.value) if case.bound.mode == "rel" else case.bound.value
-        with codec.prepare(data.shape, data.dtype, bound, device) as plan:
-            trip = measure_round_trip(plan, move(data, device, plan.alignment), span, self._timing)
-        header = Header.describing(case.codec.name, codec, data.shape, data.dtype, bound)
-        violation = _violation(codec.kind, bound, trip.quality)
+        quality, violation = trip.quality, trip.quality.violation(codec.kind, bound)
+        started = time.perf_counter()
+        limit = bound if bound is not None and not violation else quality.max_error
+        metrics = compute_metrics(self.data, trip.decoded, self._range, limit, sweep.metrics)
+        metrics_seconds = trip.quality_seconds + time.perf_counter() - started
         return {
             "status": "violated" if violation else "ok",
             "reason": violation,
-            "copy_gb_s": copy_gb_s,
-            "value_range": span.scaled(1),
+            "copy_gb_s": self._copy_gb_s,
+            "gpu_state": state,
+            "value_range": self._range.scaled(1),
             "abs_bound": bound,
             "effective_bound": plan.effective_bound,
-            "compressed_bytes": header.stream_size(trip.payload_bytes),
+            "match": match,
+            "compressed_bytes": self._stream_size(case, codec, bound, trip.payload_bytes),
             "compress": trip.compress,
             "decompress": trip.decompress,
-            "max_error": trip.quality.max_error,
-            "nrmse": trip.quality.nrmse,
-            "psnr": trip.quality.psnr,
+            "costs": self._with_transfers(costs, trip) if self.device == "gpu" else costs,
+            "max_error": quality.max_error,
+            "nrmse": quality.nrmse,
+            "psnr": quality.psnr,
+            "metrics": metrics,
+            "metrics_seconds": metrics_seconds,
         }
 
+    def _configure(self, case: Case, found: float | None) -> tuple[Codec, float | None]:
+        """The codec and its absolute bound. `found` is a searched relative bound or rate."""
+        codec = case.codec.create()
+        if case.bound is None:
+            return codec, None
+        if codec.kind is Kind.FIXED_RATE:
+            return case.codec.create(**{codec.rate_option: found}), None
+        if case.bound.mode == "abs":
+            return codec, case.bound.value
+        return codec, self._range.scaled(found or case.bound.value)
 
-def _violation(kind: Kind, bound: float | None, quality: Quality) -> str:
-    if kind is Kind.LOSSLESS:
-        return "" if quality.identical else "the data did not come back bit for bit"
-    if quality.max_error == math.inf:
-        return "a NaN or an infinity appeared, vanished or changed"
-    if bound is not None and quality.max_error > bound:
-        return f"the largest error is {quality.max_error:.9g}, above the bound of {bound:.9g}"
-    return ""
+    def _prepare(self, codec: Codec, bound: float | None) -> Plan:
+        return codec.prepare(self.field.shape, self.field.dtype, bound, self.device)
+
+    def _stream_size(self, case: Case, codec: Codec, bound: float | None, payload_bytes: int) -> int:
+        header = Header.describing(case.codec.name, codec, self.field.shape, self.field.dtype, bound)
+        return header.stream_size(payload_bytes)
+
+    def _match(self, case: Case, target: Bound) -> Match:
+        def achieve(setting: float) -> float:
+            codec, bound = self._configure(case, setting)
+            with self._prepare(codec, bound) as plan:
+                decoded = plan.new_array()
+                size = run_once(plan, self.data, plan.new_buffer(), decoded)
+            if target.mode == "psnr":
+                return compare(self.data, decoded, self._range).psnr
+            return self.field.nbytes / self._stream_size(case, codec, bound, size)
+
+        if case.codec.kind is Kind.FIXED_RATE:
+            return match_target(target, Knob.rate(target, 8 * self.field.dtype.itemsize), achieve)
+        return match_target(target, Knob.relative_bound(target), achieve)
+
+    def _with_transfers(self, costs: Costs, trip: RoundTrip) -> Costs:
+        self._raw_transfer = self._raw_transfer or transfer_seconds(trip.decoded, self.field.nbytes)
+        seconds = *self._raw_transfer, *transfer_seconds(trip.buffer, trip.payload_bytes)
+        names = (f"{way}_{what}_seconds" for what in ("raw", "compressed") for way in ("upload", "download"))
+        return costs.model_copy(update=dict(zip(names, seconds, strict=True)))
+
+
+def _checksum(data: Array) -> int:
+    return int(data.reshape(-1).view(f"u{data.itemsize}").sum(dtype=np.uint64))

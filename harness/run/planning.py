@@ -19,7 +19,7 @@ class FieldWork:
     cases: list[Case]
 
 
-def plan_work(file: SweepFile) -> list[FieldWork]:
+def plan_work(file: SweepFile, download: bool = True) -> list[FieldWork]:
     """Cheap checks come first, and downloads last."""
     entries = file.sweep.datasets
     keys = [f"datasets[{position}] ({entry.title})" for position, entry in enumerate(entries)]
@@ -46,7 +46,7 @@ def plan_work(file: SweepFile) -> list[FieldWork]:
             work[field.dataset, field.name] = FieldWork(field, entry.path, cases)
 
     try:
-        ready = obtain([each.field for each in work.values()])
+        ready = obtain([each.field for each in work.values()], download)
     except UsageError as error:
         raise file.error("datasets", error) from None
     return [replace(each, field=field) for each, field in zip(work.values(), ready, strict=True)]

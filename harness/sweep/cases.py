@@ -16,7 +16,7 @@ _Result = TypeVar("_Result")
 @dataclass(frozen=True)
 class Case:
     codec: CodecSetting
-    bound: Bound | None  # None unless the codec is error-bounded
+    bound: Bound | None  # None if the codec is lossless, or runs at a given rate
 
 
 def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
@@ -26,7 +26,10 @@ def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
 
 def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
     def expand(entry: CodecEntry, bounds: list[Bound | None]) -> list[Case]:
-        return [Case(setting, bound) for setting in entry.settings for bound in bounds]
+        settings = entry.settings
+        if entry.kind is Kind.FIXED_RATE and any(bounds):
+            settings = [setting.without(entry.rate_option) for setting in settings]
+        return [Case(setting, bound) for setting in settings for bound in bounds]
 
     groups = _for_each_codec(file, dataset, expand)
     return list({repr(case): case for cases in groups for case in cases}.values())  # a repeat runs once
@@ -46,6 +49,8 @@ def _for_each_codec(
 
 def _bounds(entry: CodecEntry, inherited: Bounds | None) -> list[Bound | None]:
     """A codec's own bounds come before the data set's, and those before the sweep's."""
+    if entry.kind is Kind.FIXED_RATE:
+        return _targets(entry, inherited)
     if entry.kind is not Kind.ERROR_BOUNDED:
         if entry.kind and entry.bounds:
             raise CodecError(f"a {entry.kind} codec takes no bounds; remove them from this entry")
@@ -53,3 +58,12 @@ def _bounds(entry: CodecEntry, inherited: Bounds | None) -> list[Bound | None]:
     if not (bounds := entry.bounds or inherited):
         raise CodecError("an error-bounded codec needs bounds; add, for example, bounds: {rel: [1e-3]}")
     return list(bounds.expand())
+
+
+def _targets(entry: CodecEntry, inherited: Bounds | None) -> list[Bound | None]:
+    """A fixed-rate codec runs at the rates in its entry, or else has its rate searched for any targets."""
+    has_rate = entry.rate_option in (entry.model_extra or {})
+    if entry.bounds and (has_rate or not all(bound.is_target for bound in entry.bounds.expand())):
+        raise CodecError(f"a fixed-rate codec takes either {entry.rate_option}, or bounds of psnr and ratio")
+    bounds = None if has_rate else entry.bounds or inherited
+    return [bound for bound in (bounds.expand() if bounds else []) if bound.is_target] or [None]

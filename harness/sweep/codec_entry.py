@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -26,8 +26,11 @@ class CodecSetting:
     device: Device | None = None  # None leaves the choice to the codec
     kind: compressors.Kind | None = None  # None if the codec cannot be imported
 
-    def create(self) -> compressors.Codec:
-        return compressors.create(self.name, **self.options)
+    def create(self, **more_options: Any) -> compressors.Codec:
+        return compressors.create(self.name, **self.options, **more_options)
+
+    def without(self, option: str) -> "CodecSetting":
+        return replace(self, options={name: value for name, value in self.options.items() if name != option})
 
 
 class CodecEntry(Section):
@@ -50,6 +53,10 @@ class CodecEntry(Section):
     def kind(self) -> compressors.Kind | None:
         """None if the codec cannot be imported."""
         return self._codec.kind if self._codec else None
+
+    @property
+    def rate_option(self) -> str:
+        return (self._codec or compressors.Codec).rate_option
 
     @property
     def setting_count(self) -> int:

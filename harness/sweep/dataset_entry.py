@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
+from compressors.spellings import ByteCount, DtypeName
 from harness.errors import UsageError
-from harness.sweep.values import MAX_FIELD_VALUES, Bounds, DtypeName, OneOrMore, Section, Shape
+from harness.sweep.values import MAX_FIELD_VALUES, Bounds, OneOrMore, Section, Shape
 
 MAX_STEPS = 10_000
 
@@ -32,19 +33,10 @@ def _expand_steps(value: Any) -> Any:
     return list(range(series.first, series.last + 1, series.every))
 
 
-def _no_decimal_comma(value: Any) -> Any:
-    """ByteSize reads the digits before a comma and drops the rest, unit and all."""
-    if not re.fullmatch(r"\s*\d*\.?\d+\s*[a-zA-Z]*\s*", str(value)):
-        raise ValueError("write a size such as 65536, 64KiB or 1.5 GB")
-    return value
-
-
 _ANY_CASE = pydantic.BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 Steps = Annotated[OneOrMore[pydantic.NonNegativeInt], pydantic.BeforeValidator(_expand_steps)]
-Size = Annotated[
-    pydantic.ByteSize, pydantic.Field(gt=0, le=MAX_FIELD_VALUES), pydantic.BeforeValidator(_no_decimal_comma)
-]
+Size = Annotated[ByteCount, pydantic.Field(gt=0, le=MAX_FIELD_VALUES)]
 Format = Literal["raw", "npy", "npz", "hdf5", "netcdf", "rsf"]
 
 

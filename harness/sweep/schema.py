@@ -1,12 +1,16 @@
 """The top level of a sweep file."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import pydantic
 
 from harness.sweep.codec_entry import CodecEntry
 from harness.sweep.dataset_entry import DatasetEntry
-from harness.sweep.values import Bounds, OneOrMore, PositiveNumber, Section
+from harness.sweep.values import Bounds, OneOrMore, PositiveNumber, Section, as_list
+
+
+def _lower_case_names(value: Any) -> list[str]:
+    return [str(name).lower() for name in as_list(value)]
 
 
 class TimingSettings(Section):
@@ -24,3 +28,9 @@ class Sweep(Section):
     codecs: OneOrMore[CodecEntry]
     bounds: Bounds | None = None
     timing: TimingSettings = TimingSettings()
+    time_limit: PositiveNumber = 600
+    """Seconds for one case, after which its worker is killed."""
+    metrics: Annotated[
+        tuple[Literal["ssim", "spectrum"], ...], pydantic.BeforeValidator(_lower_case_names)
+    ] = ()
+    """The costly ones."""

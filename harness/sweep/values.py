@@ -2,29 +2,16 @@
 
 import math
 import re
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
-import numpy as np
 import pydantic
 
-from compressors.codec import NUMBERS
 from compressors.errors import did_you_mean
 
 _Item = TypeVar("_Item")
 
 MAX_FIELD_VALUES = 10**12
 _MAX_AXES = 32
-_AMBIGUOUS_DTYPES = {
-    "float": "float32 or float64",
-    "int": "int32 or int64",
-    "i8": "int8 or int64",
-    "u8": "uint8 or uint64",
-}
-_DTYPE_SPELLINGS = {"half": "float16", "single": "float32", "double": "float64"} | {
-    spelling: dtype.name
-    for dtype in map(np.dtype, NUMBERS)
-    for spelling in (dtype.name, f"{dtype.kind}{dtype.itemsize}", f"{dtype.kind}{8 * dtype.itemsize}")
-}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -37,15 +24,6 @@ def _not_a_flag(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
-
-
-def _dtype_name(value: Any) -> str:
-    text = str(value).lower()
-    if text in _AMBIGUOUS_DTYPES:
-        raise ValueError(f"NumPy and other tools disagree on this name; write {_AMBIGUOUS_DTYPES[text]}")
-    if text not in _DTYPE_SPELLINGS:
-        raise ValueError(f"unknown dtype. {did_you_mean(text, NUMBERS)}")
-    return _DTYPE_SPELLINGS[text]
 
 
 def _lengths(value: Any) -> list[Any]:
@@ -71,7 +49,6 @@ Shape = Annotated[
     pydantic.Field(min_length=1),
     pydantic.AfterValidator(_within_reason),
 ]
-DtypeName = Annotated[str, pydantic.BeforeValidator(_dtype_name)]
 
 
 class Section(pydantic.BaseModel):
@@ -90,20 +67,27 @@ class Section(pydantic.BaseModel):
 
 
 class Bound(NamedTuple):
-    mode: Literal["rel", "abs"]
+    mode: Literal["rel", "abs", "psnr", "ratio"]
     value: float
+
+    @property
+    def is_target(self) -> bool:
+        """Whether a codec's bound or rate is to be searched for it."""
+        return self.mode in ("psnr", "ratio")
 
 
 class Bounds(Section):
     rel: OneOrMore[PositiveNumber] = []
     abs: OneOrMore[PositiveNumber] = []
+    psnr: OneOrMore[PositiveNumber] = []
+    ratio: OneOrMore[PositiveNumber] = []
 
     @pydantic.model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if not self.expand():
-            raise ValueError("give rel, abs or both")
+            raise ValueError("give rel, abs, psnr or ratio")
         return self
 
     def expand(self) -> list[Bound]:
-        bounds = [Bound("rel", value) for value in self.rel] + [Bound("abs", value) for value in self.abs]
-        return list(dict.fromkeys(bounds))
+        modes = get_args(Bound.__annotations__["mode"])
+        return list(dict.fromkeys(Bound(mode, value) for mode in modes for value in getattr(self, mode)))

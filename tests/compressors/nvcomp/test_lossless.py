@@ -94,7 +94,9 @@ def test_payload_that_is_cut_short_is_refused():
     [
         ("nvcomp-lz4", {"data_type": "int64"}, "choose from int8"),
         ("nvcomp-ans", {"data_type": "float64"}, "choose from uint8"),
-        ("nvcomp-bitcomp", {"data_type": "complex64"}, "choose from"),
+        ("nvcomp-bitcomp", {"data_type": "complex64"}, "unknown dtype"),
+        ("nvcomp-bitcomp", {"data_type": "float"}, "write float32 or float64"),
+        ("nvcomp-lz4", {"chunk_size": "512,000"}, "write a size such as"),
         ("nvcomp-lz4", {"chunk_size": "32MiB"}, "chunk_size"),
         ("nvcomp-zstd", {"chunk_size": 1000}, "multiple of 16"),
         ("nvcomp-zstd", {"level": 3}, "unknown option"),

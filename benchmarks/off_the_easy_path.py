@@ -1,0 +1,157 @@
+"""`cuszp` on awkward shapes and data, on small arrays, and on regions. Needs a GPU and $GPRESS_SAMPLES.
+
+    python benchmarks/off_the_easy_path.py
+
+Most arrays are cut from the mirrored Isabel sample, so that only their shape or type differs.
+"""
+
+import os
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+import xarray
+
+import compressors
+from compressors.arrays import Array
+from compressors.value_range import value_range
+from harness.measure.clocks import device_seconds, host_seconds
+from harness.measure.machine import device_name
+from harness.measure.round_trip import RoundTrip, measure_round_trip
+from harness.report.table import Table
+from harness.sweep.schema import TimingSettings
+
+SAMPLES = Path(os.environ["GPRESS_SAMPLES"])
+REL_BOUND = 1e-3
+CUBE = (512, 512, 512)
+
+
+def mirrored(sample: np.ndarray, shape: tuple[int, ...]) -> Array:
+    values = cupy.asarray(sample)
+    for axis, length in enumerate(shape):
+        indices = np.pad(np.arange(sample.shape[axis]), (0, length), mode="symmetric")[:length]
+        values = values.take(cupy.asarray(indices), axis=axis)
+    return values
+
+
+def isabel(shape: tuple[int, ...]) -> Array:
+    return mirrored(np.fromfile(SAMPLES / "isabel_pressure.raw", "f4").reshape(100, 100, 100), shape)
+
+
+def prepare(data: Array, bound: float | None = None) -> compressors.Plan:
+    bound = value_range(data).scaled(REL_BOUND) if bound is None else bound
+    return compressors.create("cuszp").prepare(data.shape, data.dtype, bound, "gpu")
+
+
+def measure(data: Array, bound: float | None = None) -> RoundTrip:
+    plan = prepare(data, bound)
+    trip = measure_round_trip(plan, data, value_range(data), TimingSettings())
+    if problem := trip.quality.violation(compressors.Kind.ERROR_BOUNDED, plan.job.abs_bound):
+        raise SystemExit(f"{data.shape}: {problem}")
+    return trip
+
+
+def large_arrays() -> Iterator[tuple[str, Array, float | None]]:
+    """About 512 MiB each, unless the name says otherwise."""
+    cube = isabel(CUBE)
+    yield "3D, aligned", cube, None
+    yield "4D", cube.reshape(8, 64, 512, 512), None
+    yield "2D", isabel((1, 16384, 8192))[0], None
+    yield "1D", cube.ravel(), None
+    yield "rows of 235", isabel((756, 756, 235)), None
+    yield "rows of 449", isabel((547, 547, 449)), None
+    yield "rows of 999", isabel((367, 367, 999)), None
+    yield "2D, rows of 999", isabel((1, 134352, 999))[0], None
+    yield "ten planes", isabel((10, 3072, 4320)), None
+    yield "N×3", cupy.ascontiguousarray(cube.ravel()[: cube.size // 3 * 3].reshape(3, -1).T), None
+    yield "float64", cube[:256].astype("f8"), None
+    yield "zeros, abs 1e-3", cupy.zeros_like(cube), 1e-3
+    yield "constant, exact", cupy.full_like(cube, 273.15), None
+    yield "incompressible, abs 1e-7", cube, 1e-7
+    with xarray.open_dataset(SAMPLES / "pop_ocean.nc", decode_times=False) as ocean:
+        land_as_nan = ocean["t"].values.astype("f4")
+    yield "POP `t` mirrored, 30% NaN", mirrored(land_as_nan, (16384, 8192)), None
+    yield "POP `t` as it is (0.5 MB)", cupy.asarray(land_as_nan), None
+
+
+def shape_table(title: str, arrays: Iterable[tuple[str, Array, float | None]]) -> Table:
+    rows: list[list[str]] = []
+    aligned: list[float] = []
+    for name, data, bound in arrays:
+        trip = measure(data, bound)
+        speeds = [data.nbytes / timing.seconds / 1e9 for timing in (trip.compress, trip.decompress)]
+        aligned = aligned or speeds
+        shares = " / ".join(f"{100 * speed / full:.0f}" for speed, full in zip(speeds, aligned, strict=True))
+        shape, ratio = "×".join(map(str, data.shape)), data.nbytes / trip.payload_bytes
+        rows.append([name, shape, f"{ratio:.1f}", *(f"{speed:.0f}" for speed in speeds), shares])
+    header = ["Array", "Shape", "Ratio", "Compress GB/s", "Decompress GB/s", "% of the first row"]
+    return Table(title, header, rows, 2, [])
+
+
+def microseconds(sample: Callable[[], float]) -> str:
+    return f"{1e6 * statistics.median(sample() for _ in range(101)):.0f}"
+
+
+def until_done(call: Callable[[], object]) -> float:
+    stream = cupy.cuda.get_current_stream()
+    return host_seconds(lambda: (call(), stream.synchronize()))
+
+
+def small_table() -> Table:
+    data, rows = isabel((64, 64, 64)), []
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        plan = prepare(data)
+        buffer, decoded = plan.new_buffer(), plan.new_array()
+        plan.compress(data, buffer)
+        payload = buffer[: plan.payload_size()]
+
+        def row(name: str, call: Callable[[], None]) -> list[str]:
+            stream.begin_capture()
+            call()
+            graph = stream.end_capture()
+            return [
+                name,
+                microseconds(lambda: device_seconds(call, stream)),
+                microseconds(lambda: until_done(call)),
+                microseconds(lambda: until_done(lambda: graph.launch(stream))),
+            ]
+
+        rows.append(row("compress", lambda: plan.compress(data, buffer)))
+        rows.append(row("decompress", lambda: plan.decompress(payload, decoded)))
+    header = ["Call", "By events", "Call and wait, host clock", "The same as a CUDA graph"]
+    return Table("1 MiB (64×64×64), µs per call", header, rows, 1, [])
+
+
+def region_table() -> Table:
+    data = isabel((1024, 1024, 1024))
+    plan = prepare(data)
+    buffer = plan.new_buffer()
+    plan.compress(data, buffer)
+    payload = buffer[: plan.payload_size()]
+
+    def row(region: Any, name: str) -> list[str]:
+        if float(abs(plan.decompress_region(payload, region) - data[region]).max()) > (
+            plan.job.abs_bound or 0
+        ):
+            raise SystemExit(f"the region {name} is wrong")
+        seconds = microseconds(lambda: until_done(lambda: plan.decompress_region(payload, region)))
+        return [name, f"{data[region].size:,}", seconds]
+
+    rows = [row((500, 500, 500), "one value"), row(500, "one plane")]
+    rows += [row(np.s_[99 : 99 + n, 99 : 99 + n, 99 : 99 + n], f"{n}³ cube") for n in (64, 256, 512)]
+    decoded = plan.new_array()
+    whole = microseconds(lambda: until_done(lambda: plan.decompress(payload, decoded)))
+    rows.append(["everything", f"{data.size:,}", whole])
+    return Table("Regions of a 1024³ array, host clock", ["Region", "Values", "µs"], rows, 1, [])
+
+
+if __name__ == "__main__":
+    print(device_name("gpu"), end="\n\n")
+    same_bytes = [("aligned", isabel((8, 96, 736)), None), ("thin", isabel((10, 192, 288)), None)]
+    print(shape_table("Shapes and data", large_arrays()).to_markdown())
+    print(shape_table("A small thin array", same_bytes).to_markdown())
+    print(small_table().to_markdown())
+    print(region_table().to_markdown())

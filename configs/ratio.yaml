@@ -1,0 +1,12 @@
+description: Ratios of the native modes and lossy Bitcomp on six real fields; needs $GPRESS_SAMPLES
+datasets:
+  - {name: isabel, path: $GPRESS_SAMPLES/isabel_pressure.raw, shape: [100, 100, 100], dtype: float32}
+  - {name: nyx-strips, path: $GPRESS_SAMPLES/nyx_*.npy}
+  - {name: vorticity, path: $GPRESS_SAMPLES/vorticity.128_128_41, shape: [41, 128, 128], dtype: float32}
+  - {name: cesm, path: $GPRESS_SAMPLES/cesm_ts.nc, fields: TS}
+codecs:
+  - {name: cuszp, mode: [tiled, fixed, plain, outlier]}
+  - nvcomp-bitcomp-lossy
+bounds:
+  rel: [1e-2, 1e-3, 1e-4]
+timing: {max_seconds: 0.1}

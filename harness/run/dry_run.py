@@ -1,0 +1,44 @@
+"""Lists the cases of a sweep and what a run would do with each, without measuring or writing."""
+
+import json
+from collections import Counter
+
+from rich.console import Console
+
+from harness.results.folder import known_records
+from harness.results.record import Record
+from harness.run.planning import plan_work
+from harness.run.runner import Request
+from harness.run.supervisor import Outlook, Supervisor
+from harness.sweep.loading import load_sweep
+from harness.worker import Worker
+
+
+def dry_run(request: Request, console: Console) -> int:
+    file = load_sweep(request.config)
+    known = {
+        key: each for key, each in known_records(request.folder_for(file)).items() if request.can_reuse(each)
+    }
+    counts: Counter[str] = Counter()
+    with Worker() as worker:
+        for work in plan_work(file, download=False):
+            for outlook in Supervisor(worker).look_ahead(work, file.sweep):
+                action, detail = _action(outlook, known.get(outlook.case_id))
+                counts[action] += 1
+                setting, bound = outlook.case.codec, outlook.case.bound
+                parts = work.field.dataset, work.field.name, setting.name, json.dumps(setting.options)
+                console.out(
+                    f"{action:4}", *parts, f"{bound.mode} {bound.value:g}" if bound else "", detail, sep="  "
+                )
+    console.out(
+        f"{counts['run']} to run, {counts['keep']} to keep from earlier runs, {counts['skip']} to skip"
+    )
+    return 0
+
+
+def _action(outlook: Outlook, earlier: Record | None) -> tuple[str, str]:
+    if earlier:
+        return "keep", earlier.status
+    if outlook.prospect.skip_reason:
+        return "skip", outlook.prospect.skip_reason
+    return "run", outlook.failure or f"on {outlook.prospect.device_name}"

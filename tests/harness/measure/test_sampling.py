@@ -1,0 +1,45 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from harness.measure.matching import Knob, match_target
+from harness.measure.round_trip import poison
+from harness.measure.sampling import sample_until_steady
+from harness.sweep.schema import TimingSettings
+from harness.sweep.values import Bound
+
+PATIENT = TimingSettings(max_seconds=1e6)
+
+
+def test_steady_samples_stop_at_the_minimum_and_ignore_an_outlier():
+    timing = sample_until_steady(itertools.chain([50.0], itertools.repeat(2.0)).__next__, PATIENT)
+    assert (timing.seconds, timing.spread, timing.samples, timing.noisy) == (2, 0, 10, False)
+
+
+def test_noise_takes_more_samples_and_is_flagged():
+    timing = sample_until_steady(itertools.cycle([0.95, 1.0, 1.05]).__next__, PATIENT)
+    assert (timing.seconds, timing.noisy) == (1, True)
+    assert timing.spread == pytest.approx(0.1)
+    assert 300 < timing.samples < 400
+
+
+def test_budget_ends_the_sampling():
+    timing = sample_until_steady(lambda: 1.0, TimingSettings(max_seconds=1e-12))
+    assert (timing.samples, timing.noisy) == (1, True)
+
+
+@pytest.mark.parametrize("original", [np.float32([0, np.nan, np.inf]), np.int16([0, -1, 7])])
+def test_poison_leaves_no_value_right(original):
+    poison(out := original.copy(), original)
+    assert not ((out == original) | (out != out) & (original != original)).any()
+
+
+@pytest.mark.parametrize(
+    ("achieve", "achieved"), [(lambda bound: -6.0 * np.floor(np.log2(bound)), 60), (lambda _: np.inf, np.inf)]
+)
+def test_search_ends_where_the_target_cannot_be_met(achieve, achieved):
+    target = Bound("psnr", 62)
+    match = match_target(target, Knob.relative_bound(target), achieve)
+    assert (match.achieved, match.met) == (achieved, False)
+    assert match.trials < 35
