@@ -1,7 +1,6 @@
 """How far a reconstruction is from its original, in float64, computed where the arrays live."""
 
 import math
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from compressors.cuda.reduction import reduce_by_warps
 from compressors.value_range import ValueRange
 
 _CPU_BATCH = 2**18
+_SAFE_TO_SQUARE = 1e100
 
 
 @dataclass(frozen=True)
@@ -41,24 +41,30 @@ class Quality:
 
 
 def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality:
-    # Errors are summed in units of half the range, which can neither overflow nor be infinite.
-    half_range = value_range.scaled(0.5)
-    scale = max(half_range, sys.float_info.min)
+    half_range = value_range.scaled(0.5)  # the whole might overflow
+    scale = half_range or 1.0
+    max_error, squares, finite, changed = _sums(original, decoded, scale)
+    if not half_range or max_error in (0, math.inf):
+        return Quality(max_error, math.inf if max_error else 0.0, not changed)
+    if not 1 / _SAFE_TO_SQUARE < max_error / scale < _SAFE_TO_SQUARE:
+        scale = max_error
+        squares = _sums(original, decoded, scale)[1]
+    return Quality(max_error, math.sqrt(squares / finite) * (scale / half_range) / 2, not changed)
+
+
+def _sums(original: Array, decoded: Array, scale: float) -> tuple[float, float, float, float]:
+    """The largest error, the sum of (error / scale)², the finite values, and the changed values."""
     if device_of(original) == "gpu":
         # CuPy's own kernels would flush float32 subnormals to zero, and so miss errors among them.
         rows = reduce_by_warps(Path(__file__).with_suffix(".cu"), 4, original, decoded, np.float64(scale))
     else:
         rows = np.array(list(_compare_on_cpu(original.reshape(-1), decoded.reshape(-1), scale)))
-    max_error = float(rows[:, 0].max())
     with np.errstate(over="ignore"):
-        _, squares, finite, changed = rows.sum(axis=0)
-    if not half_range:
-        return Quality(max_error, math.inf if max_error else 0.0, not changed)
-    return Quality(max_error, math.sqrt(squares / finite) / 2, not changed)
+        squares, finite, changed = map(float, rows[:, 1:].sum(axis=0))
+    return float(rows[:, 0].max()), squares, finite, changed
 
 
 def _compare_on_cpu(original: Array, decoded: Array, scale: float) -> Iterator[tuple[Any, ...]]:
-    """Per batch: the largest error, the sum of squared scaled errors, finite values, changed values."""
     bits = f"u{original.itemsize}"
     for start in range(0, original.size, _CPU_BATCH):
         before, after = original[start : start + _CPU_BATCH], decoded[start : start + _CPU_BATCH]

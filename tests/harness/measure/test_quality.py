@@ -94,3 +94,13 @@ def test_the_devices_agree(size):
     original[7::11] = decoded[7::11] = np.nan
     cpu, gpu = (quality(original, decoded, device) for device in ("cpu", "gpu"))
     assert gpu == Quality(cpu.max_error, pytest.approx(cpu.nrmse, rel=1e-12), cpu.identical)
+
+
+@pytest.mark.parametrize(
+    ("original", "decoded", "nrmse"),
+    [([0, 1e-310], [0, 5e-311], 0.5), ([0, 1], [1e-200, 1], 1e-200), ([0, 1], [1e200, 1], 1e200)],
+)
+def test_squares_neither_vanish_nor_overflow(original, decoded, nrmse, device):
+    original, decoded = (move(np.float64(values), device) for values in (original, decoded))
+    found = compare(original, decoded, value_range(original)).nrmse
+    assert found == pytest.approx(nrmse / 2**0.5, rel=1e-9, abs=0)
