@@ -125,7 +125,9 @@ def _of_input(subject: Subject, tried: Tried) -> Outcome:
     if subject.kind is Kind.ERROR_BOUNDED:
         share = max(trip.share_of_bound for _, trip in tried)
         exact = not any(trip.error for _, trip in tried)
-        notes.insert(0, "exact" if exact else f"up to {share:.3g} of the bound")
+        notes.insert(0, "exact" if exact else f"up to {share:.3f} of the bound")
+    elif subject.kind is Kind.FIXED_RATE:
+        notes.insert(0, "no bound to judge by")
     return holds("; ".join(notes))
 
 

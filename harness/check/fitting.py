@@ -55,12 +55,14 @@ def _in_each_dimension(subject: Subject, flat: Sample) -> list[Sample]:
 
 
 def _retyped(subject: Subject, values: NDArray[Any]) -> NDArray[Any]:
-    if subject.kind is Kind.LOSSLESS:
-        dtype = min(map(np.dtype, subject.dtypes), key=lambda each: each.itemsize)
-        return np.frombuffer(values.tobytes() + bytes(-values.nbytes % dtype.itemsize), dtype)
-    for name in FLOATS:
+    """The same values as other floats if that can be, or else for a lossless codec the same bytes."""
+    lossless = subject.kind is Kind.LOSSLESS
+    for name in FLOATS if values.dtype.kind == "f" or not lossless else ():
         with np.errstate(over="ignore"):
             cast = values.astype(name)
         if name in subject.dtypes and np.array_equal(np.isfinite(cast), np.isfinite(values)):
             return cast
-    return values
+    if not lossless:
+        return values
+    dtype = min(map(np.dtype, subject.dtypes), key=lambda each: each.itemsize)
+    return np.frombuffer(values.tobytes() + bytes(-values.nbytes % dtype.itemsize), dtype)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import compressors
+from harness.check.inputs import HARD_VALUES
 from tests.compressors.cuszp.inputs import DTYPES, MODES, SHAPES, varied_fields
 from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, span, waves
 
@@ -22,20 +23,9 @@ def round_trip(data, bound, mode, device):
     return payload.size
 
 
-HARD_INPUTS = {
-    "ramp beyond float32's resolution": (np.linspace(0, 2.5e5, 70001, dtype="f4"), 5e-3),
-    "rounding ties": (((np.arange(200001) + 0.5) * 0.02).astype("f4"), 0.01),
-    "NaN": (np.where(np.arange(100) % 17 == 3, np.nan, np.arange(100) / 7).astype("f4"), 1e-3),
-    "fill values": (
-        np.where(np.arange(999) % 5 == 0, 9.96921e36, np.linspace(0, 10, 999)).astype("f4"),
-        1e-2,
-    ),
-    "codes overflow": (np.where(np.arange(5000) % 99 == 0, 3e9, np.arange(5000) / 1e4).astype("f4"), 1e-4),
+HARD_INPUTS = HARD_VALUES | {
     "edges of the code range": (np.float32([2**22, -(2**22), 2**22 - 1, 1 - 2**22] * 64), 0.5 / (1 - 2**-8)),
     "alternating extreme codes": (np.float64([2**31 - 1, -(2**31)] + [0] * 4000), 0.5 / (1 - 2**-8)),
-    "huge bound": (np.float32([3e38, -3e38, 0, 1] * 64), 1e300),
-    "huge values": (np.float64([1.7e308, -1.7e308, 0] * 64), 1e306),
-    "tiny range": (1 + np.arange(3000) * 2.0**-52, 2.0**-60),
 }
 
 
