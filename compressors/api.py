@@ -47,8 +47,9 @@ def compress(
         if rel_bound is not None:
             bound = value_range(values).scaled(float(rel_bound))
         with chosen.prepare(array.shape, array.dtype, bound, device) as plan:
-            buffer = plan.new_buffer()
-            plan.compress(move(values, device, plan.alignment), buffer)
+            values, buffer = move(values, device, plan.alignment), plan.new_buffer()
+            plan.settle()
+            plan.compress(values, buffer)
             payload = buffer[: plan.payload_size()]
         header = Header.describing(codec, chosen, array.shape, array.dtype, bound)
         if device_of(array) == "cpu":
@@ -72,6 +73,7 @@ def decompress(
     codec = _codec_of(header, options)
     with _on_device_of(payload), codec.prepare(header.shape, header.dtype, header.abs_bound, device) as plan:
         staged = move(payload, plan.job.device, PAYLOAD_ALIGNMENT)
+        plan.settle()
         if region is None:
             plan.decompress(staged, out := plan.new_array())
         else:

@@ -117,6 +117,11 @@ class Plan(ABC):
         """The CUDA stream that the work goes to: the caller's, unless a codec insists on its own."""
         return array_module("gpu").cuda.get_current_stream()
 
+    def settle(self) -> None:
+        """Waits for the caller's own stream, which a codec with a stream of its own does not."""
+        if self.job.device == "gpu":
+            array_module("gpu").cuda.get_current_stream().synchronize()
+
     def wait(self) -> None:
         """Waits for the last `decompress`, and raises if the decoder reported a fault."""
         if self.job.device == "gpu":

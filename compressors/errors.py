@@ -23,6 +23,10 @@ class StreamError(CodecError):
     """A stream is damaged, cut short, foreign, or from a later release."""
 
 
+class PayloadOverflowError(CodecError):
+    """A codec made a payload longer than it said it ever would."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or lists them all if none is near."""
     known = list(choices)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from compressors.arrays import Device
 from compressors.codec import Codec, Job, Plan
-from compressors.errors import CodecError
+from compressors.errors import PayloadOverflowError
 
 
 class HostCodec(Codec):
@@ -37,7 +37,7 @@ class _HostPlan(Plan):
     def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
         payload = np.frombuffer(self._codec.encode(data, self.job), np.uint8)
         if payload.size > self.max_payload_bytes:
-            raise CodecError(
+            raise PayloadOverflowError(
                 f"{self._codec.label} wrote {payload.size} bytes, "
                 f"more than its max_payload_bytes of {self.max_payload_bytes}"
             )

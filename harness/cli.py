@@ -64,7 +64,7 @@ def check(
     option: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. May be repeated.")] = None,
     device: Annotated[Device | None, typer.Option(help="By default, the codec's own choice.")] = None,
     large: Annotated[bool, typer.Option("--large", help="Also try arrays above 4 GiB.")] = False,
-    time_limit: Annotated[float, typer.Option(min=1, help="Seconds for each check.")] = 120,
+    time_limit: Annotated[float, typer.Option(min=1, help="Seconds for each check or array.")] = 120,
 ) -> None:
     """Test a codec on hard inputs, and print which parts of the contract hold."""
     from harness.check import run_checks

@@ -32,10 +32,6 @@ class Worker:
         self._gpu = gpu
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
 
-    @property
-    def is_running(self) -> bool:
-        return self._running is not None
-
     def call(
         self, function: Callable[..., _Result], *arguments: Any, time_limit: float | None = None
     ) -> _Result:

@@ -1,12 +1,36 @@
 """Loads compiled kernels on the current GPU and launches them on the current stream."""
 
+import ctypes
 from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from compressors.arrays import array_module
 from compressors.cuda.nvrtc import Source, compile_cubin
+
+
+class BoundKernel:
+    """Has its parameters laid out once. CuPy takes longer over structures than a small kernel runs."""
+
+    def __init__(
+        self, function: int, threads: int, shared_bytes: int, words: int, constants: tuple[NDArray[Any], ...]
+    ) -> None:
+        self._cuda = array_module("gpu").cuda
+        self._function, self._threads, self._shared_bytes = function, threads, shared_bytes
+        self._words, self._constants = (ctypes.c_uint64 * words)(), constants
+        addresses = [ctypes.addressof(self._words) + 8 * position for position in range(words)]
+        addresses += [constant.ctypes.data for constant in constants]
+        self._table = (ctypes.c_void_p * len(addresses))(*addresses)
+
+    def __call__(self, blocks: int, *words: int) -> None:
+        cuda = self._cuda
+        self._words[:] = list(words)
+        cuda.runtime.setDevice(cuda.runtime.getDevice())  # a new thread has no context yet
+        grid = blocks, 1, 1, self._threads, 1, 1
+        stream, table = cuda.get_current_stream().ptr, ctypes.addressof(self._table)
+        cuda.driver.launchKernel(self._function, *grid, self._shared_bytes, stream, table, 0)
 
 
 class Kernel:
@@ -22,6 +46,10 @@ class Kernel:
 
     def launch(self, blocks: int, threads: int, *arguments: Any) -> None:
         self._function((blocks,), (threads,), arguments, self._shared_bytes)
+
+    def bind(self, threads: int, words: int, *constants: NDArray[Any]) -> BoundKernel:
+        """For a kernel whose parameters are so many 64-bit words, and then these structures."""
+        return BoundKernel(self._function.ptr, threads, self._shared_bytes, words, constants)
 
     def resident_blocks(self, threads: int) -> int:
         """How many blocks the GPU can run at once."""

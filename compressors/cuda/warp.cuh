@@ -63,10 +63,5 @@ DEVICE u32 warp_scan(u32 value) {
   return value;
 }
 
-// A barrier among Threads threads of the block, which may reach it from different code.
-template <int Id, int Threads>
-struct Barrier {
-  static DEVICE void wait() { asm volatile("bar.sync %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
-  // Counts as having reached the barrier, and goes on at once.
-  static DEVICE void pass() { asm volatile("bar.arrive %0, %1;" ::"n"(Id), "n"(Threads) : "memory"); }
-};
+// __syncthreads() for a block whose warps reach it from different code.
+DEVICE void block_barrier() { asm volatile("bar.sync 0;" ::: "memory"); }

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,43 +49,43 @@ class Geometry:
     lanes_across: int
     tile_sheets: int
 
-    @property
+    @cached_property
     def patch_height(self) -> int:
         return SLOTS // self.patch_width
 
-    @property
+    @cached_property
     def sheet_width(self) -> int:
         return self.patch_width * self.lanes_across
 
-    @property
+    @cached_property
     def sheet_height(self) -> int:
         return self.patch_height * (LANES // self.lanes_across)
 
-    @property
+    @cached_property
     def piles_across(self) -> int:
         return -(-self.width // self.sheet_width)
 
-    @property
+    @cached_property
     def piles(self) -> int:
         return self.piles_across * -(-self.height // self.sheet_height)
 
-    @property
+    @cached_property
     def sheets(self) -> int:
         return self.piles * self.depth
 
-    @property
+    @cached_property
     def tiles(self) -> int:
         return -(-self.sheets // self.tile_sheets)
 
-    @property
+    @cached_property
     def whole_slabs(self) -> int:
         return self.depth // self.tile_sheets
 
-    @property
+    @cached_property
     def last_slab_depth(self) -> int:
         return self.depth % self.tile_sheets or self.tile_sheets
 
-    @property
+    @cached_property
     def occupancy(self) -> Fraction:
         """The share of slots that hold a value."""
         return Fraction(self.height * self.width, self.piles * SHEET_CAPACITY)

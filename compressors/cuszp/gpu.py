@@ -1,13 +1,13 @@
 """Runs the `cuszp` kernels: one launch per direction."""
 
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, array_module
+from compressors.arrays import Array, address_of, array_module
 from compressors.codec import Job
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
@@ -16,7 +16,7 @@ from compressors.cuszp.plan import CuszpPlan
 from compressors.cuszp.window import Window
 
 _KERNELS = Path(__file__).with_name("kernels")
-_NO_TILE_LIST = np.uint64(0)
+_ALL_TILES = 0  # a null list
 
 
 def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode: str) -> Source:
@@ -41,36 +41,35 @@ class GpuPlan(CuszpPlan):
     def __init__(self, job: Job, mode: str) -> None:
         super().__init__(job, mode)
         geometry = self.geometry
-        self._encoder, self._decoder = (
+        encoder, decoder = (
             load_kernel(kernel_source(direction, geometry, job.dtype, mode), dynamic_shared=True)
             for direction in ("compress", "decompress")
         )
-        self._threads = LANES * geometry.tile_sheets  # the encoder has one warp more
-        self._encoder_blocks = min(geometry.tiles, self._encoder.resident_blocks(self._threads + LANES))
+        shape, quantiser = _shape_argument(geometry), _struct(3 * job.dtype.char, *self.steps)
+        whole, threads = _window_argument(Window.whole(geometry)), LANES * geometry.tile_sheets
+        with_manager = threads + LANES
+        self._encoder_blocks = min(geometry.tiles, encoder.resident_blocks(with_manager))
+        self._encode = encoder.bind(with_manager, 3, shape, whole, quantiser)
+        self._decoder_for, self._quantiser = partial(decoder.bind, threads, 4, shape), quantiser
+        self._decode = self._decoder_for(whole, quantiser)
         self._ledger = array_module("gpu").zeros(ledger_bytes(geometry.tiles) // 8, np.uint64)
         self.stream.synchronize()  # the caller may go on to use another stream
-        self._shape, self._quantiser = _shape_argument(geometry), _struct(3 * job.dtype.char, *self.steps)
-        self._constants = self._shape, _window_argument(Window.whole(geometry)), self._quantiser
 
     def encode(self, data: Array, buffer: Array) -> None:
-        self._encoder.launch(
-            self._encoder_blocks, self._threads + LANES, data, buffer, self._ledger, *self._constants
-        )
+        self._encode(self._encoder_blocks, address_of(data), address_of(buffer), address_of(self._ledger))
 
     def payload_size(self) -> int:
         return int(self._ledger[0])
 
     def decode(self, payload: Array, out: Array) -> None:
-        words = np.uint64(self.body_words(payload))
-        self._decoder.launch(
-            self.geometry.tiles, self._threads, payload, words, _NO_TILE_LIST, out, *self._constants
+        self._decode(
+            self.geometry.tiles, address_of(payload), self.body_words(payload), _ALL_TILES, address_of(out)
         )
 
     def decode_window(self, payload: Array, window: Window, out: Array) -> None:
-        words = np.uint64(self.body_words(payload))
         tiles = array_module("gpu").asarray(window.tiles(self.geometry).astype(np.uint32))
-        constants = self._shape, _window_argument(window), self._quantiser
-        self._decoder.launch(tiles.size, self._threads, payload, words, tiles, out, *constants)
+        decode = self._decoder_for(_window_argument(window), self._quantiser)
+        decode(tiles.size, address_of(payload), self.body_words(payload), address_of(tiles), address_of(out))
 
 
 def _struct(types: str, *values: Any) -> NDArray[np.void]:

@@ -25,15 +25,17 @@ class Window(NamedTuple):
         return tuple(map(len, self))
 
     def tiles(self, geometry: Geometry) -> NDArray[np.int64]:
-        per_tile = geometry.tile_sheets
-        slab, down, across = np.ix_(*(np.arange(start, stop) for start, stop in self._units(geometry)))
-        depth = geometry.slab_depth(slab)
-        pile_start = slab * geometry.piles * per_tile + (down * geometry.piles_across + across) * depth
-        # In a shallow last slab a pile can straddle two tiles.
-        levels = (
-            np.clip(plane - slab * per_tile, 0, depth - 1) for plane in (self.planes[0], self.planes[-1])
-        )
-        return np.unique([(pile_start + level) // per_tile for level in levels])
+        """In ascending order."""
+        per_tile, whole_slabs = geometry.tile_sheets, geometry.whole_slabs
+        (first_slab, end_slab), down, across = self._units(geometry)
+        piles = (np.arange(*down)[:, None] * geometry.piles_across + np.arange(*across)).ravel()
+        tiles = (np.arange(first_slab, min(end_slab, whole_slabs))[:, None] * geometry.piles + piles).ravel()
+        if end_slab <= whole_slabs:
+            return tiles
+        # In the shallow last slab, piles share tiles and can straddle two.
+        levels = [max(plane - whole_slabs * per_tile, 0) for plane in (self.planes[0], self.planes[-1])]
+        last = ((piles[:, None] * geometry.last_slab_depth + levels) // per_tile).ravel()
+        return np.concatenate([tiles, whole_slabs * geometry.piles + last[np.diff(last, prepend=-1) > 0]])
 
     def work(self, geometry: Geometry) -> int:
         """About how many tiles it takes."""
@@ -55,7 +57,7 @@ class Selection(NamedTuple):
 
 
 def select(geometry: Geometry, shape: tuple[int, ...], ranges: tuple[range, ...]) -> Selection:
-    folded_axis_of = iter(np.repeat(np.arange(3), geometry.axes).tolist())
+    folded_axis_of = (axis for axis, count in enumerate(geometry.axes) for _ in range(count))
     folded_axes = [next(folded_axis_of) if length > 1 else 0 for length in shape]
     weights = [
         math.prod(

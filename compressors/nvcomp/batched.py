@@ -83,9 +83,8 @@ class _BatchedPlan(Plan):
         starts = np.arange(chunks, dtype=np.uint64)
         self._slot_addresses = cupy.asarray(self._slots.data.ptr + starts * slot_bytes)
         self._raw_sizes = cupy.asarray(np.minimum(job.nbytes - starts * chunk_bytes, chunk_bytes))
-        self._raw_addresses, self._packed_places, self._packed_sizes, self._decoded_sizes = cupy.zeros(
-            (4, chunks), np.uint64
-        )
+        self._raw_addresses, self._packed_places, self._packed_sizes = cupy.zeros((3, chunks), np.uint64)
+        self._decoded_sizes = self._raw_sizes.copy()
         self._statuses, self._outcome = cupy.zeros(chunks, np.int32), cupy.zeros(2, np.uint64)
         self._kernels = {
             name: load_kernel(CHUNK_KERNELS, name)

@@ -14,7 +14,6 @@ from harness.check.fitting import ordinary_sample
 from harness.check.outcome import Outcome, does_not_apply, fails, holds
 from harness.check.samples import Sample
 from harness.check.subject import Subject
-from harness.measure.round_trip import settle
 
 _ROUNDS = 3
 _FEWEST_PLANS, _MOST_PLANS, _SECONDS_PER_ROUND = 4, 100, 0.4
@@ -49,7 +48,7 @@ def check_leaks(subject: Subject) -> Outcome:
 def _use_plan(subject: Subject, sample: Sample, data: Array, abandon: bool) -> None:
     with contextlib.suppress(_AbandonedError), subject.prepare(sample) as plan:
         values, buffer, out = data.copy(), plan.new_buffer(), plan.new_array()
-        settle(plan)
+        plan.settle()
         for _ in range(_TRIPS_PER_PLAN):
             plan.compress(values, buffer)
             payload = buffer[: plan.payload_size()]

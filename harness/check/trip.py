@@ -9,12 +9,13 @@ import numpy as np
 from compressors import CodecError, Kind, Plan, StreamError, UnavailableError
 from compressors.arrays import Array, array_module
 from compressors.codec import PAYLOAD_ALIGNMENT
+from compressors.errors import PayloadOverflowError
 from compressors.value_range import ValueRange, value_range
 from harness.check.guarded import Guarded
 from harness.check.samples import ORDINARY_SIZE, Sample
 from harness.check.subject import Subject
 from harness.measure.quality import Quality, compare
-from harness.measure.round_trip import poison, settle
+from harness.measure.round_trip import poison
 
 _STALE_BYTE = 0xA5
 _HEADER_BYTES = 1024  # what a fixed-rate codec may write beyond its rate
@@ -47,9 +48,9 @@ def try_sample(subject: Subject, sample: Sample) -> Trip:
             return watch_trip(subject, plan, sample)
     except (StreamError, UnavailableError):
         raise
+    except PayloadOverflowError as error:
+        return Trip(fault=str(error), broken={Promise.SIZE: str(error)})
     except CodecError as error:
-        if "max_payload_bytes" in str(error):  # HostCodec stopped an overflow
-            return Trip(fault=str(error), broken={Promise.SIZE: str(error)})
         if not str(error):
             return Trip(fault="it refused without naming a limit")
         return Trip(refusal=str(error).removeprefix(f"{subject.label}: "))
@@ -67,7 +68,7 @@ def watch_trip(subject: Subject, plan: Plan, sample: Sample, least_aligned: bool
     buffer = Guarded((plan.max_payload_bytes,), np.uint8, job.device, PAYLOAD_ALIGNMENT * least_aligned)
     array_module(job.device).copyto(data.array, original)
 
-    settle(plan)
+    plan.settle()
     plan.compress(data.array, buffer.array)
     size = plan.payload_size()
     if not _identical(original, data.array):
@@ -99,7 +100,7 @@ def _watch_decoding(
     array_module(plan.job.device).copyto(primed, original)
     kept = payload.copy()
     for out in outs:
-        settle(plan)
+        plan.settle()
         plan.decompress(payload, out)
         plan.wait()
         if not _identical(kept, payload):

@@ -12,7 +12,6 @@ from harness.check.samples import Sample
 from harness.check.subject import Subject
 from harness.check.trip import try_sample, watch_trip
 from harness.measure.quality import compare
-from harness.measure.round_trip import settle
 
 
 def tolerance(subject: Subject, sample: Sample) -> float:
@@ -51,7 +50,7 @@ def check_region(subject: Subject) -> Outcome:
     region = tuple(slice(length // 3, length - 1, 3) for length in sample.shape)
     with subject.prepare(sample) as plan:
         data, buffer, whole = sample.on(subject.device), plan.new_buffer(), plan.new_array()
-        settle(plan)
+        plan.settle()
         plan.compress(data, buffer)
         payload = buffer[: plan.payload_size()]
         plan.decompress(payload, whole)

@@ -9,7 +9,7 @@ import pydantic
 
 from compressors import Plan
 from compressors.arrays import Array, array_module
-from harness.measure.round_trip import run_once, settle
+from harness.measure.round_trip import run_once
 
 
 class Costs(pydantic.BaseModel, frozen=True):
@@ -55,7 +55,7 @@ def measure_preparation(prepare: Callable[[], Plan], data: Array) -> Costs:
 def _timed(prepare: Callable[[], Plan]) -> tuple[float, Plan]:
     started = time.perf_counter()
     plan = prepare()
-    settle(plan)
+    plan.settle()
     return time.perf_counter() - started, plan
 
 

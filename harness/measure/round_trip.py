@@ -31,7 +31,7 @@ def measure_round_trip(
     plan: Plan, data: Array, value_range: ValueRange, settings: TimingSettings
 ) -> RoundTrip:
     buffer, decoded = plan.new_buffer(), plan.new_array()
-    settle(plan)
+    plan.settle()
     compress = time_call(plan, lambda: plan.compress(data, buffer), plan.payload_size, settings)
     size = plan.payload_size()
     if not 0 <= size <= plan.max_payload_bytes:
@@ -40,11 +40,11 @@ def measure_round_trip(
     # A decoder that reads past the reported size must not find its data there.
     buffer[size:] = _STALE_BYTE
     payload = buffer[:size]
-    settle(plan)
+    plan.settle()
     decompress = time_call(plan, lambda: plan.decompress(payload, decoded), plan.wait, settings)
 
     poison(decoded, data)
-    settle(plan)
+    plan.settle()
     plan.decompress(payload, decoded)
     plan.wait()
     started = time.perf_counter()
@@ -54,7 +54,7 @@ def measure_round_trip(
 
 def run_once(plan: Plan, data: Array, buffer: Array, decoded: Array) -> int:
     """An untimed round trip. Returns the payload's size."""
-    settle(plan)
+    plan.settle()
     plan.compress(data, buffer)
     size = plan.payload_size()
     plan.decompress(buffer[:size], decoded)
@@ -70,9 +70,3 @@ def poison(out: Array, original: Array) -> None:
         xp.copyto(out, out.dtype.type(0), where=xp.isnan(original))
     else:
         xp.invert(as_bytes(original), out=as_bytes(out))
-
-
-def settle(plan: Plan) -> None:
-    """Waits for the harness's own work, which a codec with a stream of its own would not wait for."""
-    if plan.job.device == "gpu":
-        array_module("gpu").cuda.get_current_stream().synchronize()

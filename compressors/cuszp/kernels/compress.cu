@@ -17,10 +17,10 @@ class SheetEncoder {
       : quantiser(quantiser), pitch(pitch), position(position) {}
 
   DEVICE void run() {
-    TileIsMeasured::wait();
+    until_tile_is_measured();
     fetch(shared.ring[0]);
     for (u32 round = 0; shared.ring[round].exists; ++round) encode(round);
-    TileIsMeasured::wait();
+    until_tile_is_measured();
   }
 
  private:
@@ -41,14 +41,14 @@ class SheetEncoder {
     if (lane() == 0) summary.level = exceptions.present ? exceptions.fill : quantiser.value(patch[0]);
 
     const Mode::Prediction prediction = predict_across(patch, has_slot(slot.following, position), inside);
-    NextIsLocated::wait();
-    fetch(shared.ring[round + 1]);
+    until_next_is_located();
     Mode::predict_within(patch, prediction);
+    fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
     clear_outside<Sheets>(patch, inside);
 
     const Mode::Packer packer(patch, prediction, exceptions.present);
     const u32 words = summarise(packer, exceptions, inside, summary);
-    TileIsMeasured::wait();
+    until_tile_is_measured();
     u32* out = claim_room(slot);
     if (words == 0 || words > MAX_SHEET_WORDS) return;
     packer.write(patch, out);
@@ -58,7 +58,7 @@ class SheetEncoder {
   DEVICE u32* claim_room(const TileSlot& slot) {
     const u32 tile_words = slot.words_before(SHEETS), offset = slot.words_before(position);
     const PoolRoom room = slot.room;
-    if (!room.holds(tile_words)) PoolIsEmpty::wait();
+    if (!room.holds(tile_words)) until_pool_is_empty();
     return shared.pool + room.start_for(tile_words) + offset;
   }
 
@@ -70,7 +70,7 @@ class SheetEncoder {
     const auto codes_of = [&](u32 sheet) { return reinterpret_cast<u32*>(shared.sheets[sheet]); };
     if constexpr (Sheets::stacked) {
       replace_patch<Sheets>(codes_of(position), codes);
-      CodesAreShared::wait();
+      until_codes_are_shared();
     }
     return Mode::predict_across(codes, codes_of(position - follows), follows, inside);
   }

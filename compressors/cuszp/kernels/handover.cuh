@@ -1,8 +1,8 @@
 // What passes between the encoder's sheet warps and the warp that manages their tiles.
 //
-//   manager   locate tile n+1 | write out older tiles   | publish the size of n
-//                  NextIsLocated             TileIsMeasured
-//   sheets    quantise tile n | fetch n+1, predict, size | pack n into the pool
+//   manager   locate tile n+1 | write out older tiles    | publish the size of n
+//   sheets    quantise tile n | predict, fetch n+1, size | pack n into the pool
+//                     next is located            tile is measured
 //
 // Packed tiles wait in a pool in shared memory until the sizes of all earlier tiles are known. It
 // holds several, so a block runs on while others lag behind it.
@@ -10,10 +10,11 @@
 #include "transfer.cuh"
 #include "variant.cuh"
 
-using CodesAreShared = Barrier<1, SHEET_THREADS>;
-using NextIsLocated = Barrier<2, SHEET_THREADS + 32>;
-using TileIsMeasured = Barrier<3, SHEET_THREADS + 32>;
-using PoolIsEmpty = Barrier<4, SHEET_THREADS + 32>;
+// Every warp passes these barriers in the same order. The names say what is true after each.
+DEVICE void until_codes_are_shared() { block_barrier(); }  // in stacked layouts only
+DEVICE void until_next_is_located() { block_barrier(); }
+DEVICE void until_tile_is_measured() { block_barrier(); }
+DEVICE void until_pool_is_empty() { block_barrier(); }  // only if the tile does not fit
 
 constexpr u32 POOL_WORDS = DIRECTORY_WORDS<Real> + SHEETS * MAX_SHEET_WORDS;
 

@@ -14,24 +14,25 @@ class TileManager {
 
   DEVICE void run(TileRing& ring) {
     u32 tile = locate(placer.draw_ticket(), ring[0]);
-    TileIsMeasured::wait();
+    until_tile_is_measured();
     for (u32 round = 0; tile < shape.tiles; ++round) {
       // Loads queue up behind the sheets' fetches, so these go out together and before those.
       const u32 ticket = placer.draw_ticket();
       const u32 oldest = waiting.oldest().number;
       const LedgerView view = waiting.count > 0 ? placer.look_before(oldest) : LedgerView{};
+      if constexpr (Sheets::stacked) until_codes_are_shared();
       const u32 next_tile = locate(ticket, ring[round + 1]);
-      NextIsLocated::wait();
+      until_next_is_located();
 
       if (waiting.count > 0) write_oldest_if_placed(view);
       write_until([&] { return waiting.count < MAX_WAITING && waiting.room().holds(last_pool_words); });
       if (const PoolRoom room = waiting.room(); lane() == 0) ring[round].room = room;
-      TileIsMeasured::wait();
+      until_tile_is_measured();
 
       accept(tile, ring[round]);
       tile = next_tile;
     }
-    TileIsMeasured::wait();
+    until_tile_is_measured();
     write_until([&] { return waiting.count == 0; });
   }
 
@@ -74,7 +75,7 @@ class TileManager {
 
     if (!slot.room.holds(coded_words)) {
       write_until([&] { return waiting.count == 0; });
-      PoolIsEmpty::wait();
+      until_pool_is_empty();
     }
     u32* words = pool + tile.pool_start;
     if (tile.kind == CONSTANT && lane() == 0) store_value(words, sheet.level);

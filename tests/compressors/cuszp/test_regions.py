@@ -66,3 +66,4 @@ def test_codec_without_random_access_gives_regions_too():
     data = waves((30, 40))
     stream = compressors.compress(data, "nvcomp-lz4")
     np.testing.assert_array_equal(compressors.decompress(stream, np.s_[::-2, 7]), data[::-2, 7])
+    assert compressors.decompress(stream, np.s_[5:5]).shape == (0, 40)
