@@ -71,7 +71,8 @@ def bitcomp_delta(abs_bound: float, dtype: np.dtype[Any]) -> float:
     limits, exponent = np.finfo(dtype), math.frexp(abs_bound)[1]
     if abs_bound == 0 or exponent < limits.minexp:
         return 0.0
-    return math.ldexp(1.0, min(exponent, limits.maxexp - 1))
+    # With a step coarser than the largest values' own, Bitcomp would round them up to infinity.
+    return math.ldexp(1.0, min(exponent, limits.maxexp - 1 - limits.nmant))
 
 
 class _BitcompPlan(Plan):

@@ -43,10 +43,10 @@ class SheetEncoder {
     const Mode::Prediction prediction = predict_across(patch, has_slot(slot.following, position), inside);
     until_next_is_located();
     Mode::predict_within(patch, prediction);
-    fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
     clear_outside<Sheets>(patch, inside);
 
     const Mode::Packer packer(patch, prediction, exceptions.present);
+    fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
     const u32 words = summarise(packer, exceptions, inside, summary);
     until_tile_is_measured();
     u32* out = claim_room(slot);

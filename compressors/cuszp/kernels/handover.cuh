@@ -1,7 +1,7 @@
 // What passes between the encoder's sheet warps and the warp that manages their tiles.
 //
 //   manager   locate tile n+1 | write out older tiles    | publish the size of n
-//   sheets    quantise tile n | predict, fetch n+1, size | pack n into the pool
+//   sheets    quantise tile n | predict, size, fetch n+1 | pack n into the pool
 //                     next is located            tile is measured
 //
 // Packed tiles wait in a pool in shared memory until the sizes of all earlier tiles are known. It

@@ -54,9 +54,21 @@ class TileManager {
     const u32 tile = placer.tile_of(ticket);
     const Sheet sheet = locate_sheet<Real, Sheets>(shape, tile, lane() % SHEETS);
     const u32 following = lanes_where(sheet.follows);
-    if (lane() < SHEETS) slot.extents[lane()] = extent_of<Sheets>(sheet, array, whole);
+    const Extent<const Real> extent = extent_of<Sheets>(sheet, array, whole);
+    if (lane() < SHEETS) slot.extents[lane()] = extent;
+    if (Sheets::width >= 64 && shape.width % WIDE<Real>) prefetch_rows(extent);
     if (lane() == 0) slot.exists = tile < shape.tiles, slot.following = following;
     return tile;
+  }
+
+  // Unaligned rows are fetched through the L1 cache, which has too few lines to wait on DRAM for a tile.
+  DEVICE void prefetch_rows(const Extent<const Real>& extent) const {
+#pragma unroll 1
+    for (u32 row = lane() / SHEETS; row < extent.rows; row += 32 / SHEETS) {
+#pragma unroll
+      for (u32 column = 0; column < Sheets::width; column += 128 / sizeof(Real))
+        if (column < extent.length) prefetch_to_l2(extent.origin + row * shape.width + column);
+    }
   }
 
   // Settles a measured tile's kind and size, and writes its first words to the pool.

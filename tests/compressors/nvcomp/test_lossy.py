@@ -14,7 +14,8 @@ from tests.helpers import assert_within_bound, compress_with_guard, decompress_w
         (2**-10, "f8", 2**-9),
         (2**-15, "f2", 2**-14),
         (0.99 * 2**-15, "f2", 0),
-        (1e9, "f2", 2**15),
+        (1e9, "f2", 2**5),
+        (1e300, "f4", 2**104),
         (0.0, "f4", 0),
     ],
 )
