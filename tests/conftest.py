@@ -47,3 +47,12 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPRESS_CACHE", os.environ.get("GPRESS_CACHE") or str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _exact_allocations():
+    """For compute-sanitizer, which cannot see the end of an array inside CuPy's pool."""
+    if os.environ.get("GPRESS_TEST_WITHOUT_POOL"):
+        import cupy
+
+        cupy.cuda.set_allocator(None)

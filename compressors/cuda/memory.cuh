@@ -54,7 +54,8 @@ DEVICE void finish_copies() {
 // For output that this kernel never reads: the cache evicts it before the input.
 template <int Count, class T>
 DEVICE void store_streaming(T* address, const Vector<T, Count>& values) {
-  if constexpr (sizeof(values) == 16) __stcs(reinterpret_cast<uint4*>(address), reinterpret_cast<const uint4&>(values));
+  if constexpr (sizeof(values) == 16)
+    __stcs(reinterpret_cast<uint4*>(address), reinterpret_cast<const uint4&>(values));
   else __stcs(address, values.at[0]);
 }
 

@@ -47,7 +47,8 @@ extern "C" __global__ void gather_chunks(const Unit* const* slots, const u64* si
 #pragma unroll 4
   for (u32 unit = thread; unit < size / 16; unit += blocks_per_chunk * blockDim.x) to[unit] = from[unit];
   if (thread < 16 && size % 16)
-    payload[starts[chunk] + size / 16].at[thread] = thread < size % 16 ? slots[chunk][size / 16].at[thread] : 0;
+    payload[starts[chunk] + size / 16].at[thread] =
+        thread < size % 16 ? slots[chunk][size / 16].at[thread] : 0;
 }
 
 // A chunk that a damaged table puts outside the payload is given no bytes, which nvCOMP refuses.
@@ -61,7 +62,8 @@ extern "C" __global__ void read_table(const Unit* payload, u64 payload_units, u3
   });
 }
 
-extern "C" __global__ void address_chunks(const u8* array, u64 chunk_bytes, u32 chunks, const u8** addresses) {
+extern "C" __global__ void address_chunks(const u8* array, u64 chunk_bytes, u32 chunks,
+                                          const u8** addresses) {
   const u32 chunk = blockIdx.x * blockDim.x + threadIdx.x;
   if (chunk < chunks) addresses[chunk] = array + chunk * chunk_bytes;
 }

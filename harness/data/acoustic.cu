@@ -6,8 +6,9 @@ __constant__ float WEIGHTS[HALO + 1] = {-205.f / 72, 8.f / 5, -1.f / 5, 8.f / 31
 
 // `now` and `before` have a halo of zeros; the step overwrites `before` with the next field.
 extern "C" __global__ void acoustic(const float* __restrict__ now, float* __restrict__ before,
-                                    const float* __restrict__ courant_squared, const float* __restrict__ damping,
-                                    u32 ni, u32 nj, u32 nk, u64 source_cell, float source, float negligible) {
+                                    const float* __restrict__ courant_squared,
+                                    const float* __restrict__ damping, u32 ni, u32 nj, u32 nk,
+                                    u64 source_cell, float source, float negligible) {
   const u64 cell = u64(blockIdx.x) * blockDim.x + threadIdx.x, line = cell / nk;
   if (line >= u64(ni) * nj) return;
   const u32 i = u32(line) / nj, j = u32(line) % nj, k = cell - line * nk;

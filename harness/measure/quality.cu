@@ -8,7 +8,9 @@ template <> struct Unsigned<4> { using Type = u32; };
 template <> struct Unsigned<8> { using Type = u64; };
 
 template <class T>
-DEVICE u64 bits_of(const T& value) { return reinterpret_cast<const typename Unsigned<sizeof(T)>::Type&>(value); }
+DEVICE u64 bits_of(const T& value) {
+  return reinterpret_cast<const typename Unsigned<sizeof(T)>::Type&>(value);
+}
 
 extern "C" __global__ void quality(const VALUE* original, const VALUE* decoded, double scale, u64 count,
                                    double* results) {

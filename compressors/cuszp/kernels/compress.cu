@@ -52,7 +52,8 @@ class SheetEncoder {
     u32* out = claim_room(slot);
     if (words == 0 || words > MAX_SHEET_WORDS) return;
     packer.write(patch, out);
-    if (exceptions.present) write_exceptions<Sheets>(exceptions, slot.extents[position].origin, pitch, out + words);
+    if (exceptions.present)
+      write_exceptions<Sheets>(exceptions, slot.extents[position].origin, pitch, out + words);
   }
 
   DEVICE u32* claim_room(const TileSlot& slot) {

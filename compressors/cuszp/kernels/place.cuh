@@ -74,6 +74,8 @@ class Placer {
 
   DEVICE u32 tickets() const { return tiles + gridDim.x; }
   DEVICE u32 groups() const { return (tiles + GROUP_TILES - 1) / GROUP_TILES; }
-  DEVICE u32* sizes(u32 half) const { return reinterpret_cast<u32*>(ledger + 1) + half * groups() * GROUP_TILES; }
+  DEVICE u32* sizes(u32 half) const {
+    return reinterpret_cast<u32*>(ledger + 1) + half * groups() * GROUP_TILES;
+  }
   DEVICE u32* group_sums(u32 half) const { return sizes(2) + half * groups(); }
 };

@@ -53,6 +53,7 @@ DEVICE void read_planes(const u32* planes, u32 count, u32 offset, Patch& patch) 
   for (u32 byte = 1, weight = 256; any_lane(count > 8 * byte); ++byte, weight *= 256) {
     read_byte_of_planes(planes, count, byte, words);
 #pragma unroll
-    for (int slot = 0; slot < 32; ++slot) patch[slot] += __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8) * weight;
+    for (int slot = 0; slot < 32; ++slot)
+      patch[slot] += __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8) * weight;
   }
 }

@@ -68,7 +68,8 @@ struct Reconstruction {
         const u32 end = row * pitch + (Alike ? first.length : row < extent.rows ? extent.length : 0);
         Real* origin = known_global(extent.origin);
         const bool before_boundary = (u32(u64(origin)) + offset * BYTES) % (32 * BYTES) > lane() * BYTES;
-        const u32 in_middle = before_boundary ? offset + 32 : offset, at_ends = before_boundary ? offset : offset + 32;
+        const u32 in_middle = before_boundary ? offset + 32 : offset,
+                  at_ends = before_boundary ? offset : offset + 32;
         if (in_middle < end) store_streaming<1>(origin + in_middle, {before_boundary ? right : left});
         if (at_ends < end) store_streaming<1>(origin + at_ends, {before_boundary ? left : right});
       }

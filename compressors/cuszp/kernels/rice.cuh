@@ -53,7 +53,8 @@ class RiceEncoder {
     largest_class = warp_max(patch_class);
     if (is_empty()) return;
     // At loose bounds most sheets have no low planes, and a constant spares a shift per value.
-    const u32 length = largest_class <= DENSE ? code_quarters(patch, 0) : code_quarters(patch, parameter_of(patch_class));
+    const u32 length =
+        largest_class <= DENSE ? code_quarters(patch, 0) : code_quarters(patch, parameter_of(patch_class));
     const u32 own = length << 16 | parameter_of(patch_class), through = warp_scan(own);
     const u32 masks = __popc(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS << 16;
     start = masks + through - own;

@@ -5,7 +5,9 @@
 constexpr int BINS = 33;
 constexpr int MAX_WARPS = 32;
 
-DEVICE int bin_of(double error, double limit) { return min(int((error / limit + 1) * (BINS / 2.0)), BINS - 1); }
+DEVICE int bin_of(double error, double limit) {
+  return min(int((error / limit + 1) * (BINS / 2.0)), BINS - 1);
+}
 
 extern "C" __global__ void histogram(const VALUE* original, const VALUE* decoded, double limit, u64 count,
                                      double* results) {

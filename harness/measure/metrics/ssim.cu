@@ -76,8 +76,10 @@ DEVICE double similarity(const Window& window, Extent extent) {
   return isfinite(result) ? result : 0;
 }
 
-extern "C" __global__ void ssim(const VALUE* original, const VALUE* decoded, Volumes field, u64, double* results) {
-  const Volumes grid{field.stack, windows_along(field.depth), windows_along(field.height), windows_along(field.width)};
+extern "C" __global__ void ssim(const VALUE* original, const VALUE* decoded, Volumes field, u64,
+                                double* results) {
+  const Volumes grid{field.stack, windows_along(field.depth), windows_along(field.height),
+                     windows_along(field.width)};
   double total = 0, counted = 0;
   for_each_index(grid.size(), [&](u64 i) {
     const Place at = grid.place_of(i);

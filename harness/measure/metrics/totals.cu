@@ -3,7 +3,8 @@
 #include "pairs.cuh"
 
 extern "C" __global__ void totals(const VALUE* original, const VALUE* decoded, Centring centre_original,
-                                  Centring centre_decoded, Centring centre_error, u64 count, double* results) {
+                                  Centring centre_decoded, Centring centre_error, u64 count,
+                                  double* results) {
   const Pairs pairs{original, decoded};
   double originals = 0, decodeds = 0, errors = 0, counted = 0;
   for_each_index(count, [&](u64 i) {

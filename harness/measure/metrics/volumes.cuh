@@ -11,7 +11,9 @@ struct Volumes {
 
   DEVICE u64 size() const { return stack * depth * height * width; }
 
-  DEVICE u64 index_of(Place at) const { return ((at.volume * depth + at.plane) * height + at.row) * width + at.column; }
+  DEVICE u64 index_of(Place at) const {
+    return ((at.volume * depth + at.plane) * height + at.row) * width + at.column;
+  }
 
   DEVICE Place place_of(u64 index) const {
     const u64 rows = index / width, planes = rows / height;
