@@ -17,8 +17,8 @@ test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 -m "not gpu"
-	$(BIN)/pytest -m gpu
+	$(BIN)/pytest --quiet -m gpu
+	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 -m "not gpu"
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpress needs Python 3.11 or later; try: make PYTHON=python3.11")'

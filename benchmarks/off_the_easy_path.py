@@ -47,9 +47,8 @@ def prepare(data: Array, bound: float | None = None) -> compressors.Plan:
 
 
 def measure(data: Array, bound: float | None = None) -> RoundTrip:
-    plan = prepare(data, bound)
-    trip = measure_round_trip(plan, data, value_range(data), TimingSettings())
-    if problem := trip.quality.violation(compressors.Kind.ERROR_BOUNDED, plan.job.abs_bound):
+    trip = measure_round_trip(lambda: prepare(data, bound), data, value_range(data), TimingSettings())
+    if problem := trip.quality.violation(compressors.Kind.ERROR_BOUNDED, trip.effective_bound):
         raise SystemExit(f"{data.shape}: {problem}")
     return trip
 

@@ -1,7 +1,6 @@
 """Compressing and decompressing in one call each, for any codec and any array."""
 
 import contextlib
-import math
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -72,6 +71,7 @@ def decompress(
     header, payload = _open(stream)
     codec = _codec_of(header, options)
     with _on_device_of(payload), codec.prepare(header.shape, header.dtype, header.abs_bound, device) as plan:
+        plan.check_length(payload)
         staged = move(payload, plan.job.device, PAYLOAD_ALIGNMENT)
         plan.settle()
         if region is None:
@@ -86,8 +86,15 @@ def _check_bounds(abs_bound: float | None, rel_bound: float | None) -> None:
     if abs_bound is not None and rel_bound is not None:
         raise CodecError("give abs_bound or rel_bound, not both")
     for name, bound in (("abs_bound", abs_bound), ("rel_bound", rel_bound)):
-        if bound is not None and not (isinstance(bound, numbers.Real) and 0 < bound < math.inf):
+        if bound is not None and not (isinstance(bound, numbers.Real) and 0 < _as_float(bound) < np.inf):
             raise CodecError(f"{name} must be a positive, finite number, not {bound!r}")
+
+
+def _as_float(number: numbers.Real) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return np.inf
 
 
 def _as_array(data: Any) -> Array:
@@ -114,6 +121,8 @@ def _on_device_of(array: Array) -> Iterator[None]:
 def _open(stream: Any) -> tuple[Header, Array]:
     if isinstance(stream, DeviceStream):
         return stream.header, stream.payload
+    if isinstance(stream, memoryview) and not stream.c_contiguous:
+        stream = stream.tobytes()
     if isinstance(stream, bytes | bytearray | memoryview):
         return container.unpack(stream)
     raise CodecError(f"a stream is bytes or a DeviceStream, not {type(stream).__name__}")

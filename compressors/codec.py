@@ -20,7 +20,7 @@ import pydantic
 
 from compressors.arrays import Array, Device, address_of, array_module, device_of
 from compressors.cuda import gpu_problem
-from compressors.errors import CodecError, UnavailableError, did_you_mean
+from compressors.errors import CodecError, StreamError, UnavailableError, did_you_mean
 from compressors.region import parse_region
 
 FLOATS = ("float32", "float64")
@@ -31,8 +31,14 @@ PAYLOAD_ALIGNMENT = 16
 
 
 @cache
-def source_hash(*paths: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()[:12]
+def source_hash(*places: Path) -> str:
+    """Of these files, and of the source files in these folders."""
+    digest = hashlib.sha256()
+    for place in places:
+        in_folder = (path for path in place.rglob("*") if path.suffix in (".py", ".cu", ".cuh"))
+        for path in sorted(in_folder) if place.is_dir() else [place]:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
 
 
 class Kind(enum.StrEnum):
@@ -86,6 +92,9 @@ class Plan(ABC):
 
     alignment: int = 16
     """Of the data on the GPU, in bytes."""
+
+    min_payload_bytes: int = 0
+    """A shorter payload is refused as damaged, before any output is allocated."""
 
     def __init__(self, job: Job, max_payload_bytes: int) -> None:
         self.job = job
@@ -146,15 +155,21 @@ class Plan(ABC):
 
     def decompress(self, payload: Array, out: Array) -> None:
         self._check(out, payload)
+        self.check_length(payload)
         self.decode(payload, out)
 
     def decompress_region(self, payload: Array, region: Any) -> Array:
         """A new array equal to `decoded[region]`, for an index of integers and slices."""
         self._check_payload(payload)
+        self.check_length(payload)
         ranges, finish = parse_region(region, self.job.shape)
         if not all(ranges):
             return array_module(self.job.device).empty(tuple(map(len, ranges)), self.job.dtype)[finish]
         return self.decode_region(payload, ranges)[finish]
+
+    def check_length(self, payload: Array) -> None:
+        if payload.size < self.min_payload_bytes:
+            raise StreamError(f"a payload of {payload.size} bytes cannot hold an array of {self.job.shape}")
 
     def _check(self, array: Array, payload: Array) -> None:
         job = self.job
@@ -248,14 +263,18 @@ class Codec(ABC):
         device: Device | None = None,
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
-        job = Job(tuple(shape), np.dtype(dtype).newbyteorder("="), abs_bound, self.choose_device(device))
+        if abs_bound is not None and not 0 <= abs_bound < math.inf:
+            raise CodecError(f"the bound must be finite and not negative, not {abs_bound}")
+        # A NumPy scalar would pull what a codec derives from the bound down to its own precision.
+        bound = None if abs_bound is None else float(abs_bound)
+        job = Job(
+            tuple(map(int, shape)), np.dtype(dtype).newbyteorder("="), bound, self.choose_device(device)
+        )
         if problem := self.unsupported(job.shape, job.dtype):
             raise CodecError(f"{self.label}: {problem}")
         if (abs_bound is None) == (self.kind is Kind.ERROR_BOUNDED):
             needs = "needs a bound" if abs_bound is None else "takes no bound"
             raise CodecError(f"{self.label} is {self.kind} and {needs}")
-        if abs_bound is not None and not 0 <= abs_bound < math.inf:
-            raise CodecError(f"the bound must be finite and not negative, not {abs_bound}")
         return self.make_plan(job) if job.size else _EmptyPlan(job, 0)
 
 

@@ -44,4 +44,10 @@ def codec_class(name: str) -> type[Codec]:
 
 def create(name: str, /, **options: Any) -> Codec:
     """The named codec with these options."""
-    return codec_class(name)(**options)
+    codec = codec_class(name)
+    try:
+        return codec(**options)
+    except CodecError:
+        raise
+    except Exception as error:  # such as a library that its constructor cannot load
+        raise UnavailableError(name, f"it failed to start: {error!r}") from error

@@ -30,7 +30,7 @@ def _codec_row(name: str) -> list[str]:
     except compressors.CodecError as error:
         return [name, "", "", str(error)]
     try:
-        here = f"runs on the {codec_type().choose_device().upper()}"
+        here = f"runs on the {compressors.create(name).choose_device().upper()}"
     except compressors.UnavailableError as error:
         here = error.reason
     except compressors.CodecError as error:  # it has options without a default

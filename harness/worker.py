@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import os
 import signal
 import subprocess
@@ -15,7 +16,7 @@ from harness.notices import show_notices
 
 _Result = TypeVar("_Result")
 _PR_SET_PDEATHSIG = 1
-_LONGEST_WAIT = 1e6  # seconds; the system call takes no more
+_POLL_SECONDS = 0.2
 
 
 class WorkerError(Exception):
@@ -39,8 +40,9 @@ class Worker:
         process, connection = self._running = self._running or self._start()
         try:
             connection.send((function, arguments))
+            _await_message(connection, process, math.inf)
             connection.recv()
-            if time_limit is not None and not connection.poll(min(time_limit, _LONGEST_WAIT)):
+            if not _await_message(connection, process, time_limit or math.inf):
                 self.stop()
                 raise WorkerError(f"it passed the time limit of {time_limit:g} s")
             problem, result = connection.recv()
@@ -94,6 +96,17 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _await_message(connection: Connection, process: "subprocess.Popen[bytes]", seconds: float) -> bool:
+    """Watches the process too: a child of a crashed codec can keep the pipe open."""
+    deadline = time.monotonic() + seconds
+    while not connection.poll(_POLL_SECONDS):
+        if process.poll() is not None:
+            raise EOFError
+        if time.monotonic() > deadline:
+            return False
+    return True
 
 
 def describe_error(error: BaseException) -> str:

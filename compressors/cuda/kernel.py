@@ -57,7 +57,10 @@ class Kernel:
         per_processor = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
             self._function.ptr, threads, self._shared_bytes
         )
-        return int(per_processor * cuda.Device().attributes["MultiProcessorCount"])
+        processors = cuda.runtime.deviceGetAttribute(
+            cuda.runtime.cudaDevAttrMultiProcessorCount, cuda.Device().id
+        )
+        return int(per_processor * processors)
 
 
 def load_kernel(source: Source, name: str | None = None, dynamic_shared: bool = False) -> Kernel:

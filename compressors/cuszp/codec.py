@@ -13,9 +13,7 @@ from compressors.cuszp.reference import ReferencePlan
 @cache
 def _version() -> str:
     folder = Path(__file__).parent
-    files = (path for each in (folder, folder.with_name("cuda")) for path in each.rglob("*"))
-    sources = sorted(path for path in files if path.suffix in (".py", ".cu", ".cuh"))
-    return f"{version('gpress')}+{source_hash(*sources)}"
+    return f"{version('gpress')}+{source_hash(folder, folder.with_name('cuda'))}"
 
 
 class CuszpOptions(CodecOptions):

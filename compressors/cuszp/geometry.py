@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -108,6 +108,7 @@ class Geometry:
         )
 
 
+@lru_cache(maxsize=64)
 def choose_geometry(shape: tuple[int, ...], itemsize: int, mode: str) -> Geometry:
     """The view of most dimensions that keeps at least half of the slots busy, or else the fullest."""
     lengths = [length for length in shape if length > 1]

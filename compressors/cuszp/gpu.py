@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from compressors.arrays import Array, address_of, array_module
 from compressors.codec import Job
-from compressors.cuda.kernel import load_kernel
+from compressors.cuda.kernel import BoundKernel, load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.cuszp.geometry import LANES, Geometry
 from compressors.cuszp.plan import CuszpPlan
 from compressors.cuszp.window import Window
+from compressors.errors import StreamError
 
 _KERNELS = Path(__file__).with_name("kernels")
 _ALL_TILES = 0  # a null list
@@ -50,9 +51,10 @@ class GpuPlan(CuszpPlan):
         with_manager = threads + LANES
         self._encoder_blocks = min(geometry.tiles, encoder.resident_blocks(with_manager))
         self._encode = encoder.bind(with_manager, 3, shape, whole, quantiser)
-        self._decoder_for, self._quantiser = partial(decoder.bind, threads, 4, shape), quantiser
+        self._decoder_for, self._quantiser = partial(decoder.bind, threads, 5, shape), quantiser
         self._decode = self._decoder_for(whole, quantiser)
         self._ledger = array_module("gpu").zeros(ledger_bytes(geometry.tiles) // 8, np.uint64)
+        self._damaged = self._ledger.view(np.uint32)[3]
         self.stream.synchronize()  # the caller may go on to use another stream
 
     def encode(self, data: Array, buffer: Array) -> None:
@@ -62,14 +64,29 @@ class GpuPlan(CuszpPlan):
         return int(self._ledger[0])
 
     def decode(self, payload: Array, out: Array) -> None:
-        self._decode(
-            self.geometry.tiles, address_of(payload), self.body_words(payload), _ALL_TILES, address_of(out)
-        )
+        self._launch_decoder(self._decode, self.geometry.tiles, _ALL_TILES, payload, out)
 
     def decode_window(self, payload: Array, window: Window, out: Array) -> None:
         tiles = array_module("gpu").asarray(window.tiles(self.geometry).astype(np.uint32))
         decode = self._decoder_for(_window_argument(window), self._quantiser)
-        decode(tiles.size, address_of(payload), self.body_words(payload), address_of(tiles), address_of(out))
+        self._launch_decoder(decode, tiles.size, address_of(tiles), payload, out)
+
+    def wait(self) -> None:
+        if int(self._damaged):
+            self._damaged.fill(0)
+            raise StreamError("the stream is damaged: a tile does not fit its index or its directory")
+
+    def _launch_decoder(
+        self, decode: BoundKernel, count: int, tiles: int, payload: Array, out: Array
+    ) -> None:
+        decode(
+            count,
+            address_of(payload),
+            self.body_words(payload),
+            tiles,
+            address_of(out),
+            address_of(self._damaged),
+        )
 
 
 def _struct(types: str, *values: Any) -> NDArray[np.void]:

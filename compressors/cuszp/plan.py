@@ -23,6 +23,7 @@ class CuszpPlan(Plan):
         self.geometry = choose_geometry(job.shape, job.dtype.itemsize, mode)
         self.steps = choose_steps(job.abs_bound, job.dtype)
         self.index_bytes = self.geometry.tiles * INDEX_ENTRY_BYTES
+        self.min_payload_bytes = self.index_bytes
         self.alignment = job.dtype.itemsize
         # No tile is ever longer than its values.
         super().__init__(job, self.index_bytes + job.nbytes)
@@ -63,6 +64,8 @@ class CuszpPlan(Plan):
 
     def body_words(self, payload: Array) -> int:
         """The length of what follows the index."""
-        if payload.size < self.index_bytes or payload.size % 4:
-            raise StreamError(f"a payload of {payload.size} bytes cannot hold an array of {self.job.shape}")
+        if payload.size % 4:
+            raise StreamError(
+                f"the stream is damaged: its payload of {payload.size} bytes ends within a word"
+            )
         return int(payload.size - self.index_bytes) // 4

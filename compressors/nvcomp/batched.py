@@ -70,8 +70,8 @@ class _BatchedPlan(Plan):
         slot_bytes = _aligned(
             self._ask("CompressGetMaxOutputChunkSize", (_Size(self._chunk_bytes), encoding))
         )
-        self._table_bytes = _aligned(4 * chunks)
-        super().__init__(job, self._table_bytes + chunks * slot_bytes)
+        self.min_payload_bytes = _aligned(4 * chunks)  # the table of sizes
+        super().__init__(job, self.min_payload_bytes + chunks * slot_bytes)
 
         batch, total = (_Size(chunks), _Size(self._chunk_bytes)), (_Size(job.nbytes), self._stream_handle())
         scratch_bytes = max(
@@ -121,8 +121,6 @@ class _BatchedPlan(Plan):
         return int(size)
 
     def decode(self, payload: Array, out: Array) -> None:
-        if payload.size < self._table_bytes:
-            raise StreamError(f"a payload of {payload.size} bytes cannot hold {self._chunks} chunks")
         self._address(out)
         units, chunks = np.uint64(payload.size // _ALIGNMENT), np.uint32(self._chunks)
         self._kernels["read_table"].launch(

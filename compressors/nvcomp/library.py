@@ -3,12 +3,13 @@
 import ctypes
 import math
 from functools import cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from compressors.arrays import Array, Device
-from compressors.codec import Codec
+from compressors.codec import Codec, source_hash
 from compressors.cuda.availability import install_hint
 
 
@@ -42,7 +43,7 @@ class NvcompCodec(Codec):
         properties = (ctypes.c_uint32 * 2)()
         call("nvcompGetProperties", properties)
         major, rest = divmod(properties[0], 1000)
-        return f"{major}.{rest // 100}.{rest % 100}"
+        return f"{major}.{rest // 100}.{rest % 100}+{source_hash(Path(__file__).parent)}"
 
     def unavailable(self, device: Device) -> str | None:
         if problem := super().unavailable(device):

@@ -1,6 +1,7 @@
 """Times a plan in both directions, and verifies what it gives back."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from compressors import Plan
 from compressors.arrays import Array, array_module, as_bytes, device_of
 from compressors.value_range import ValueRange
+from harness.measure.gpu_state import GpuState, gpu_state
 from harness.measure.quality import Quality, compare
 from harness.measure.sampling import Timing
 from harness.measure.timer import time_call
@@ -19,8 +21,10 @@ _STALE_BYTE = 0xA5
 @dataclass(frozen=True)
 class RoundTrip:
     payload_bytes: int
+    effective_bound: float | None
     compress: Timing
     decompress: Timing
+    gpu_state: GpuState | None
     quality: Quality
     quality_seconds: float
     buffer: Array
@@ -28,28 +32,37 @@ class RoundTrip:
 
 
 def measure_round_trip(
-    plan: Plan, data: Array, value_range: ValueRange, settings: TimingSettings
+    prepare: Callable[[], Plan], data: Array, value_range: ValueRange, settings: TimingSettings
 ) -> RoundTrip:
-    buffer, decoded = plan.new_buffer(), plan.new_array()
-    plan.settle()
-    compress = time_call(plan, lambda: plan.compress(data, buffer), plan.payload_size, settings)
-    size = plan.payload_size()
-    if not 0 <= size <= plan.max_payload_bytes:
-        raise RuntimeError(f"it reports {size} bytes, but its payloads are at most {plan.max_payload_bytes}")
+    """`prepare` must make a new codec each time, so that the plan which is verified has never compressed."""
+    with prepare() as plan:
+        buffer, decoded = plan.new_buffer(), plan.new_array()
+        plan.settle()
+        compress = time_call(plan, lambda: plan.compress(data, buffer), plan.payload_size, settings)
+        size = plan.payload_size()
+        if not 0 <= size <= plan.max_payload_bytes:
+            raise RuntimeError(
+                f"it reports {size} bytes, but its payloads are at most {plan.max_payload_bytes}"
+            )
 
-    # A decoder that reads past the reported size must not find its data there.
-    buffer[size:] = _STALE_BYTE
-    payload = buffer[:size]
-    plan.settle()
-    decompress = time_call(plan, lambda: plan.decompress(payload, decoded), plan.wait, settings)
+        # A decoder that reads past the reported size must not find its data there.
+        buffer[size:] = _STALE_BYTE
+        payload = buffer[:size]
+        plan.settle()
+        decompress = time_call(plan, lambda: plan.decompress(payload, decoded), plan.wait, settings)
+        state = gpu_state() if plan.job.device == "gpu" else None
 
     poison(decoded, data)
-    plan.settle()
-    plan.decompress(payload, decoded)
-    plan.wait()
+    with prepare() as reader:
+        reader.settle()
+        reader.decompress(payload, decoded)
+        reader.wait()
     started = time.perf_counter()
     quality = compare(data, decoded, value_range)
-    return RoundTrip(size, compress, decompress, quality, time.perf_counter() - started, buffer, decoded)
+    seconds = time.perf_counter() - started
+    return RoundTrip(
+        size, plan.effective_bound, compress, decompress, state, quality, seconds, buffer, decoded
+    )
 
 
 def run_once(plan: Plan, data: Array, buffer: Array, decoded: Array) -> int:

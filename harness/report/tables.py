@@ -1,6 +1,7 @@
 """The throughput, ratio and PSNR tables, and the list of cases that did not go well."""
 
 import math
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ _MARKS = {
     "?": "? Noisy: the samples spread by more than 5% or were fewer than three, or the GPU was shared.",
     "†": "† Some fields of the data set are missing from this figure; see the cases that did not go well.",
     "≠": "≠ The codec could not be brought to this target; results.csv says how close it came.",
+    "‡": "‡ The codec worked to a tighter bound than it was given, which costs ratio; see effective_bound.",
     "withheld": "A lossless ratio on mirrored data is withheld, because the repeated bytes flatter it.",
 }
 
@@ -25,6 +27,7 @@ _MARKS = {
 def build_tables(frame: pd.DataFrame) -> list[Table]:
     frame = with_names(frame)
     frame["fields"] = frame.groupby("data")["field"].transform("nunique")
+    frame["tightened"] = frame["effective_bound"].astype(float) < frame["abs_bound"].astype(float)
     measured, problems = frame[frame["status"].isin(["ok", "violated"])], frame[frame["status"] != "ok"]
     tables = [*_pooled_tables(measured), *_mean_table(measured)] if len(measured) else []
     return [*tables, _problem_table(problems)] if len(problems) else tables
@@ -43,25 +46,37 @@ def _pooled_tables(measured: pd.DataFrame) -> list[Table]:
         _pivot(pools, "Throughput, GB/s (compress / decompress)", _throughput, [pooled_time, *machines]),
         _pivot(on_gpu, "Share of the memory floor reached, % (compress / decompress)", _floor_share, [floor]),
         _pivot(pools, "Compression ratio", _ratio, ["Pooled over fields: total bytes over total bytes."]),
-        _pivot(pools, "PSNR, dB", _psnr, ["Pooled over fields: from the mean of NRMSE², weighted by size."]),
+        _pivot(
+            pools,
+            "PSNR, dB",
+            _psnr,
+            ["Pooled over fields: from the mean of NRMSE², weighted by size. Constant fields are left out."],
+        ),
     ]
     return [table for table in tables if table.rows]
 
 
 def _pool_fields(measured: pd.DataFrame) -> list[dict[Any, Any]]:
     """Sums over the fields of each data set, for every codec and bound."""
+    varies = measured["value_range"] != 0
     with np.errstate(over="ignore"):
-        weighted_squares = measured["nrmse"].astype(float) ** 2 * measured["original_bytes"]
+        weighted_squares = measured["nrmse"].astype(float).where(varies, 0) ** 2 * measured["original_bytes"]
     shared = measured["other_processes"].astype(float) > 0
     terms = measured.assign(
         weighted_squares=weighted_squares,
+        varying_bytes=measured["original_bytes"] * varies,
         violated=measured["status"] == "violated",
         unmet=measured["match_met"].eq(False),
         flattered=(measured["kind"] == Kind.LOSSLESS) & (measured["origin"] == "mirrored"),
         **{f"{each}_noisy": measured[f"{each}_noisy"].astype(bool) | shared for each in DIRECTIONS},
     )
     summed = ["original_bytes", "compressed_bytes", "floor_seconds", "weighted_squares", "violated", "unmet"]
-    summed += ["flattered", *(f"{each}_{what}" for each in DIRECTIONS for what in ("seconds", "noisy"))]
+    summed += [
+        "flattered",
+        "tightened",
+        "varying_bytes",
+        *(f"{each}_{what}" for each in DIRECTIONS for what in ("seconds", "noisy")),
+    ]
     ways = (
         dict.fromkeys(summed, "sum")
         | dict.fromkeys(["fields", "device", "bound"], "first")
@@ -103,11 +118,15 @@ def _floor_share(pool: dict[str, Any]) -> str:
 
 
 def _ratio(pool: dict[str, Any]) -> str:
-    return "withheld" if pool["flattered"] else _figure(pool["original_bytes"] / pool["compressed_bytes"])
+    if pool["flattered"]:
+        return "withheld"
+    return _figure(pool["original_bytes"] / pool["compressed_bytes"]) + "‡" * bool(pool["tightened"])
 
 
 def _psnr(pool: dict[str, Any]) -> str:
-    mean_square = pool["weighted_squares"] / pool["original_bytes"]
+    if not pool["varying_bytes"]:
+        return "constant"
+    mean_square = pool["weighted_squares"] / pool["varying_bytes"]
     return f"{-10 * math.log10(mean_square):.1f}" if mean_square else "inf"
 
 
@@ -115,19 +134,18 @@ def _mean_table(measured: pd.DataFrame) -> list[Table]:
     """Over the fields and bounds that every codec with a bound completed, so that none gains by a gap."""
     bounded = measured[measured["bound"].notna()]
     codecs = bounded.groupby(["setting", "on"], sort=False)
-    common = bounded[bounded.groupby(["data", "field", "at"])["setting"].transform("size") == codecs.ngroups]
+    met = bounded[bounded["match_met"].ne(False)]
+    common = met[met.groupby(["data", "field", "at"])["setting"].transform("size") == codecs.ngroups]
     if len(common) <= codecs.ngroups:
         return []
-    figures = np.log(common[["ratio", "compress_gb_s", "decompress_gb_s"]].astype(float))
-    terms = (
-        common[["setting", "on"]].join(pd.DataFrame(figures)).assign(violated=common["status"] == "violated")
-    )
-    rows = [
-        [setting, device, *(_figure(math.exp(log)) + "!" * bool(violated) for log in logs)]
-        for setting, device, *logs, violated in terms.groupby(["setting", "on"], sort=False, as_index=False)
-        .mean()
-        .to_numpy()
-    ]
+    rows = []
+    for names, cases in common.groupby(["setting", "on"], sort=False):
+        broken = "!" * bool((cases["status"] == "violated").any())
+        ratio, *speeds = (
+            _figure(statistics.geometric_mean(cases[name])) + broken
+            for name in ("ratio", "compress_gb_s", "decompress_gb_s")
+        )
+        rows.append([*map(str, names), ratio + "‡" * bool(cases["tightened"].any()), *speeds])
     count, where = len(common) // codecs.ngroups, ", ".join(common["data"].unique())
     note = f"Over the {count} pairs of field and bound that all these codecs completed, in {where}."
     header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]

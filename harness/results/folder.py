@@ -1,7 +1,7 @@
 """A results folder. `results.jsonl` is the truth, and the tables are made from it.
 
-A record is one line, appended in one write. A run that is killed can leave at most a last line with
-no end, which is dropped. Records of cases that are no longer in the sweep move to `superseded.jsonl`.
+A record is one line, appended in one write. A run that is killed can leave at most a last record that
+is cut short, which is dropped. Records of cases that are no longer in the sweep move to `superseded.jsonl`.
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from harness.errors import UsageError
 from harness.results.record import RECORD_VERSION, Record
 
 RECORDS_FILE, SUPERSEDED_FILE = "results.jsonl", "superseded.jsonl"
+_RECORD_START = b'{"record_version":'
 
 
 def read_records(folder: Path) -> list[Record]:
@@ -39,13 +40,17 @@ class ResultsFolder:
     def append(self, record: Record) -> None:
         self._append(RECORDS_FILE, [record])
 
-    def keep_only(self, current: list[Record]) -> None:
-        """Leaves these, in this order, in the records file. Nothing is lost if it is cut short."""
+    def keep_only(self, current: list[Record]) -> int:
+        """Leaves these, in this order, in the records file. Returns how many others it set aside.
+
+        Nothing is lost if it is cut short.
+        """
         kept = {(record.case_id, record.run_id) for record in current}
         others = [each for each in _read(self.path / RECORDS_FILE) if (each.case_id, each.run_id) not in kept]
         if measured := [record for record in others if record.status != "skipped"]:
             self._append(SUPERSEDED_FILE, measured, durably=True)
         self.replace(RECORDS_FILE, _lines(current))
+        return len(measured)
 
     def replace(self, name: str, contents: bytes) -> None:
         target, partial = self.path / name, self.path / ".partial"
@@ -64,6 +69,10 @@ def open_for_writing(path: Path) -> Iterator[ResultsFolder]:
     """The lock is the kernel's, so it goes with the process however that ends."""
     with contextlib.ExitStack() as stack:
         with writing_to(path):
+            if (path / "results.csv").exists() and not (path / RECORDS_FILE).exists():
+                raise UsageError(
+                    f"{path} has a results.csv but no {RECORDS_FILE}; move it, or choose another --out"
+                )
             path.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((path / ".lock").open("ab"))
             try:
@@ -75,7 +84,7 @@ def open_for_writing(path: Path) -> Iterator[ResultsFolder]:
             (path / RECORDS_FILE).touch()
             for each in (path / RECORDS_FILE, path / SUPERSEDED_FILE):
                 if each.exists():
-                    os.truncate(each, each.read_bytes().rfind(b"\n") + 1)
+                    _end_last_line(each)
         yield ResultsFolder(path)
 
 
@@ -87,6 +96,28 @@ def writing_to(path: Path) -> Iterator[None]:
         raise UsageError(
             f"cannot write {path}: {error.strerror}. Once that is mended, the same command goes on from here"
         ) from None
+
+
+def _end_last_line(path: Path) -> None:
+    contents = path.read_bytes()
+    last = contents[contents.rfind(b"\n") + 1 :]
+    if _is_cut_record(last):
+        os.truncate(path, len(contents) - len(last))
+    else:
+        _parse(last, f"{path}, last line")
+        _write(path, "ab", b"\n", durably=False)
+
+
+def _is_cut_record(line: bytes) -> bool:
+    """A node that went down can also leave zeros where the data never arrived."""
+    start = line.partition(b"\0")[0]
+    if not _RECORD_START.startswith(start[: len(_RECORD_START)]):
+        return False
+    try:
+        json.loads(line)
+    except ValueError:
+        return True
+    return False
 
 
 def _write(path: Path, mode: str, contents: bytes, durably: bool) -> None:
@@ -107,10 +138,10 @@ def _newest(records: Iterable[Record]) -> dict[str, Record]:
 
 def _read(path: Path) -> Iterator[Record]:
     try:
-        *lines, _unfinished = path.read_bytes().split(b"\n")
+        *lines, last = path.read_bytes().split(b"\n")
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(lines if _is_cut_record(last) else [*lines, last], 1):
         if line.strip():
             yield _parse(line, f"{path}, line {number}")
 

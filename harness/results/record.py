@@ -31,6 +31,7 @@ class Record(pydantic.BaseModel):
     run_id: str
     status: Status
     reason: str = ""
+    time_limit: float | None = None
 
     dataset: str
     field: str

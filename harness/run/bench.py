@@ -12,7 +12,6 @@ from compressors.container import Header
 from compressors.value_range import ValueRange, value_range
 from harness.data import Field
 from harness.measure.costs import Costs, measure_preparation
-from harness.measure.gpu_state import gpu_state
 from harness.measure.machine import copy_bandwidth
 from harness.measure.matching import Knob, Match, match_target
 from harness.measure.metrics import compute_metrics
@@ -37,12 +36,12 @@ class Bench:
     def measure(self, case: Case, sweep: Sweep) -> dict[str, Any]:
         """The measured fields of the case's record."""
         match = self._match(case, case.bound) if case.bound and case.bound.is_target else None
-        codec, bound = self._configure(case, match.setting if match else None)
-        prepare = partial(self._prepare, codec, bound)
-        costs = measure_preparation(prepare, self.data)
-        with prepare() as plan:
-            trip = measure_round_trip(plan, self.data, self._range, sweep.timing)
-            state = gpu_state() if self.device == "gpu" else None
+        found = match.setting if match else None
+        codec, bound = self._configure(case, found)
+        costs = measure_preparation(partial(self._prepare, codec, bound), self.data)
+        trip = measure_round_trip(
+            lambda: self._prepare(*self._configure(case, found)), self.data, self._range, sweep.timing
+        )
         if _checksum(self.data) != self._checksum:
             raise RuntimeError("the codec changed its input")
 
@@ -55,10 +54,10 @@ class Bench:
             "status": "violated" if violation else "ok",
             "reason": violation,
             "copy_gb_s": self._copy_gb_s,
-            "gpu_state": state,
+            "gpu_state": trip.gpu_state,
             "value_range": self._range.scaled(1),
             "abs_bound": bound,
-            "effective_bound": plan.effective_bound,
+            "effective_bound": trip.effective_bound,
             "match": match,
             "compressed_bytes": self._stream_size(case, codec, bound, trip.payload_bytes),
             "compress": trip.compress,
@@ -100,7 +99,9 @@ class Bench:
             return self.field.nbytes / self._stream_size(case, codec, bound, size)
 
         if case.codec.kind is Kind.FIXED_RATE:
-            return match_target(target, Knob.rate(target, 8 * self.field.dtype.itemsize), achieve)
+            codec = case.codec.create()
+            allowed = codec.Options.model_fields[codec.rate_option].annotation
+            return match_target(target, Knob.rate(target, 8 * self.field.dtype.itemsize, allowed), achieve)
         return match_target(target, Knob.relative_bound(target), achieve)
 
     def _with_transfers(self, costs: Costs, trip: RoundTrip) -> Costs:

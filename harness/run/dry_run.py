@@ -5,7 +5,6 @@ from collections import Counter
 
 from rich.console import Console
 
-from harness.results.folder import known_records
 from harness.results.record import Record
 from harness.run.planning import plan_work
 from harness.run.runner import Request
@@ -16,9 +15,7 @@ from harness.worker import Worker
 
 def dry_run(request: Request, console: Console) -> int:
     file = load_sweep(request.config)
-    known = {
-        key: each for key, each in known_records(request.folder_for(file)).items() if request.can_reuse(each)
-    }
+    known = request.reusable_records(file)
     counts: Counter[str] = Counter()
     with Worker() as worker:
         for work in plan_work(file, download=False):

@@ -37,7 +37,9 @@ def examine(setting: CodecSetting, field: Field) -> Prospect:
         device = codec.choose_device(setting.device)
     except UnavailableError as error:
         return Prospect(skip_reason=error.reason)
-    return Prospect(codec.version, device, device_name(device), codec.unsupported(field.shape, field.dtype))
+    return Prospect(
+        str(codec.version), device, device_name(device), codec.unsupported(field.shape, field.dtype)
+    )
 
 
 def fingerprint(field: Field) -> str:

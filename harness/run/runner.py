@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from harness.measure.provenance import Machine
 from harness.report.writing import write_report
-from harness.results.folder import ResultsFolder, known_records, open_for_writing
+from harness.results.folder import SUPERSEDED_FILE, ResultsFolder, known_records, open_for_writing
 from harness.results.record import Record
 from harness.results.run_info import RunInfo
 from harness.run.cluster import RunTasks
@@ -29,9 +29,15 @@ class Request:
     def folder_for(self, file: SweepFile) -> Path:
         return self.out or Path("results", file.path.stem)
 
-    def can_reuse(self, record: Record) -> bool:
-        """A skipped case costs nothing to look at again."""
-        return record.status != "skipped" and not (self.retry_failed and record.status == "failed")
+    def reusable_records(self, file: SweepFile) -> dict[str, Record]:
+        """A skipped case costs nothing to look at again, and a failed one may have lacked time."""
+
+        def stands(record: Record) -> bool:
+            if record.status == "failed":
+                return not self.retry_failed and record.time_limit == file.sweep.time_limit
+            return record.status != "skipped"
+
+        return {key: record for key, record in known_records(self.folder_for(file)).items() if stands(record)}
 
 
 def run_sweep(request: Request, run_tasks: RunTasks, console: Console) -> int:
@@ -39,14 +45,18 @@ def run_sweep(request: Request, run_tasks: RunTasks, console: Console) -> int:
     file = load_sweep(request.config)
     work = plan_work(file)
     with open_for_writing(request.folder_for(file)) as folder:
-        known = {key: each for key, each in known_records(folder.path).items() if request.can_reuse(each)}
+        known = request.reusable_records(file)
         info = _run_info(file, work)
         records = _collect(run_tasks, _tasks(file, work, info, known), known, info, folder)
-        folder.keep_only(records)
+        set_aside = folder.keep_only(records)
         write_report(records, folder, console)
     reused = sum(record.run_id != info.run_id for record in records)
     summary = f"{len(records)} cases" + (f", {reused} of them from earlier runs" if reused else "")
     console.print(f"\n{summary}. The results are in {folder.path}", markup=False, soft_wrap=True)
+    if set_aside:
+        console.print(
+            f"{set_aside} earlier rows no longer belong to them, and were moved to {SUPERSEDED_FILE}"
+        )
     return int(any(record.is_fault(request.strict) for record in records))
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import pydantic
+
 from compressors.arrays import Device
 from harness.measure.provenance import Machine, survey_machine
 from harness.results.record import Record
@@ -79,7 +81,7 @@ class Supervisor:
             if outlook.case_id not in task.finished:
                 if not outlook.prospect.skip_reason:
                     yield from self._survey_once()
-                record = Record(**_description(task, outlook), **self._outcome(task, outlook))
+                record = _record(_description(task, outlook), self._outcome(task, outlook))
             yield CaseEnded((task.position, number), outlook.case_id, record)
 
     def _survey_once(self) -> Iterator[Machine]:
@@ -113,6 +115,16 @@ class Supervisor:
         raise WorkerError(self._unloadable[device])
 
 
+def _record(description: dict[str, Any], outcome: dict[str, Any]) -> Record:
+    try:
+        return Record(**description, **outcome)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+        return Record(
+            **description, status="failed", reason=f"it reported {first['loc'][0]} = {first['input']!r}"
+        )
+
+
 def _description(task: Task, outlook: Outlook) -> dict[str, Any]:
     field, setting, bound, prospect = (
         task.work.field,
@@ -123,6 +135,7 @@ def _description(task: Task, outlook: Outlook) -> dict[str, Any]:
     return {
         "case_id": outlook.case_id,
         "run_id": task.run_id,
+        "time_limit": task.sweep.time_limit,
         "dataset": field.dataset,
         "field": field.name,
         "origin": field.origin,

@@ -88,7 +88,12 @@ class CodecEntry(Section):
 
     def _setting(self, options: dict[str, Any]) -> CodecSetting:
         assert self._codec is not None
-        codec = self._codec(**options)
-        label = self.label or codec.label
-        complete = codec.options.model_dump(mode="json")
-        return CodecSetting(self.name.lower(), complete, label, self.version, self.device, codec.kind)
+        try:
+            codec = compressors.create(self.name, **options)
+            label, parsed = codec.label, codec.options
+        except compressors.UnavailableError:  # its cases are skipped with the error
+            label, parsed = self.name, self._codec.Options.parse(options)
+        complete = parsed.model_dump(mode="json")
+        return CodecSetting(
+            self.name.lower(), complete, self.label or label, self.version, self.device, self.kind
+        )

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from compressors import CodecError, DeviceStream, StreamError
 from compressors.arrays import move
 from compressors.container import Header, pack, unpack
 from compressors.cuda import gpu_problem
-from tests.helpers import assert_within_bound, span, waves
+from tests.helpers import assert_within_bound, compress_with_guard, span, waves
 
 
 def test_stream_describes_itself():
@@ -76,6 +77,7 @@ def test_big_endian_data_keeps_its_dtype():
         ({}, "needs a bound"),
         ({"abs_bound": 1, "rel_bound": 1}, "not both"),
         ({"abs_bound": 0}, "positive"),
+        ({"abs_bound": 10**400}, "finite"),
         ({"rel_bound": float("nan")}, "positive"),
         ({"rel_bound": "1e-3"}, "number"),
         ({"abs_bound": 1, "codec": "cuzsp"}, "Did you mean 'cuszp'"),
@@ -130,6 +132,19 @@ def test_plan_refuses_arrays_that_it_was_not_made_for(device):
     for bad_data, bad_buffer in ((data[1:], buffer), (data.T, buffer), (data, buffer[:-1]), (data, data)):
         with pytest.raises(CodecError):
             plan.compress(bad_data, bad_buffer)
+
+
+def test_numpy_scalar_bound_is_the_same_as_its_float():
+    data, bound = 300 + waves((64, 64), "f8"), np.float32(1e-6)
+    plan = compressors.create("cuszp").prepare(np.array(data.shape), data.dtype, bound, "cpu")
+    expected = unpack(compressors.compress(data, abs_bound=float(bound)))[1]
+    np.testing.assert_array_equal(compress_with_guard(plan, data), expected)
+
+
+def test_header_that_promises_more_than_its_payload_allocates_nothing():
+    header, payload = unpack(compressors.compress(waves((40,)), abs_bound=1e-2))
+    with pytest.raises(StreamError, match="cannot hold"):
+        compressors.decompress(pack(replace(header, shape=(2**50,)), payload), device="cpu")
 
 
 def test_library_stands_alone():

@@ -12,6 +12,10 @@ struct Stream {
   const IndexEntry* __restrict__ index;
   u64 body_words;
   u32 tiles;
+  u32* damaged;
+
+  // For a tile that cannot be decoded at all. Damage within a sheet only gives wrong values.
+  DEVICE void report_damage() const { *damaged = 1; }
 };
 
 // The words of one tile. A damaged index gives an empty one.
@@ -45,7 +49,8 @@ struct TileDecoder {
     if (tile.kind == CODED) return decode_coded(tile);
     prefetch_later_tile();
     if (tile.kind == RAW) decode_raw(tile);
-    else decode_constant(tile);
+    else if (tile.kind == CONSTANT) decode_constant(tile);
+    else stream.report_damage();
   }
 
   DEVICE Sheet sheet_at(u32 position) const { return locate_sheet<Real, Sheets>(shape, number, position); }
@@ -62,7 +67,7 @@ struct TileDecoder {
   }
 
   DEVICE void decode_constant(const TileWords& tile) const {
-    if (tile.size < VALUE_WORDS<Real>) return;
+    if (tile.size < VALUE_WORDS<Real>) return stream.report_damage();
     const Real level = load_value<Real>(tile.words);
     for_each_value<Sheets>(extent_to_store(sheet_at(position)), window.width,
                            [&](u32, Real* value) { store_streaming<1>(value, {level}); });
@@ -71,7 +76,7 @@ struct TileDecoder {
   DEVICE void decode_raw(const TileWords& tile) const {
     const Sheet sheet = sheet_at(position);
     const u32 before = warp_sum(lane() < position ? sheet_at(lane()).values() : 0);
-    if ((before + sheet.values()) * VALUE_WORDS<Real> > tile.size) return;
+    if ((before + sheet.values()) * VALUE_WORDS<Real> > tile.size) return stream.report_damage();
     // Through shared memory, so that all the reads are in flight at once.
     u32* words = shared_memory<DecodedTile>().sheets[position];
     start_reading(tile.words + before * VALUE_WORDS<Real>, sheet.values() * VALUE_WORDS<Real>, words);
@@ -82,9 +87,10 @@ struct TileDecoder {
   }
 
   DEVICE void decode_coded(const TileWords& tile) const {
-    if (tile.size < DIRECTORY_WORDS<Real>) return;
+    if (tile.size < DIRECTORY_WORDS<Real>) return stream.report_damage();
     const SheetEntry listed = reinterpret_cast<const SheetEntry*>(tile.words)[lane() % SHEETS];
-    if (DIRECTORY_WORDS<Real> + warp_sum(lane() < SHEETS ? listed.words() : 0) > tile.size) return;
+    if (DIRECTORY_WORDS<Real> + warp_sum(lane() < SHEETS ? listed.words() : 0) > tile.size)
+      return stream.report_damage();
     const u32* words = tile.words + DIRECTORY_WORDS<Real> + warp_sum(lane() < position ? listed.words() : 0);
     const SheetEntry entry{u16(from_lane(u32(listed.bits), position))};
 
@@ -112,9 +118,9 @@ struct TileDecoder {
 
 // Decodes the tiles listed in `chosen`, or all of them if it is null.
 extern "C" __global__ void __launch_bounds__(SHEET_THREADS, sizeof(Real) == 4 ? 4 : 6)
-decompress(const IndexEntry* index, u64 body_words, const u32* chosen, Real* array,
+decompress(const IndexEntry* index, u64 body_words, const u32* chosen, Real* array, u32* damaged,
            const __grid_constant__ Shape shape, const __grid_constant__ Window window,
            const __grid_constant__ Quantiser<Real> quantiser) {
-  const Stream stream{index, body_words, shape.tiles};
+  const Stream stream{index, body_words, shape.tiles, damaged};
   TileDecoder{stream, array, shape, window, quantiser, chosen ? chosen[blockIdx.x] : blockIdx.x}.run();
 }

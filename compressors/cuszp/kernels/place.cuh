@@ -15,6 +15,7 @@ constexpr u32 GROUP_TILES = 32;
 struct alignas(128) Ledger {
   u64 stream_bytes;
   u32 ticket;
+  u32 damaged;  // the decoder's only use of scratch memory
 };
 
 // What one lane has read of the ledger.

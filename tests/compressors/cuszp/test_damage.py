@@ -7,7 +7,7 @@ import pytest
 
 import compressors
 from tests.compressors.cuszp.inputs import SHAPES, varied_fields
-from tests.helpers import compress_with_guard, decompress_with_guard
+from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
 
 
 @pytest.mark.parametrize(
@@ -25,3 +25,14 @@ def test_decoder_stays_within_its_buffers(mode, shape, dtype, device):
             for payload in (damaged, damaged[: rng.integers(sound.size) // 4 * 4].copy()):
                 with contextlib.suppress(compressors.StreamError), np.errstate(all="ignore"):
                     assert decompress_with_guard(plan, payload).shape == data.shape
+
+
+@pytest.mark.parametrize("values", ["coded", "raw", "constant"])
+def test_payload_that_is_cut_short_is_reported(values, device):
+    data = waves((16, 64, 64)) * np.float32({"coded": 1, "raw": 1e20, "constant": 0}[values])
+    plan = compressors.create("cuszp").prepare(data.shape, data.dtype, 1e-3, device)
+    payload = compress_with_guard(plan, data)
+    for length in (8, payload.size - 4, payload.size - 1):
+        with pytest.raises(compressors.StreamError):
+            decompress_with_guard(plan, payload[:length].copy())
+    assert_within_bound(data, decompress_with_guard(plan, payload), 1e-3)

@@ -13,9 +13,10 @@ pytestmark = pytest.mark.gpu
 VARIANTS = [("tiled", name) for name in SHAPES] + [(mode, "line") for mode in MODES[1:]]
 
 
-def assert_twins_agree(data, bound, mode, name=""):
+def assert_twins_agree(data, bound, mode, name="", blocks=None):
     codec = compressors.create("cuszp", mode=mode)
     on_cpu, on_gpu = (codec.prepare(data.shape, data.dtype, bound, device) for device in ("cpu", "gpu"))
+    on_gpu._encoder_blocks = blocks or on_gpu._encoder_blocks
     payload = compress_with_guard(on_cpu, data)
     for _ in range(3):  # launches alternate in how they mark the ledger
         assert compress_with_guard(on_gpu, data).get().tobytes() == payload.tobytes(), name
@@ -42,6 +43,15 @@ def test_more_tiles_than_the_gpu_holds_blocks(dtype):
     data[50:90] = 0
     data[120:130] = np.random.default_rng(0).normal(0, 1e12, data[120:130].shape)
     assert_twins_agree(data, 1e-3, "tiled")
+
+
+@pytest.mark.parametrize(
+    ("mode", "dtype"), [("tiled", "float32"), ("tiled", "float64"), ("outlier", "float32")]
+)
+def test_two_blocks_take_every_tile(mode, dtype):
+    """Their pools wrap round and fill up, on an array that is small enough for the sanitizers."""
+    for name, data, bound in varied_fields((27, 32, 127), dtype):
+        assert_twins_agree(data, bound, mode, name, blocks=2)
 
 
 @pytest.mark.parametrize("width", [*range(2, 18), 33, 100])

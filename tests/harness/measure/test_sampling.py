@@ -1,8 +1,10 @@
 import itertools
+from typing import Literal
 
 import numpy as np
 import pytest
 
+from compressors import CodecError
 from harness.measure.matching import Knob, match_target
 from harness.measure.round_trip import poison
 from harness.measure.sampling import sample_until_steady
@@ -43,3 +45,23 @@ def test_search_ends_where_the_target_cannot_be_met(achieve, achieved):
     match = match_target(target, Knob.relative_bound(target), achieve)
     assert (match.achieved, match.met) == (achieved, False)
     assert match.trials < 35
+
+
+def test_search_stops_short_of_settings_that_the_codec_refuses():
+    def ratio(bound):
+        if bound < 2e-5:
+            raise CodecError("the codes overflow")
+        return 32 / -np.log2(bound)
+
+    target = Bound("ratio", 2.1)
+    assert match_target(target, Knob.relative_bound(target), ratio).met
+    assert match_target(Bound("ratio", 1.5), Knob.relative_bound(target), ratio).setting == pytest.approx(
+        2e-5, rel=0.03
+    )
+
+
+@pytest.mark.parametrize(("annotation", "rate"), [(int, 15), (Literal[8, 24], 24)])
+def test_search_keeps_to_the_rates_that_the_option_allows(annotation, rate):
+    target = Bound("ratio", 2.1)
+    match = match_target(target, Knob.rate(target, 32, annotation), lambda rate: 32 / rate)
+    assert (match.setting, type(match.setting), match.met) == (rate, int, False)

@@ -88,3 +88,19 @@ def test_infinity_survives_as_strict_json():
     line = record(psnr=math.inf).model_dump_json()
     assert '"psnr":"Infinity"' in line
     assert Record.model_validate_json(line).psnr == math.inf
+
+
+def test_constant_fields_stay_out_of_the_psnr():
+    constant = {"value_range": 0, "nrmse": math.inf, "psnr": -math.inf}
+    made = tables(record(), record(field="b", **constant), record(dataset="flat", **constant))
+    assert [row[-1] for row in made["PSNR"].rows] == ["40.0", "constant"]
+
+
+def test_means_leave_out_missed_targets_and_mark_tightened_bounds():
+    def matched(label, field, size, met=True, **changes):
+        match = {"setting": 1e-3, "achieved": 60, "met": met, "trials": 1}
+        return record(size, label=label, field=field, match=match, **changes)
+
+    ours = [matched("C", field, size) for field, size in (("a", 100), ("b", 100), ("c", 1))]
+    theirs = [matched("D", field, 200, met=field != "c", effective_bound=0.5) for field in "abc"]
+    assert [row[2] for row in tables(*ours, *theirs)["Geometric means"].rows] == ["4.00", "2.00‡"]

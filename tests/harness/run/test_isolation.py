@@ -30,6 +30,16 @@ def test_each_fault_costs_its_own_case_alone(project):
     assert workers[-1] == workers[-2]
 
 
+def test_subtler_faults_are_named(project):
+    project.write("{name: moody, fault: [orphan, withhold, babble, unstartable]}")
+    project.run(status=1)
+    rows = project.rows()
+    assert list(rows.status) == ["failed", "failed", "failed", "skipped"]
+    causes = ["status 9", "while decompressing", "effective_bound = 'tight'", "libmoody.so is missing"]
+    for reason, cause in zip(rows.reason, causes, strict=True):
+        assert cause in reason
+
+
 def test_codec_that_changes_its_input_spoils_no_later_case(project):
     project.write("{name: moody, fault: scribble}, cuszp", "{path: field.npy, mirror: [48, 32]}")
     project.run(status=1)

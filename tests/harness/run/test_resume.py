@@ -105,6 +105,35 @@ def test_failed_cases_are_retried_on_request_only(project):
     assert levels_run(project) == [2]
 
 
+def test_longer_time_limit_gives_failed_cases_another_try(project):
+    codecs = "moody, {name: moody, level: 2, fault: hang, unless: cured}"
+    project.write(codecs, more="time_limit: 2")
+    project.run(status=1)
+    (project.folder / "cured").touch()
+    project.take_calls()
+    project.write(codecs, more="time_limit: 100")
+    assert "1 earlier rows no longer belong" in project.run()
+    assert levels_run(project) == [2]
+
+
+def test_last_record_needs_no_line_end(project):
+    project.write("moody")
+    project.run()
+    records = project.out / "results.jsonl"
+    records.write_text(records.read_text().rstrip())
+    project.write("{name: moody, level: [1, 2]}")
+    assert "1 of them from earlier runs" in project.run()
+
+
+@pytest.mark.parametrize("name", ["results.jsonl", "results.csv"])
+def test_someone_elses_results_are_left_alone(project, name):
+    project.write("moody")
+    project.out.mkdir()
+    (project.out / name).write_text('{"mine":1}')
+    assert name in project.run(status=2)
+    assert (project.out / name).read_text() == '{"mine":1}'
+
+
 def test_dry_run_lists_cases_and_writes_nothing(project):
     project.write("moody, nvcomp-lz4")
     assert "1 to run, 0 to keep from earlier runs, 1 to skip" in project.run("--dry-run")

@@ -14,7 +14,20 @@ from compressors.arrays import array_module
 
 
 class MoodyOptions(CodecOptions):
-    fault: Literal["none", "segfault", "exit", "hang", "raise", "memory", "scribble", "corrupt"] = "none"
+    fault: Literal[
+        "none",
+        "segfault",
+        "exit",
+        "hang",
+        "raise",
+        "memory",
+        "scribble",
+        "corrupt",
+        "orphan",
+        "withhold",
+        "unstartable",
+        "babble",
+    ] = "none"
     unless: str = ""  # a file whose existence cures the fault
     level: int = 1
 
@@ -22,6 +35,11 @@ class MoodyOptions(CodecOptions):
 class Moody(HostCodec):
     Options = MoodyOptions
     kind = Kind.LOSSLESS
+
+    def __init__(self, **options):
+        super().__init__(**options)
+        if self.options.fault == "unstartable":
+            raise OSError("libmoody.so is missing")
 
     @property
     def version(self):
@@ -34,6 +52,13 @@ class Moody(HostCodec):
         match "none" if self.options.unless and Path(self.options.unless).exists() else self.options.fault:
             case "segfault":
                 ctypes.string_at(1)
+            case "orphan":
+                if os.fork():
+                    os._exit(9)
+                time.sleep(600)
+            case "withhold":
+                self.withheld = data.copy()
+                return b"?"
             case "exit":
                 os._exit(7)
             case "hang":
@@ -49,7 +74,15 @@ class Moody(HostCodec):
         return zlib.compress(data, 1)
 
     def decode(self, payload, job):
+        if hasattr(self, "withheld"):
+            return self.withheld
         return np.frombuffer(zlib.decompress(payload), job.dtype)
+
+    def make_plan(self, job):
+        plan = super().make_plan(job)
+        if self.options.fault == "babble":
+            plan.effective_bound = "tight"
+        return plan
 
 
 class SloppyOptions(CodecOptions):
