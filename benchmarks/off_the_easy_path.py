@@ -62,6 +62,7 @@ def large_arrays() -> Iterator[tuple[str, Array, float | None]]:
     yield "1D", cube.ravel(), None
     yield "rows of 235", isabel((756, 756, 235)), None
     yield "rows of 449", isabel((547, 547, 449)), None
+    yield "rows of 500", isabel((512, 512, 500)), None
     yield "rows of 999", isabel((367, 367, 999)), None
     yield "2D, rows of 999", isabel((1, 134352, 999))[0], None
     yield "ten planes", isabel((10, 3072, 4320)), None

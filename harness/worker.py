@@ -120,10 +120,22 @@ def _cause_of_death(status: int) -> str:
     return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
+def _hush_cuda_finalisers() -> None:
+    """After a fault on the GPU, every array that is freed prints it again. The caller is told once."""
+
+    def unless_echo(kind: type[BaseException], hook: Callable[..., Any], *arguments: Any) -> None:
+        if kind.__name__ not in ("CUDARuntimeError", "CUDADriverError"):
+            hook(*arguments)
+
+    sys.excepthook = lambda *error: unless_echo(error[0], sys.__excepthook__, *error)
+    sys.unraisablehook = lambda error: unless_echo(error.exc_type, sys.__unraisablehook__, error)
+
+
 def _serve(connection: Connection) -> None:
     if sys.platform == "linux":  # a hung codec must not outlive a parent that was killed
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     show_notices()
+    _hush_cuda_finalisers()
     while True:
         try:
             function, arguments = connection.recv()

@@ -23,8 +23,8 @@ _MAX_PATCH_WIDTH = 15  # a patch needs two rows for the choice of predictor
 _MAX_WIDTH = 2**24  # offsets within a sheet stay below 2^32
 _MIN_OCCUPANCY = Fraction(1, 2)
 _BORDER_COST = 2  # what a value with no neighbour on one axis adds, in values
-# In unaligned rows a side border splits a memory sector between two sheets. That is slow, and slowest
-# in 3D, where the two belong to different blocks.
+# Unless rows are whole 32-byte sectors, a side border splits one between two sheets. That is slow, and
+# slowest in 3D, where the two belong to different blocks.
 _UNALIGNED_SIDE_WEIGHT_2D, _UNALIGNED_SIDE_WEIGHT_3D = 4, 16
 
 
@@ -141,8 +141,8 @@ def _layouts(lengths: list[int], axes: tuple[int, int, int], tile_sheets: int) -
 
 def _merit(geometry: Geometry) -> Fraction:
     """Idle slots cost time and sheet borders cost ratio."""
-    side_weight = 1
-    if geometry.width % 4 and geometry.piles_across > 1:
+    side_weight, sector_values = 1, geometry.tile_sheets  # both are 32 bytes over the value's size
+    if geometry.width % sector_values and geometry.piles_across > 1:
         side_weight = _UNALIGNED_SIDE_WEIGHT_3D if geometry.depth > 1 else _UNALIGNED_SIDE_WEIGHT_2D
     borders = Fraction(side_weight, min(geometry.sheet_width, geometry.width))
     borders += Fraction(1, min(geometry.sheet_height, geometry.height))
