@@ -15,9 +15,8 @@ from harness.check.guarded import Guarded
 from harness.check.samples import ORDINARY_SIZE, Sample
 from harness.check.subject import Subject
 from harness.measure.quality import Quality, compare
-from harness.measure.round_trip import poison
+from harness.measure.round_trip import isolate_payload, poison
 
-_STALE_BYTE = 0xA5
 _HEADER_BYTES = 1024  # what a fixed-rate codec may write beyond its rate
 
 
@@ -74,9 +73,8 @@ def watch_trip(subject: Subject, plan: Plan, sample: Sample, least_aligned: bool
     if not _identical(original, data.array):
         trip.broken[Promise.INPUT] = "compressing changed the data"
     if 0 <= size <= plan.max_payload_bytes:
-        # A decoder that reads past the reported size must not find its data there.
-        buffer.array[size:] = _STALE_BYTE
-        _watch_decoding(plan, buffer.array[:size], original, (out.array, data.array), trip)
+        payload = isolate_payload(buffer.array, size)
+        _watch_decoding(plan, payload, original, (out.array, data.array), trip)
         quality = compare(original, out.array, value_range(sample.values))
         trip.error, trip.fault = quality.max_error, _judge(subject.kind, sample, quality)
         trip.share_of_bound = trip.error / job.abs_bound if job.abs_bound else 0.0

@@ -21,7 +21,7 @@ class Source(Protocol):
     def read(self, device: Device) -> Array:
         """The values, in any layout. `device` is where they are wanted, and only a hint."""
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         """Changes whenever the values that `read` gives might, and is the same on every machine."""
 
 

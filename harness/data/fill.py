@@ -30,8 +30,8 @@ class _Masked:
                 _log.warning("%s: no value equals the fill_value %r; check its digits", self.title, fill)
         return values
 
-    def fingerprint(self, device: Device) -> str:
-        return f"{self.source.fingerprint(device)} without {self.fills}"
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} without {self.fills}"
 
 
 def masked(field: Field, fills: Sequence[float]) -> Field:

@@ -21,8 +21,8 @@ class _Mirrored:
             values = values.take(array_module(device).asarray(indices), axis=axis)
         return values
 
-    def fingerprint(self, device: Device) -> str:
-        return f"{self.source.fingerprint(device)} mirrored to {self.shape}"
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} mirrored to {self.shape}"
 
 
 def mirrored(field: Field, shape: tuple[int, ...]) -> Field:

@@ -30,7 +30,7 @@ class _Published:
             return stored.transpose(file.transpose)
         return stored if file.index is None else stored[file.index]
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         file = self.file
         return f"{file_sha256(local_copy(file))} {file.dtype} {file.shape} {file.transpose} {file.index}"
 

@@ -45,9 +45,7 @@ def measure_round_trip(
                 f"it reports {size} bytes, but its payloads are at most {plan.max_payload_bytes}"
             )
 
-        # A decoder that reads past the reported size must not find its data there.
-        buffer[size:] = _STALE_BYTE
-        payload = buffer[:size]
+        payload = isolate_payload(buffer, size)
         plan.settle()
         decompress = time_call(plan, lambda: plan.decompress(payload, decoded), plan.wait, settings)
         state = gpu_state() if plan.job.device == "gpu" else None
@@ -73,6 +71,12 @@ def run_once(plan: Plan, data: Array, buffer: Array, decoded: Array) -> int:
     plan.decompress(buffer[:size], decoded)
     plan.wait()
     return size
+
+
+def isolate_payload(buffer: Array, size: int) -> Array:
+    """Overwrites the rest, so that a decoder which reads past the reported size cannot find its data."""
+    buffer[size:] = _STALE_BYTE
+    return buffer[:size]
 
 
 def poison(out: Array, original: Array) -> None:

@@ -43,7 +43,7 @@ def examine(setting: CodecSetting, field: Field) -> Prospect:
 
 
 def fingerprint(field: Field) -> str:
-    return field.source.fingerprint("cpu")
+    return field.source.fingerprint()
 
 
 def hold(field: Field, device: Device) -> None:

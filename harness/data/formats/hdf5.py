@@ -36,7 +36,7 @@ class _Hdf5Dataset:
             return np.asarray(np.memmap(self.path, dataset.dtype, "r", offset, dataset.shape))
         return dataset[...]
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         import h5py
 
         with h5py.File(self.path, "r") as file:

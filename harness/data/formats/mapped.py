@@ -27,7 +27,7 @@ class MappedArray:
     def read(self, device: Device) -> Array:
         return np.asarray(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order))
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         return f"{file_sha256(self.path)} {self.dtype.str} {self.shape} {self.order} from {self.offset}"
 
     def as_variable(self) -> Variable:

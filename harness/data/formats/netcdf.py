@@ -22,7 +22,7 @@ class _NetcdfVariable:
         with _open_groups(self.path) as groups:
             return groups[self.group].variables[self.name].values
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         return f"{file_sha256(self.path)} netcdf {self.group} {self.name}"
 
 

@@ -22,7 +22,7 @@ class _Member:
         with np.load(self.path) as archive:
             return archive[self.name]
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         return f"{file_sha256(self.path)} npz {self.name}"
 
 

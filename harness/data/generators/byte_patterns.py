@@ -30,7 +30,7 @@ class BytePattern:
             values[256 * cycles :][:rest] = np.arange(rest)
         return values
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         return f"{self.pattern} {VERSION} {self.size} seed {self.seed}"
 
 

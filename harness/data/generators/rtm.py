@@ -30,7 +30,7 @@ class _Snapshot:
 
     def read(self, device: Device) -> Array:
         try:
-            return cached(self.fingerprint(device), self._simulate)
+            return cached(self.fingerprint(), self._simulate)
         finally:
             if self.ends_series:
                 _running.clear()
@@ -48,7 +48,7 @@ class _Snapshot:
         _running[self.shape] = solver
         return pressure
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         return f"acoustic {VERSION} {self.shape} {self.dtype} step {self.step} on {generating_device()}"
 
 

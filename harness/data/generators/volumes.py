@@ -31,7 +31,7 @@ class _Volume:
     seed: int
 
     def read(self, device: Device) -> Array:
-        return cached(self.fingerprint(device), self._generate)
+        return cached(self.fingerprint(), self._generate)
 
     def _generate(self) -> Array:
         device, grid = generating_device(), (1, 1, *self.shape)[-3:]
@@ -44,7 +44,7 @@ class _Volume:
             values[start : start + thickness] = _FORMULAS[self.model][self.name](piece, grid)
         return values.reshape(self.shape)
 
-    def fingerprint(self, device: Device) -> str:
+    def fingerprint(self) -> str:
         recipe = f"{self.model} {VERSION} {self.name} {self.shape} {self.dtype} seed {self.seed}"
         return f"{recipe} on {generating_device()}"
 

@@ -91,7 +91,7 @@ def test_a_field_survives_pickling_without_its_values(tmp_path, fields):
 
 def test_a_fingerprint_follows_contents_and_layout_but_not_the_path(tmp_path, fields):
     def fingerprint(name, keys="shape: 3x4, dtype: f32"):
-        return fields(f"{{path: {name}, {keys}}}")[name].source.fingerprint("cpu")
+        return fields(f"{{path: {name}, {keys}}}")[name].source.fingerprint()
 
     for name, values in {"a": PLANE, "copy": PLANE, "other": PLANE + 1}.items():
         values.tofile(tmp_path / name)

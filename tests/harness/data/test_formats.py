@@ -88,7 +88,7 @@ def test_a_virtual_hdf5_dataset_is_fingerprinted_with_its_parts(tmp_path, fields
             file["x"] = factor * CUBE
         field = fields("{path: whole.h5}")["x"]
         assert_array_equal(field.load("cpu"), factor * CUBE)
-        prints.add(field.source.fingerprint("cpu"))
+        prints.add(field.source.fingerprint())
     assert len(prints) == 2
 
 

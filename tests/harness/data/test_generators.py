@@ -60,9 +60,7 @@ def test_the_seed_decides_values_and_fingerprint(fields, keys):
     first, again, other = (next(iter(fields(f"{{{keys}, seed: {seed}}}").values())) for seed in (1, 1, 2))
     assert_array_equal(first.load("cpu"), again.load("cpu"))
     assert not np.array_equal(first.load("cpu"), other.load("cpu"))
-    assert (
-        first.source.fingerprint("cpu") == again.source.fingerprint("gpu") != other.source.fingerprint("cpu")
-    )
+    assert first.source.fingerprint() == again.source.fingerprint() != other.source.fingerprint()
 
 
 def test_a_small_field_is_a_piece_of_a_large_one_made_in_slabs(load, monkeypatch):
