@@ -6,16 +6,15 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from compressors import CodecError, locate
 from harness.errors import UsageError
 
 
 def expand_path(typed: str, folder: Path) -> Path:
-    """`folder` is where relative paths start."""
-    expanded = os.path.expanduser(os.path.expandvars(typed))
-    path = (folder / expanded).absolute()
-    if (unset := re.search(r"\$\{?(\w+)", expanded)) and not os.path.exists(path):
-        raise UsageError(f"the path {typed} needs the environment variable {unset[1]}; set it")
-    return path
+    try:
+        return locate(typed, folder)
+    except CodecError as error:
+        raise UsageError(f"the path {error}") from None
 
 
 def files_under(path: Path) -> dict[str, Path]:

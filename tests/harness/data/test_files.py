@@ -59,6 +59,13 @@ def test_paths_are_expanded_and_start_at_the_sweep_file(tmp_path, load, monkeypa
     assert_array_equal(load(f"{{path: '{path}'}}"), PLANE)
 
 
+def test_a_glob_under_a_variable_whose_value_has_a_dollar(tmp_path, load, monkeypatch):
+    (tmp_path / "share$a").mkdir()
+    monkeypatch.setenv("RUNS", str(tmp_path / "share$a"))
+    np.save(tmp_path / "share$a" / "x.npy", PLANE)
+    assert_array_equal(load("{path: '$RUNS/*.npy'}"), PLANE)
+
+
 @pytest.mark.parametrize(
     ("entry", "message"),
     [
