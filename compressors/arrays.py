@@ -1,5 +1,6 @@
 """The few things that are done alike to NumPy and CuPy arrays."""
 
+import ctypes
 from types import ModuleType
 from typing import Any, Literal, TypeAlias
 
@@ -26,6 +27,10 @@ def device_of(array: Array) -> Device:
 
 def address_of(array: Array) -> int:
     return int(array.ctypes.data if device_of(array) == "cpu" else array.data.ptr)
+
+
+def pointer(array: Array) -> ctypes.c_void_p:
+    return ctypes.c_void_p(address_of(array))
 
 
 def move(array: Array, device: Device, alignment: int = 1) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.errors import StreamError
+from compressors.rounding import divide_up
 
 
 def pack_corrections(values: NDArray[Any], chosen: NDArray[np.bool_]) -> bytes:
@@ -20,7 +21,7 @@ def pack_corrections(values: NDArray[Any], chosen: NDArray[np.bool_]) -> bytes:
 def apply_corrections(packed: bytes | memoryview, out: NDArray[Any]) -> None:
     if not packed:
         return
-    unpacker, mask_bytes = zlib.decompressobj(), -(-out.size // 8)
+    unpacker, mask_bytes = zlib.decompressobj(), divide_up(out.size, 8)
     try:
         raw = np.frombuffer(unpacker.decompress(packed, mask_bytes + out.nbytes + 1), np.uint8)
     except zlib.error as error:

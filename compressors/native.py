@@ -6,7 +6,7 @@ from pathlib import Path
 
 from compressors.codec import source_hash
 
-_SHARED_SOURCES = [Path(__file__).with_name(name) for name in ("cuda", "quantiser.py")]
+_SHARED_SOURCES = [Path(__file__).with_name(name) for name in ("cuda", "quantiser.py", "rounding.py")]
 
 
 @cache

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.cuda.kernel import c_struct
+from compressors.rounding import round_down
 
 # A step just under twice the bound leaves room for rounding, so that few values become exceptions.
 _STEP_PER_BOUND = 2 * (1 - 2**-8)
@@ -30,12 +31,12 @@ class Steps(NamedTuple):
 def choose_steps(abs_bound: float, dtype: np.dtype[Any]) -> Steps:
     real, limits = dtype.type, np.finfo(dtype)
     largest_step = 2.0 ** (limits.maxexp - 34)  # every code still decodes to a finite value
-    step = _round_down(min(abs_bound * _STEP_PER_BOUND, largest_step), real)
+    step = round_down(min(abs_bound * _STEP_PER_BOUND, largest_step), real)
     if step < limits.smallest_normal:  # its inverse might overflow, so only zero gets a code
-        return Steps(real(0), real(0), _round_down(abs_bound, real))
+        return Steps(real(0), real(0), round_down(abs_bound, real))
     # Two clear low bits make the step's product with the float32 rounding constant exact.
     step = (step.view(f"u{dtype.itemsize}") >> 2 << 2).view(dtype)
-    return Steps(step, real(1) / step, _round_down(min(abs_bound, float(step)), real))
+    return Steps(step, real(1) / step, round_down(min(abs_bound, float(step)), real))
 
 
 def quantise(values: NDArray[Any], steps: Steps) -> tuple[NDArray[np.uint32], NDArray[np.bool_]]:
@@ -52,8 +53,3 @@ def quantise(values: NDArray[Any], steps: Steps) -> tuple[NDArray[np.uint32], ND
 
 def dequantise(codes: NDArray[np.uint32], steps: Steps) -> NDArray[Any]:
     return np.asarray(codes.view(np.int32).astype(steps.step.dtype) * steps.step)
-
-
-def _round_down(value: float, real: Any) -> Any:
-    nearest = real(value)
-    return np.nextafter(nearest, real(0)) if float(nearest) > value else nearest

@@ -6,6 +6,8 @@ from typing import Annotated, Literal, TypeAlias
 
 import pydantic
 
+from compressors.rounding import divide_up
+
 Box: TypeAlias = tuple[range, ...]
 Order: TypeAlias = Literal["C", "F"]
 
@@ -31,7 +33,7 @@ class Slabbing(pydantic.BaseModel):
         return whole_after and all(part <= length for part, length in zip(slab, stored, strict=True))
 
     def count(self, shape: tuple[int, ...]) -> int:
-        return math.prod(-(-length // part) for length, part in self._axes(shape))
+        return math.prod(divide_up(length, part) for length, part in self._axes(shape))
 
     def boxes(self, shape: tuple[int, ...]) -> Iterator[Box]:
         """Of the stored array, in order. Lazily, since a header can claim any number."""
@@ -39,7 +41,7 @@ class Slabbing(pydantic.BaseModel):
         for number in range(self.count(shape)):
             box = []
             for length, part in reversed(axes):
-                number, place = divmod(number, -(-length // part))
+                number, place = divmod(number, divide_up(length, part))
                 box.append(range(place * part, min((place + 1) * part, length)))
             yield tuple(reversed(box))
 

@@ -7,13 +7,14 @@ import numpy as np
 import pydantic
 
 from compressors.arrays import without_unit_axes
+from compressors.rounding import divide_up
 
 Rate = Annotated[float, pydantic.Field(gt=0, le=64)]
 DEFAULT_RATE = 8.0
 
 
 def block_count(shape: tuple[int, ...]) -> int:
-    return math.prod(-(-length // 4) for length in without_unit_axes(shape))
+    return math.prod(divide_up(length, 4) for length in without_unit_axes(shape))
 
 
 def block_size(shape: tuple[int, ...]) -> int:

@@ -6,12 +6,13 @@ from compressors.arrays import Array, address_of
 from compressors.codec import Job
 from compressors.cuda.kernel import BoundKernel, load_kernel
 from compressors.cuszi.gpu_predictors import Lorenzo, Spline
-from compressors.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS, divide_up
+from compressors.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS
 from compressors.cuszi.layout import Predictor
 from compressors.cuszi.plan import DAMAGED, CusziPlan
 from compressors.cuszi.sources import kernel_source
 from compressors.cuszi.workspace import Workspace
 from compressors.errors import StreamError
+from compressors.rounding import divide_up
 
 _CODER_THREADS, _PLACER_THREADS = 128, 1024
 

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from compressors.arrays import address_of, array_module
 from compressors.cuda.kernel import c_struct, load_kernel
-from compressors.cuszi.grid import divide_up
 from compressors.cuszi.layout import CHOICE_BYTES, Layout, Level, lorenzo_tile
 from compressors.cuszi.sources import kernel_source, tile_cells
 from compressors.cuszi.workspace import Workspace
 from compressors.quantiser import Steps
+from compressors.rounding import divide_up, round_up
 
 _LEVEL_THREADS, _LORENZO_WARPS = 256, 4
 _NOWHERE = 0
@@ -85,7 +85,7 @@ class _LevelLauncher:
 def _pitch(level: Level) -> int:
     """Rows in scratch memory are whole quads, unless they are shorter than one."""
     width = level.extents[2]
-    return divide_up(width, 4) * 4 if level.number and width > 4 else width
+    return round_up(width, 4) if level.number and width > 4 else width
 
 
 def _level_argument(layout: Layout, position: int, tiles: tuple[int, ...]) -> NDArray[Any]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self, TypeAlias
 
+from compressors.rounding import divide_up
+
 Triple: TypeAlias = tuple[int, int, int]
 
 ROW_SLOTS = 4
@@ -15,10 +17,6 @@ BRICK_ROWS = 16
 BRICK_SLOTS = BRICK_ROWS * ROW_SLOTS
 CHUNK_BRICKS = 16
 BUNDLE_CHUNKS = 32
-
-
-def divide_up(total: int, part: int) -> int:
-    return -(-total // part)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from functools import cached_property, lru_cache
 from typing import Literal, TypeAlias
 
 from compressors.arrays import without_unit_axes
-from compressors.cuszi.grid import BUNDLE_CHUNKS, Grid, Triple, divide_up
+from compressors.cuszi.grid import BUNDLE_CHUNKS, Grid, Triple
+from compressors.rounding import divide_up
 
 Predictor: TypeAlias = Literal["spline", "lorenzo"]
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from compressors.arrays import address_of, array_module
 from compressors.cuda.kernel import c_struct
-from compressors.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS, Grid, divide_up
+from compressors.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS, Grid
 from compressors.cuszi.layout import Layout, Pass
+from compressors.rounding import round_up
 
 _SECTOR_WORDS = 8
 
@@ -38,11 +39,11 @@ class Workspace:
 def _pitch(grid: Grid) -> int:
     """Long rows start on a sector, since writing parts of sectors is slow."""
     unit = _SECTOR_WORDS if grid.columns > 3 * _SECTOR_WORDS else 1
-    return divide_up(grid.columns, unit) * unit
+    return round_up(grid.columns, unit)
 
 
 def _words(grid: Grid) -> int:
-    return divide_up(grid.depth * grid.height * _pitch(grid), _SECTOR_WORDS) * _SECTOR_WORDS
+    return round_up(grid.depth * grid.height * _pitch(grid), _SECTOR_WORDS)
 
 
 def _describe(each: Pass, first_word: int) -> list[list[int]]:

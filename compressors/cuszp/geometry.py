@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from compressors.rounding import divide_up
+
 LANES = 32
 SLOTS = 32
 SHEET_CAPACITY = LANES * SLOTS
@@ -63,11 +65,11 @@ class Geometry:
 
     @cached_property
     def piles_across(self) -> int:
-        return -(-self.width // self.sheet_width)
+        return divide_up(self.width, self.sheet_width)
 
     @cached_property
     def piles(self) -> int:
-        return self.piles_across * -(-self.height // self.sheet_height)
+        return self.piles_across * divide_up(self.height, self.sheet_height)
 
     @cached_property
     def sheets(self) -> int:
@@ -75,7 +77,7 @@ class Geometry:
 
     @cached_property
     def tiles(self) -> int:
-        return -(-self.sheets // self.tile_sheets)
+        return divide_up(self.sheets, self.tile_sheets)
 
     @cached_property
     def whole_slabs(self) -> int:

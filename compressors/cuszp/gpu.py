@@ -15,6 +15,7 @@ from compressors.cuszp.geometry import LANES, Geometry
 from compressors.cuszp.plan import CuszpPlan
 from compressors.cuszp.window import Window
 from compressors.errors import StreamError
+from compressors.rounding import divide_up
 
 _KERNELS = Path(__file__).with_name("kernels")
 _ALL_TILES = 0  # a null list
@@ -33,7 +34,7 @@ def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode
 
 def ledger_bytes(tiles: int) -> int:
     """All the scratch memory there is. See `Ledger` in place.cuh, which starts with the payload's size."""
-    return 128 + 2 * -(-tiles // 32) * (32 + 1) * 4
+    return 128 + 2 * divide_up(tiles, 32) * (32 + 1) * 4
 
 
 class GpuPlan(CuszpPlan):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.cuszp.geometry import Geometry
+from compressors.rounding import divide_up
 
 
 class Window(NamedTuple):
@@ -40,7 +41,8 @@ class Window(NamedTuple):
     def work(self, geometry: Geometry) -> int:
         """About how many tiles it takes."""
         slabs, down, across = (stop - start for start, stop in self._units(geometry))
-        return slabs * down * -(-across * min(geometry.depth, geometry.tile_sheets) // geometry.tile_sheets)
+        sheets_across = across * min(geometry.depth, geometry.tile_sheets)
+        return slabs * down * divide_up(sheets_across, geometry.tile_sheets)
 
     def _units(self, geometry: Geometry) -> list[tuple[int, int]]:
         """The start and stop of its slabs, of its sheets down, and of its sheets across."""

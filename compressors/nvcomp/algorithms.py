@@ -140,6 +140,5 @@ class Cascaded(BatchedCodec):
         mode, bitpack, no_coarse_encoding = 1 if self.options.mode == "asymmetric" else 2, 1, 0
         common = struct.pack("<iiQQ", _TYPE_CODES[element.name], mode, bitpack, no_coarse_encoding)
         encodings = sum(1 << _ENCODINGS.index(name) for name in set(self.options.encodings))
-        return common + struct.pack("<QB", encodings, self.options.level), _DEFAULT_BACKEND + bytes(
-            4
-        ) + common
+        encoding = common + struct.pack("<QB", encodings, self.options.level)
+        return encoding, _DEFAULT_BACKEND + bytes(4) + common

@@ -7,12 +7,13 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 import pydantic
 
-from compressors.arrays import Array, array_module
+from compressors.arrays import Array, array_module, pointer
 from compressors.codec import CodecOptions, Job, Kind, Plan
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
-from compressors.nvcomp.library import NvcompCodec, call, pointer
+from compressors.nvcomp.library import NvcompCodec, call
+from compressors.rounding import divide_up, round_up
 from compressors.spellings import ByteCount
 
 CHUNK_KERNELS = Source(Path(__file__).with_name("chunks.cu"))
@@ -66,11 +67,10 @@ class _BatchedPlan(Plan):
         cupy = array_module("gpu")
         self._prefix, self._encoding, self._decoding = f"nvcompBatched{symbol}", encoding, decoding
         self._chunk_bytes = min(chunk_bytes, job.nbytes)
-        self._chunks = chunks = -(-job.nbytes // chunk_bytes)
-        slot_bytes = _aligned(
-            self._ask("CompressGetMaxOutputChunkSize", (_Size(self._chunk_bytes), encoding))
-        )
-        self.min_payload_bytes = _aligned(4 * chunks)  # the table of sizes
+        self._chunks = chunks = divide_up(job.nbytes, chunk_bytes)
+        longest_chunk = self._ask("CompressGetMaxOutputChunkSize", (_Size(self._chunk_bytes), encoding))
+        slot_bytes = round_up(longest_chunk, _ALIGNMENT)
+        self.min_payload_bytes = round_up(4 * chunks, _ALIGNMENT)  # the table of sizes
         super().__init__(job, self.min_payload_bytes + chunks * slot_bytes)
 
         batch, total = (_Size(chunks), _Size(self._chunk_bytes)), (_Size(job.nbytes), self._stream_handle())
@@ -109,7 +109,7 @@ class _BatchedPlan(Plan):
         self._kernels["write_table"].launch(
             1, _TABLE_THREADS, sizes, self._statuses, np.uint32(self._chunks), buffer, starts, self._outcome
         )
-        blocks = -(-self._chunk_bytes // _GATHER_BYTES_PER_BLOCK)
+        blocks = divide_up(self._chunk_bytes, _GATHER_BYTES_PER_BLOCK)
         self._kernels["gather_chunks"].launch(
             self._chunks * blocks, _THREADS, self._slot_addresses, sizes, starts, np.uint32(blocks), buffer
         )
@@ -145,7 +145,7 @@ class _BatchedPlan(Plan):
 
     def _address(self, array: Array) -> None:
         arguments = array, np.uint64(self._chunk_bytes), np.uint32(self._chunks), self._raw_addresses
-        self._kernels["address_chunks"].launch(-(-self._chunks // _THREADS), _THREADS, *arguments)
+        self._kernels["address_chunks"].launch(divide_up(self._chunks, _THREADS), _THREADS, *arguments)
 
     def _stream_handle(self) -> ctypes.c_void_p:
         return ctypes.c_void_p(self.stream.ptr)
@@ -154,7 +154,3 @@ class _BatchedPlan(Plan):
         answer = _Size()
         call(self._prefix + function, *before, ctypes.byref(answer), *after)
         return answer.value
-
-
-def _aligned(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT

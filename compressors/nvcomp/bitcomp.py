@@ -6,9 +6,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from compressors.arrays import Array, array_module
+from compressors.arrays import Array, array_module, pointer
 from compressors.codec import FLOATS, CodecOptions, Job, Kind, Plan
-from compressors.nvcomp.library import NvcompCodec, call, load_library, pointer
+from compressors.nvcomp.library import NvcompCodec, call, load_library
 from compressors.spellings import DtypeName
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", *FLOATS)

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from compressors.arrays import Array, Device
+from compressors.arrays import Device
 from compressors.codec import Codec, source_hash
 from compressors.cuda.availability import driver_major_version, install_hint, installed
 
@@ -53,10 +53,6 @@ def library_problem() -> str | None:
         else:
             return None
     return f"{problem}; {install_hint(*installed('nvidia-libnvcomp'))}"
-
-
-def pointer(array: Array) -> ctypes.c_void_p:
-    return ctypes.c_void_p(array.data.ptr)
 
 
 class NvcompCodec(Codec):

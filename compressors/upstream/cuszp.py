@@ -6,9 +6,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from compressors.arrays import Array, move
+from compressors.arrays import Array, move, pointer
 from compressors.codec import FLOATS, Job, Kind, Plan
-from compressors.upstream.library import DefaultStreamPlan, LibraryCodec, LibraryOptions, bound_as, pointer
+from compressors.rounding import divide_up, round_up
+from compressors.upstream.library import DefaultStreamPlan, LibraryCodec, LibraryOptions, bound_as
 
 _MODES = ("fixed", "plain", "outlier")
 _WARP_VALUES_1D = 32768
@@ -52,12 +53,12 @@ class _CuszpPlan(DefaultStreamPlan):
         axes = int(options.layout[0])
         x, y, z = *[*reversed(job.shape), 1, 1][:2], math.prod(job.shape[:-2])
         if axes == 1:
-            self._blocks, self._plane_bytes = _whole(job.size, 32), 4
-            header_bytes = self._reported_header = _whole(job.size, _WARP_VALUES_1D) * _WARP_VALUES_1D // 32
+            self._blocks, self._plane_bytes = divide_up(job.size, 32), 4
+            header_bytes = self._reported_header = round_up(job.size, _WARP_VALUES_1D) // 32
         else:
-            per_axis = (_whole(x, 8), _whole(y, 8), z) if axes == 2 else (_whole(n, 4) for n in (x, y, z))
-            self._blocks, self._plane_bytes = math.prod(per_axis), 8
-            header_bytes, self._reported_header = 4 * _whole(self._blocks, 4), self._blocks
+            block = (8, 8, 1) if axes == 2 else (4, 4, 4)
+            self._blocks, self._plane_bytes = math.prod(map(divide_up, (x, y, z), block)), 8
+            header_bytes, self._reported_header = round_up(self._blocks, 4), self._blocks
         super().__init__(job, header_bytes + self._blocks * (33 * self._plane_bytes + 4))
         self.min_payload_bytes = header_bytes if options.workarounds else self._reported_header
         self._library, self._options = library, options
@@ -88,7 +89,3 @@ class _CuszpPlan(DefaultStreamPlan):
         plain = np.where(headers, (headers + 1) * self._plane_bytes, 0)
         with_outlier = (headers >> 5 & 3) + 1 + ((headers & 31) + 1) * self._plane_bytes
         return int(np.where(headers & 128, with_outlier, plain).sum())
-
-
-def _whole(length: int, block: int) -> int:
-    return -(-length // block)

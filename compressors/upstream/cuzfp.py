@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import Array, without_unit_axes
+from compressors.arrays import Array, pointer, without_unit_axes
 from compressors.codec import Job, Kind, Plan
 from compressors.errors import CodecError
-from compressors.upstream.library import DefaultStreamPlan, LibraryCodec, LibraryOptions, pointer
+from compressors.upstream.library import DefaultStreamPlan, LibraryCodec, LibraryOptions
 from compressors.zfp_blocks import DEFAULT_RATE, Rate, block_bits, block_count, block_size, rate_problem
 
 _CUDA_POLICY = 2

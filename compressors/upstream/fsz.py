@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import Array
+from compressors.arrays import Array, pointer
 from compressors.codec import Job, Kind, Plan
-from compressors.upstream.library import LibraryCodec, bound_as, pointer
+from compressors.upstream.library import LibraryCodec, bound_as
 
 
 class _Result(ctypes.Structure):

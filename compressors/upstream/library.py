@@ -8,32 +8,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from compressors.arrays import Array, Device, address_of, array_module
+from compressors.arrays import Array, Device, array_module
 from compressors.builds import build_hash
-from compressors.codec import FLOATS, Codec, CodecOptions, Job, Plan, source_hash
+from compressors.codec import FLOATS, CodecOptions, Job, Plan, source_hash
 from compressors.errors import BoundError, CodecError
-from compressors.upstream.finding import find_build
+from compressors.rounding import round_down
+from compressors.upstream.finding import UsersBuild
 
 
 class LibraryOptions(CodecOptions):
     path: str | None = None
 
 
-class LibraryCodec(Codec):
+class LibraryCodec(UsersBuild):
     Options: ClassVar[type[CodecOptions]] = LibraryOptions
-    devices: ClassVar[tuple[Device, ...]] = ("gpu",)
     dtypes: ClassVar[tuple[str, ...]] = FLOATS
 
-    file_name: ClassVar[str]
-    variable: ClassVar[str]
     telling_symbol: ClassVar[str]
     """Only a release with the interface that we call has it. Calling another would corrupt memory."""
     release: ClassVar[str]
     most_values: ClassVar[float] = math.inf
-
-    @property
-    def path(self) -> Path:
-        return find_build(self.options.path, self.folder, self.variable, self.file_name)
 
     @property
     def version(self) -> str:
@@ -80,10 +74,6 @@ def _load(path: Path) -> ctypes.CDLL:
     return ctypes.CDLL(str(path))
 
 
-def pointer(array: Array) -> ctypes.c_void_p:
-    return ctypes.c_void_p(address_of(array))
-
-
 def bound_as(dtype: Any, job: Job, label: str) -> float:
     """Rounded down, so that an excess over the bound is never of our making."""
     assert job.abs_bound is not None
@@ -92,5 +82,5 @@ def bound_as(dtype: Any, job: Job, label: str) -> float:
         raise BoundError(
             f"{label}: it needs a bound of at least {limits.smallest_normal:.3g}, not {job.abs_bound:g}"
         )
-    nearest = limits.dtype.type(min(job.abs_bound, float(limits.max) / 4))  # their step is twice the bound
-    return float(nearest if float(nearest) <= job.abs_bound else np.nextafter(nearest, limits.dtype.type(0)))
+    largest = float(limits.max) / 4  # their step is twice the bound
+    return float(round_down(min(job.abs_bound, largest), limits.dtype.type))

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from compressors.arrays import Array, Device
+from compressors.arrays import Array
 from compressors.codec import CodecOptions, Job, Kind, source_hash
 from compressors.command import Command
 from compressors.command.options import CommandOptions, LaunchOptions
 from compressors.command.placeholders import Values
 from compressors.errors import BoundError
-from compressors.upstream.finding import find_build
+from compressors.upstream.finding import UsersBuild
 from compressors.upstream.library import bound_as
 from compressors.value_range import value_range
 
@@ -25,14 +25,11 @@ class PresetOptions(LaunchOptions):
     path: str | None = None
 
 
-class Preset(Command):
+class Preset(UsersBuild, Command):
     Options: ClassVar[type[CodecOptions]] = PresetOptions
     kind = Kind.ERROR_BOUNDED
     kinds = ()
-    devices: ClassVar[tuple[Device, ...]] = ("gpu",)
 
-    file_name: ClassVar[str]
-    variable: ClassVar[str]
     settings: ClassVar[dict[str, Any]]
     """Options of `command`. `{program}` is the user's build."""
     most_bytes: ClassVar[int]
@@ -44,10 +41,6 @@ class Preset(Command):
         return CommandOptions(
             **self.settings, **launching, variables=variables, environment=_LOAD_KERNELS_AT_START
         )
-
-    @property
-    def path(self) -> Path:
-        return find_build(self.options.path, self.folder, self.variable, self.file_name)
 
     @property
     def version(self) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, Device, array_module, move
+from compressors.rounding import divide_up
 
 ORDINARY_SIZE = 2**16
 
@@ -41,7 +42,7 @@ class Sample:
 def folded(size: int, dimensions: int) -> tuple[int, ...]:
     """A shape near to a cube that holds at least `size` values."""
     side = 2 ** (int(math.log2(size)) // dimensions)
-    return (*[side] * (dimensions - 1), -(-size // side ** (dimensions - 1)))
+    return (*[side] * (dimensions - 1), divide_up(size, side ** (dimensions - 1)))
 
 
 def smooth_field(shape: tuple[int, ...], dtype: str) -> Sample:

@@ -12,6 +12,7 @@ import numpy as np
 from compressors.arrays import Array, Device, array_module
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
+from compressors.rounding import divide_up
 
 STEP_KERNEL = Source(Path(__file__).with_suffix(".cu"))
 REFERENCE_SHAPE = (449, 449, 235)
@@ -101,4 +102,4 @@ def _advance_on_gpu(
 ) -> None:
     threads, lengths = 256, map(np.uint32, damping.shape)
     arguments = now, before, courant_squared, damping, *lengths, np.uint64(cell), source, _NEGLIGIBLE
-    load_kernel(STEP_KERNEL).launch(-(-damping.size // threads), threads, *arguments)
+    load_kernel(STEP_KERNEL).launch(divide_up(damping.size, threads), threads, *arguments)

@@ -7,6 +7,7 @@ from compressors.cuszi.grid import BRICK_SLOTS, BUNDLE_CHUNKS, CHUNK_BRICKS
 from compressors.cuszi.reference.bit_stream import Fields, bit_length, limited_unary, write_fields
 from compressors.cuszi.reference.bricks import DENSE, EMPTY, EXACT_MARK, WIDTH_BITS, Slots
 from compressors.cuszi.reference.symbols import Counts, Mask, Reals, Symbols, bits_of, zigzag
+from compressors.rounding import divide_up
 
 _COUNTS_THAT_SHORTEN_RUNS = (4, 8, 15)
 
@@ -103,7 +104,7 @@ def _bundle(chunk_of_field: Counts, fields: Fields, chunks: int) -> tuple[Counts
     which = (present << np.arange(BUNDLE_CHUNKS)).sum(axis=1)
     header = np.column_stack([which, widths, lengths])
     header_lengths = np.column_stack([(bits > 0) * 32, (bits > 0) * WIDTH_BITS, present * widths[:, None]])
-    sizes = -(-(header_lengths.sum(axis=1) + bits) // 32)
+    sizes = divide_up(header_lengths.sum(axis=1) + bits, 32)
     header_ends = 32 * (np.cumsum(sizes) - sizes)[:, None] + np.cumsum(header_lengths, axis=1)
     shifts = header_ends[:, -1] - (np.cumsum(bits) - bits)
     words = np.zeros(sizes.sum(), np.uint32)

@@ -9,6 +9,7 @@ from compressors.cuszi.reference.bit_stream import Reader
 from compressors.cuszi.reference.bricks import DENSE, EMPTY, EXACT_MARK, LAST_MODE, WIDTH_BITS, Slots
 from compressors.cuszi.reference.symbols import Counts, Mask, Symbols, bits_of, unzigzag
 from compressors.errors import StreamError
+from compressors.rounding import divide_up
 
 
 def unpack_bundles(words: NDArray[np.uint32], sizes: Counts, slots: Slots, symbols: Symbols) -> None:
@@ -44,7 +45,7 @@ def _find_chunks(words: NDArray[np.uint32], sizes: Counts) -> tuple[Counts, Coun
     for chunk in range(BUNDLE_CHUNKS):
         lengths[bundles, chunk] = reader.take(bundles, widths * (which >> chunk & 1))
     chunk_ends = reader.positions[:, None] + np.cumsum(lengths, axis=1)
-    _require((-(-chunk_ends[:, -1] // 32) == ends).all())
+    _require((divide_up(chunk_ends[:, -1], 32) == ends).all())
     return (chunk_ends - lengths).ravel(), chunk_ends.ravel()
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compressors.arrays import Array, Device
+from compressors.rounding import divide_up
 
 VERSION = 1
 
@@ -23,7 +24,7 @@ class BytePattern:
         if self.pattern == "zeros":
             return np.zeros(self.size, np.uint8)
         # NumPy keeps a bit generator's raw stream the same across its releases, unlike Generator's methods.
-        values = np.random.PCG64(self.seed).random_raw(-(-self.size // 8)).view(np.uint8)[: self.size]
+        values = np.random.PCG64(self.seed).random_raw(divide_up(self.size, 8)).view(np.uint8)[: self.size]
         if self.pattern == "mixed":
             cycles, rest = divmod(self.size * _CYCLING_PERCENT // 100, 256)
             values[: 256 * cycles].reshape(cycles, 256)[...] = np.arange(256, dtype=np.uint8)

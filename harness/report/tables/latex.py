@@ -6,6 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from compressors.rounding import divide_up
 from harness.report.table import Cell, Table
 
 # What fits a full-width float at \footnotesize.
@@ -106,7 +107,7 @@ def _row_blocks(cells: list[list[Cell]], widths: list[int], room: int) -> Iterat
     block: list[list[Cell]] = []
     lines = 0
     for row in cells:
-        height = max(-(-len(str(cell)) // max(width, 1)) for cell, width in zip(row, widths, strict=True))
+        height = max(divide_up(len(str(cell)), width or 1) for cell, width in zip(row, widths, strict=True))
         if block and lines + height > room:
             yield block
             block, lines = [], 0

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from compressors.arrays import Array, array_module, device_of, move
+from compressors.rounding import divide_up
 from harness.workloads.accuracy import result_error
 from harness.workloads.ranks import pieces
 
@@ -56,7 +57,7 @@ class Slice:
 
 def _segments(start: int, stop: int, row_size: int) -> Iterator[tuple[int, slice, slice]]:
     """Each row that the range touches, with the part of a block and the part of the range that meet."""
-    for row in range(start // row_size, -(-stop // row_size)):
+    for row in range(start // row_size, divide_up(stop, row_size)):
         origin = row * row_size
         low, high = max(start, origin), min(stop, origin + row_size)
         if low < high:
