@@ -93,7 +93,9 @@ def test_device_memory_stays_flat_over_hundreds_of_cases(project, cupy):
     for _ in range(22):
         for work in plan_work(file):
             in_worker.hold(work.field, "gpu")
-            assert all(in_worker.measure(case, "gpu", file.sweep)["status"] == "ok" for case in work.cases)
+            for case in work.cases:
+                measured, _ = in_worker.measure(case, "gpu", file.sweep, sliced=True)
+                assert measured["status"] == "ok"
         free.append(cupy.cuda.Device().mem_info[0])
     assert min(free[2:]) >= free[1]
 
