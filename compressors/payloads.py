@@ -17,6 +17,8 @@ def encode(codec: Codec, array: Array, bound: float | None, device: Device) -> A
     """The payload, as the start of a larger buffer on `device`."""
     with codec.prepare(array.shape, array.dtype, bound, device) as plan:
         values, buffer = move(array, device, plan.alignment), plan.new_buffer()
+        if plan.leaves_gaps:
+            buffer.fill(0)
         plan.settle()
         plan.compress(values, buffer)
         return buffer[: plan.payload_size()]

@@ -45,6 +45,9 @@ class Plan(ABC):
     min_payload_bytes: int = 0
     """A shorter payload is refused as damaged, before any output is allocated."""
 
+    leaves_gaps: bool = False
+    """Whether `encode` may skip bytes of the payload, in which a stream would carry whatever was there."""
+
     def __init__(self, job: Job, max_payload_bytes: int) -> None:
         self.job = job
         self.max_payload_bytes = max_payload_bytes

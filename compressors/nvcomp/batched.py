@@ -79,7 +79,7 @@ class _BatchedPlan(Plan):
             self._ask("DecompressGetTempSize", (*batch, decoding), total),
         )
         self._scratch = cupy.empty(scratch_bytes, np.uint8)
-        self._slots = cupy.empty(chunks * slot_bytes, np.uint8)
+        self._slots = cupy.zeros(chunks * slot_bytes, np.uint8)  # ANS and GDeflate leave gaps in a chunk
         starts = np.arange(chunks, dtype=np.uint64)
         self._slot_addresses = cupy.asarray(self._slots.data.ptr + starts * slot_bytes)
         self._raw_sizes = cupy.asarray(np.minimum(job.nbytes - starts * chunk_bytes, chunk_bytes))

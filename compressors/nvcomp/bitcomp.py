@@ -76,6 +76,8 @@ def bitcomp_delta(abs_bound: float, dtype: np.dtype[Any]) -> float:
 
 
 class _BitcompPlan(Plan):
+    leaves_gaps = True
+
     def __init__(
         self, job: Job, element: np.dtype[Any], algorithm: str, mode: str = "lossless", delta: float = 0.0
     ) -> None:

@@ -49,6 +49,8 @@ class UpstreamCuszp(LibraryCodec):
 
 
 class _CuszpPlan(DefaultStreamPlan):
+    leaves_gaps = True
+
     def __init__(self, job: Job, library: ctypes.CDLL, options: CuszpOptions, bound: float) -> None:
         axes = int(options.layout[0])
         x, y, z = *[*reversed(job.shape), 1, 1][:2], math.prod(job.shape[:-2])

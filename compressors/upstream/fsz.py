@@ -28,6 +28,8 @@ class UpstreamFsz(LibraryCodec):
 
 
 class _FszPlan(Plan):
+    leaves_gaps = True
+
     def __init__(self, job: Job, library: ctypes.CDLL, bound: float) -> None:
         library.fsz_max_compressed_bytes.restype = ctypes.c_size_t
         library.fsz_make_result.restype = _Result

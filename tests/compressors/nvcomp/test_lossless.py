@@ -113,3 +113,19 @@ def test_size_must_be_a_multiple_of_the_element():
     codec = compressors.create("nvcomp-lz4", data_type="<i4", chunk_size="16 KiB")
     assert (codec.options.data_type, codec.options.chunk_size) == ("int32", 16384)
     assert "whole number of int32" in codec.unsupported((7,), np.dtype("u1"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [name for name in NAMES if "bitcomp" not in name])  # its bytes always vary
+def test_a_stream_holds_no_stale_memory(name, cupy):
+    def stream_from_memory_full_of(byte):
+        def allocate(size):
+            memory = cupy.get_default_memory_pool().malloc(size)
+            if size:
+                memory.memset_async(byte, size)
+            return memory
+
+        with cupy.cuda.using_allocator(allocate):
+            return compressors.compress(FLOATS, name)
+
+    assert stream_from_memory_full_of(0xA5) == stream_from_memory_full_of(0)
