@@ -14,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from compressors.rounding import divide_up
 from harness.report.drawing.lettering import FONT, LINE_INCHES, SMALL_POINTS, TEXT_POINTS, inches, wrapped
 from harness.report.style import Look, Style
 
@@ -61,6 +62,11 @@ def panels_across(style: Style, lines: int = 0) -> int:
     return max(1, int(style.inches / (1.6 if lines <= 7 else 2.3)))
 
 
+def even_share(count: int, most: int) -> int:
+    """How many go in each row or page, so that the fewest are used and they are about equally full."""
+    return divide_up(count, divide_up(count, most))
+
+
 def new_figure(
     style: Style,
     panels: int = 1,
@@ -74,8 +80,7 @@ def new_figure(
     `tall` is for curves that lie close together.
     """
     if columns is None:
-        most = panels_across(style, lines)
-        columns = math.ceil(panels / math.ceil(panels / most))
+        columns = even_share(panels, panels_across(style, lines))
     rows = math.ceil(panels / columns)
     height = height or min(
         2.3, max(2.1 if tall else 1.6, 0.72 * style.inches / columns), max(1.45, 5.8 / rows)
@@ -99,7 +104,7 @@ def finish(
         columns = next(
             count for count in range(len(names), 0, -1) if count == 1 or _span(names, count) <= width
         )
-        columns = math.ceil(len(names) / math.ceil(len(names) / columns))
+        columns = even_share(len(names), columns)
         box = figure.legend(handles, [" "] * len(names), loc="outside upper center", ncols=columns)
         box.set_title(title and wrapped(title, width))
         for text, name in zip(box.get_texts(), names, strict=True):

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from harness.report import figures
 from harness.report.drawing import bars
-from harness.report.drawing.canvas import panels_across
+from harness.report.drawing.canvas import even_share, panels_across
 from harness.report.figures import planes, trends
 from harness.report.pooling import bounds_in
 from harness.report.style import Style
@@ -60,7 +60,7 @@ def _chunks(cases: pd.DataFrame, column: str, most: int, values: Sequence[Any] |
     """Of nearly equal size. Values with no measured case join the first, whose notes account for them."""
     done = set(cases.loc[cases["measured"], column])
     values = [value for value in values or cases[column].unique() if value in done]
-    size = math.ceil(len(values) / math.ceil(len(values) / max(most, 1))) if values else 1
+    size = even_share(len(values), max(most, 1)) if values else 1
     for start in range(0, len(values), size):
         yield cases[
             cases[column].isin(values[start : start + size]) | (~cases[column].isin(done) & (start == 0))

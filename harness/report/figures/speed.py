@@ -18,7 +18,7 @@ from harness.report.drawing.bars import (
     most_columns,
     write,
 )
-from harness.report.drawing.canvas import finish, paper_settings
+from harness.report.drawing.canvas import even_share, finish, paper_settings
 from harness.report.drawing.lettering import LINE_INCHES
 from harness.report.drawing.notes import absences, hardware
 from harness.report.drawing.panels import grid_of, label_axes
@@ -44,7 +44,7 @@ def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     keys = [(data, at) for data in tried["data"].unique() for at in bounds if (data, at) in present]
     columns = min(len(bounds) if len(bounds) > 1 else len(keys), most_columns(style))
     if len(bounds) == 1:
-        columns = math.ceil(len(keys) / math.ceil(len(keys) / columns))
+        columns = even_share(len(keys), columns)
     figure, panels, room = bar_panels(style, names, [", ".join(key) for key in keys], columns)
 
     found = {(pool["data"], pool["at"], pool["series"]): pool for pool in rows(pools)}

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 
 from harness.report import marks
 from harness.report.drawing.bars import bar_panels, most_columns, write
-from harness.report.drawing.canvas import finish, new_figure, paper_settings
+from harness.report.drawing.canvas import even_share, finish, new_figure, paper_settings
 from harness.report.drawing.legend import Legend
 from harness.report.drawing.lettering import SMALL_POINTS, inches
 from harness.report.drawing.log_axis import log_scale
@@ -47,7 +47,7 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         f"{digits(1e3 * pool['total'])} ms{marks_of(pool, *DIRECTIONS)}" for pool in rows(shown)
     ]
     names, groups = list(shown["series"].unique()), [own for _, own in shown.groupby("data", sort=False)]
-    across = math.ceil(len(groups) / math.ceil(len(groups) / most_columns(style)))
+    across = even_share(len(groups), most_columns(style))
     figure, panels, room = bar_panels(style, names, list(map(title_of, groups)), across)
     end = 100 / (1 - min(0.6, (max(inches(label, SMALL_POINTS) for label in shown["label"]) + 0.05) / room))
     for axes, own in zip(panels, groups, strict=True):

@@ -40,7 +40,7 @@ def memory_and_error_table(study: Study) -> Table:
         missed = record.match is not None and not record.match.met
         qualifiers = row.broken + marks.MISSED * missed + marks.TIGHTENED * tightened
         return [
-            "withheld" if row.flattered else _figure(relative["ratio"], 1, qualifiers),
+            marks.WITHHELD if row.flattered else _figure(relative["ratio"], 1, qualifiers),
             _figure(record.memory_bytes, 1e-6),
             "" if record.is_baseline else _figure(relative["memory_saved"], 100),
             *_errors(row),
