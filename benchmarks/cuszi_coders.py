@@ -16,10 +16,9 @@ import numpy as np
 
 import compressors
 from compressors.arrays import Array, address_of, as_bytes, move
-from compressors.cuszi.gpu import GpuPlan
-from compressors.value_range import value_range
-from harness.measure.clocks import device_seconds
-from harness.measure.sampling import sample_until_steady
+from compressors.bounds import value_range
+from compressors.native.cuszi.gpu import GpuPlan
+from harness.measure.timer import device_seconds, sample_until_steady
 from harness.report.table import Cell, Table, number
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep

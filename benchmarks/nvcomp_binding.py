@@ -13,8 +13,7 @@ from nvidia import nvcomp
 import compressors
 from compressors.arrays import Array, as_bytes
 from harness.data.acoustic import REFERENCE_SHAPE, Solver
-from harness.measure.clocks import device_seconds
-from harness.measure.sampling import sample_until_steady
+from harness.measure.timer import device_seconds, sample_until_steady
 from harness.report.table import Table
 from harness.sweep.schema import TimingSettings
 

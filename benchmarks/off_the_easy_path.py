@@ -18,11 +18,11 @@ import xarray
 
 import compressors
 from compressors.arrays import Array
-from compressors.value_range import value_range
+from compressors.bounds import value_range
 from harness.data.mirror import reflect_to
-from harness.measure.clocks import device_seconds, host_seconds
 from harness.measure.machine import device_name
 from harness.measure.round_trip import measure_round_trip
+from harness.measure.timer import device_seconds, host_seconds
 from harness.report.table import Table, digits
 from harness.sweep.schema import TimingSettings
 

@@ -2,12 +2,11 @@
 
 from compressors.api import compress, decompress
 from compressors.arrays import Array, as_bytes
-from compressors.codec import Codec, CodecOptions, Job, Kind, Plan
-from compressors.container import DeviceStream
+from compressors.codec import Codec, HostCodec, Job, Kind, Plan
 from compressors.errors import BoundError, CodecError, LimitError, StreamError, UnavailableError
-from compressors.host import HostCodec
-from compressors.paths import locate
+from compressors.options import CodecOptions, locate
 from compressors.registry import create, names
+from compressors.stream.container import DeviceStream
 
 __all__ = [
     "Array",

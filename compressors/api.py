@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from compressors import container, payloads
 from compressors.arrays import Array, Device, array_module, device_of, move
-from compressors.container import DeviceStream, Header
+from compressors.bounds import value_range
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError
-from compressors.limits import DEFAULT_MAX_BYTES, check_limit
 from compressors.registry import create
-from compressors.slabbed import SlabbedStream
-from compressors.value_range import value_range
+from compressors.stream import container, payloads
+from compressors.stream.container import DeviceStream, Header
+from compressors.stream.payloads import DEFAULT_MAX_BYTES, check_limit
+from compressors.stream.slabbed import SlabbedStream
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
 

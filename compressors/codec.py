@@ -5,27 +5,172 @@ allocating for one `Job` and returns a `Plan`, whose calls only do the work itse
 """
 
 import enum
+import hashlib
 import inspect
 import math
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from compressors.arrays import Device
-from compressors.builds import source_hash
+from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, device_of, parse_region
 from compressors.cuda import gpu_problem
-from compressors.errors import CodecError, UnavailableError
+from compressors.errors import CodecError, PayloadOverflowError, StreamError, UnavailableError
 from compressors.options import CodecOptions
-from compressors.plan import EmptyPlan, Job, Plan
 
-# All that a codec's own module needs comes from here.
-__all__ = ["FLOATS", "INTEGERS", "NUMBERS", "Codec", "CodecOptions", "Job", "Kind", "Plan", "source_hash"]
+PAYLOAD_ALIGNMENT = 16
 
-FLOATS = ("float32", "float64")
-INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
-NUMBERS = (*INTEGERS, "float16", *FLOATS)
+
+@dataclass(frozen=True)
+class Job:
+    """What a plan is made for. `abs_bound` is None unless the codec is error-bounded."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    abs_bound: float | None
+    device: Device
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Plan(ABC):
+    """A codec made ready for one job. It serves one call at a time.
+
+    On the GPU, `compress` and `decompress` allocate nothing and only queue work on `stream`.
+    A codec implements `encode`, `payload_size` and `decode`.
+    """
+
+    alignment: int = 16
+    """Of the data on the GPU, in bytes."""
+
+    min_payload_bytes: int = 0
+    """A shorter payload is refused as damaged, before any output is allocated."""
+
+    leaves_gaps: bool = False
+    """Whether `encode` may skip bytes of the payload, in which a stream would carry whatever was there."""
+
+    def __init__(self, job: Job, max_payload_bytes: int) -> None:
+        self.job = job
+        self.max_payload_bytes = max_payload_bytes
+        self.effective_bound = job.abs_bound
+        """The bound that the codec really works to, if it tightens the one asked for."""
+
+    @abstractmethod
+    def encode(self, data: Array, buffer: Array) -> None:
+        """Writes the payload to the start of `buffer`."""
+
+    @abstractmethod
+    def payload_size(self) -> int:
+        """The bytes that the last `compress` wrote. Waits for it to end."""
+
+    @abstractmethod
+    def decode(self, payload: Array, out: Array) -> None:
+        """Writes every value of `out`, from the payload alone."""
+
+    def decode_region(self, payload: Array, ranges: tuple[range, ...]) -> Array:
+        """A new array of the values at these ascending, non-empty ranges. This decodes everything;
+        a codec with random access overrides it."""
+        whole = self.new_array()
+        self.decode(payload, whole)
+        return whole[(*(slice(each.start, each.stop, each.step) for each in ranges), ...)].copy()
+
+    @property
+    def stream(self) -> Any:
+        """The CUDA stream that the work goes to: the caller's, unless a codec insists on its own."""
+        return array_module("gpu").cuda.get_current_stream()
+
+    def settle(self) -> None:
+        """Waits for the caller's own stream, which a codec with a stream of its own does not."""
+        if self.job.device == "gpu":
+            array_module("gpu").cuda.get_current_stream().synchronize()
+
+    def wait(self) -> None:
+        """Waits for the last `decompress`, and raises if the decoder reported a fault."""
+        if self.job.device == "gpu":
+            self.stream.synchronize()
+
+    def close(self) -> None:  # noqa: B027
+        """Frees what garbage collection would not."""
+
+    def new_buffer(self) -> Array:
+        """Room for any payload of this plan."""
+        return array_module(self.job.device).empty(self.max_payload_bytes, np.uint8)
+
+    def new_array(self) -> Array:
+        """Room for the decoded array."""
+        return array_module(self.job.device).empty(self.job.shape, self.job.dtype)
+
+    def compress(self, data: Array, buffer: Array) -> None:
+        self._check(data, buffer)
+        if buffer.size < self.max_payload_bytes:
+            raise CodecError(f"the buffer has {buffer.size} bytes but needs {self.max_payload_bytes}")
+        self.encode(data, buffer)
+
+    def decompress(self, payload: Array, out: Array) -> None:
+        self._check(out, payload)
+        self.check_length(payload)
+        self.decode(payload, out)
+
+    def decompress_region(self, payload: Array, region: Any) -> Array:
+        """A new array equal to `decoded[region]`, for an index of integers and slices."""
+        self._check_payload(payload)
+        self.check_length(payload)
+        ranges, finish = parse_region(region, self.job.shape)
+        if not all(ranges):
+            return array_module(self.job.device).empty(tuple(map(len, ranges)), self.job.dtype)[finish]
+        return self.decode_region(payload, ranges)[finish]
+
+    def check_length(self, payload: Array) -> None:
+        if payload.size < self.min_payload_bytes:
+            raise StreamError(f"a payload of {payload.size} bytes cannot hold an array of {self.job.shape}")
+
+    def _check(self, array: Array, payload: Array) -> None:
+        job = self.job
+        if array.shape != job.shape or array.dtype != job.dtype:
+            raise CodecError(f"the plan is for {job.dtype} {job.shape}, not {array.dtype} {array.shape}")
+        self._check_place(array, self.alignment)
+        self._check_payload(payload)
+
+    def _check_payload(self, payload: Array) -> None:
+        if payload.ndim != 1 or payload.dtype.char != "B":
+            raise CodecError("a payload or its buffer must be a flat array of uint8")
+        self._check_place(payload, PAYLOAD_ALIGNMENT)
+
+    def _check_place(self, array: Array, alignment: int) -> None:
+        device = self.job.device
+        if device_of(array) != device or not array.flags.c_contiguous:
+            raise CodecError(f"the plan needs C-contiguous arrays on the {device.upper()}")
+        if device == "gpu" and address_of(array) % alignment:
+            raise CodecError(f"the plan needs an array aligned to {alignment} bytes; pass a copy")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class EmptyPlan(Plan):
+    """An array with no values has no payload, so no codec has to handle it."""
+
+    def encode(self, data: Array, buffer: Array) -> None:
+        pass
+
+    def payload_size(self) -> int:
+        return 0
+
+    def decode(self, payload: Array, out: Array) -> None:
+        pass
 
 
 class Kind(enum.StrEnum):
@@ -128,3 +273,54 @@ class Codec(ABC):
             needs = "needs a bound" if abs_bound is None else "takes no bound"
             raise CodecError(f"{self.label} is {self.kind} and {needs}")
         return job
+
+
+@cache
+def source_hash(*places: Path) -> str:
+    """Of these files, and of the source files in these folders."""
+    digest = hashlib.sha256()
+    for place in places:
+        in_folder = (path for path in place.rglob("*") if path.suffix in (".py", ".cu", ".cuh"))
+        for path in sorted(in_folder) if place.is_dir() else [place]:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:12]
+
+
+class HostCodec(Codec):
+    devices: ClassVar[tuple[Device, ...]] = ("cpu",)
+
+    @abstractmethod
+    def encode(self, data: NDArray[Any], job: Job) -> bytes: ...
+
+    @abstractmethod
+    def decode(self, payload: bytes, job: Job) -> NDArray[Any]:
+        """The values in C order; any shape of the right size will do."""
+
+    def max_payload_bytes(self, job: Job) -> int:
+        return 2 * job.nbytes + 4096
+
+    def make_plan(self, job: Job) -> Plan:
+        return _HostPlan(self, job)
+
+
+class _HostPlan(Plan):
+    def __init__(self, codec: HostCodec, job: Job) -> None:
+        super().__init__(job, codec.max_payload_bytes(job))
+        self._codec = codec
+        self._size = 0
+
+    def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
+        payload = np.frombuffer(self._codec.encode(data, self.job), np.uint8)
+        if payload.size > self.max_payload_bytes:
+            raise PayloadOverflowError(
+                f"{self._codec.label} wrote {payload.size} bytes, "
+                f"more than its max_payload_bytes of {self.max_payload_bytes}"
+            )
+        self._size = payload.size
+        buffer[: self._size] = payload
+
+    def payload_size(self) -> int:
+        return self._size
+
+    def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
+        out[...] = self._codec.decode(payload.tobytes(), self.job).reshape(out.shape)

@@ -10,6 +10,10 @@ class UsageError(ValueError):
     """A mistake in the call, the sweep file or an input file. The message names it and its mend."""
 
 
+class SkipError(Exception):
+    """The case cannot run here, or with this data. The message says why."""
+
+
 class _Signalled(BaseException):
     pass
 

@@ -15,7 +15,7 @@ import typer
 import xarray
 import yaml
 
-from harness.cli import app
+from harness.cli.main import app
 from harness.sweep.cases import cases_for
 from harness.sweep.loading import load_sweep, shipped_sweeps
 from tests.helpers import waves

@@ -16,7 +16,7 @@ LAYERS = [
     ["results"],
     ["workloads"],
     ["report"],
-    ["run", "check", "files", "listing"],
+    ["run", "check"],
     ["cli"],
     ["__main__"],
 ]

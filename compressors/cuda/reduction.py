@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, array_module
+from compressors.arrays import Array, array_module, divide_up
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
-from compressors.rounding import divide_up
 
 _THREADS = 256
 _MAX_BLOCKS = 1024

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors import Kind
-from compressors.codec import FLOATS
+from compressors.arrays import FLOATS
 from harness.check.inputs import HARD_VALUES, hard_arrays
 from harness.check.samples import ORDINARY_SIZE, Sample, folded, smooth_field
 from harness.check.subject import Subject

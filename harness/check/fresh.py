@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import compressors
 from compressors import CodecError
 from compressors.arrays import Device
-from compressors.container import unpack
+from compressors.stream.container import unpack
 from harness.check.fitting import ordinary_sample
 from harness.check.outcome import Outcome, does_not_apply, fails, holds
 from harness.check.subject import Subject

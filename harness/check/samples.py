@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, Device, array_module, move
-from compressors.rounding import divide_up
+from compressors.arrays import Array, Device, array_module, divide_up, move
 
 ORDINARY_SIZE = 2**16
 

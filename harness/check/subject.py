@@ -7,9 +7,8 @@ import numpy as np
 
 import compressors
 from compressors import Codec, CodecError, Kind, Plan
-from compressors.arrays import Device
-from compressors.codec import FLOATS
-from compressors.command import Command
+from compressors.arrays import FLOATS, Device
+from compressors.external.command import Command
 from harness.check.samples import ORDINARY_SIZE, Sample, folded
 from harness.sweep.options import parse_options
 

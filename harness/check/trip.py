@@ -8,16 +8,16 @@ import numpy as np
 
 from compressors import CodecError, Kind, Plan, StreamError, UnavailableError
 from compressors.arrays import Array, array_module
-from compressors.command import Command
-from compressors.command.printed import ProgramError
+from compressors.bounds import ValueRange, value_range
+from compressors.codec import PAYLOAD_ALIGNMENT
 from compressors.errors import PayloadOverflowError
-from compressors.plan import PAYLOAD_ALIGNMENT
-from compressors.value_range import ValueRange, value_range
+from compressors.external.command import Command
+from compressors.external.command.printed import ProgramError
+from compressors.verify import Quality, compare
 from harness.check.guarded import Guarded
 from harness.check.samples import ORDINARY_SIZE, Sample
 from harness.check.subject import Subject
 from harness.measure.programs import measure_program
-from harness.measure.quality import Quality, compare
 from harness.measure.round_trip import isolate_payload, poison
 
 _HEADER_BYTES = 1024  # what a fixed-rate codec may write beyond its rate

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from compressors.arrays import Array, move
-from compressors.value_range import ValueRange
+from compressors.bounds import ValueRange
+from compressors.verify import compare
 from harness.check.fitting import ordinary_sample
 from harness.check.outcome import Outcome, fails, holds
 from harness.check.samples import Sample
 from harness.check.subject import Subject
 from harness.check.trip import try_sample, watch_trip
-from harness.measure.quality import compare
 from harness.measure.round_trip import run_once
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from compressors.arrays import Array, Device, array_module
+from compressors.arrays import Array, Device, array_module, divide_up
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
-from compressors.rounding import divide_up
 
 STEP_KERNEL = Source(Path(__file__).with_suffix(".cu"))
 REFERENCE_SHAPE = (449, 449, 235)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
-from compressors.spellings import DtypeName
+from compressors.options import DtypeName
 from harness.sweep.dataset_entry import Size, Steps
 from harness.sweep.values import OneOrMore, Section, Shape
 from harness.sweep.yaml_reader import read_yaml

@@ -38,6 +38,8 @@ class Field:
     """What `obtain` must download and check before the field is loaded."""
     mirrored: bool = False
     """Whatever its origin."""
+    stored_dtype: np.dtype[Any] | None = None
+    """The type in the file, if the values had to be unpacked to `dtype`."""
 
     @property
     def nbytes(self) -> int:

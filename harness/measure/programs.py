@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from compressors import Job
 from compressors.arrays import Array, move
-from compressors.command.codec import Command, Run
-from compressors.value_range import ValueRange
-from harness.measure.quality import Quality, compare
-from harness.measure.sampling import Timing, timing_of
+from compressors.bounds import ValueRange
+from compressors.external.command.codec import Command, Run
+from compressors.verify import Quality, compare
+from harness.measure.timer import Timing, timing_of
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,10 @@ import numpy as np
 
 from compressors import Plan
 from compressors.arrays import Array, array_module, as_bytes, device_of
-from compressors.value_range import ValueRange
+from compressors.bounds import ValueRange
+from compressors.verify import Quality, compare
 from harness.measure.gpu_state import GpuState, gpu_state
-from harness.measure.quality import Quality, compare
-from harness.measure.sampling import Timing
-from harness.measure.timer import time_call
+from harness.measure.timer import Timing, time_call
 from harness.sweep.schema import TimingSettings
 
 _STALE_BYTE = 0xA5

@@ -16,8 +16,7 @@ from harness.results.folder import RECORDS_FILE, read_records
 from harness.results.frame import DIRECTIONS, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record
 from harness.results.slices import saved_slices
-from harness.sweep.patterns import matches
-from harness.sweep.values import Bounds
+from harness.sweep.values import Bounds, matches
 
 # The columns of flags, and the mark of each. The first kind qualify every figure of a case.
 CASE_FLAGS = {

@@ -10,7 +10,7 @@ import pandas as pd
 
 from compressors import Kind
 from harness.report.style import Style
-from harness.sweep.patterns import matches
+from harness.sweep.values import matches
 
 CASE = ["data", "field", "setting", "on", "at"]
 

@@ -10,7 +10,7 @@ import pandas as pd
 from harness.report.drawing.plate import Plate
 from harness.report.table import Table
 from harness.report.tables.provenance import codec_table, data_table, machine_table, origin_notes
-from harness.results.run_info import RunInfo
+from harness.results.folder import RunInfo
 
 _MOST_ROWS = 400
 

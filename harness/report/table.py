@@ -14,7 +14,7 @@ import rich.table
 from rich.text import Text
 
 from harness.report.marks import explained
-from harness.results.spreadsheet import as_text
+from harness.results.frame import as_text
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&~$#])")
 

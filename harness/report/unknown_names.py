@@ -5,8 +5,8 @@ import logging
 import pandas as pd
 
 from compressors.errors import did_you_mean
-from harness.sweep.patterns import matches
 from harness.sweep.report_settings import ReportSettings
+from harness.sweep.values import matches
 
 _log = logging.getLogger(__name__)
 

@@ -17,11 +17,9 @@ from harness.report.tables import build_tables
 from harness.report.tables.latex import to_latex
 from harness.report.unknown_names import warn_of_unknown_names
 from harness.report.workloads import workload_exhibits
-from harness.results.folder import writing_to
+from harness.results.folder import WORKLOADS_FOLDER, read_runs, read_workload_records, writing_to
 from harness.results.record import Record
-from harness.results.run_info import read_runs
 from harness.sweep.report_settings import ReportSettings
-from harness.workloads.record import SUBFOLDER, read_workload_records
 
 PAGE_FILE = "report.html"
 _WRITTEN_FILE = ".report-files"
@@ -52,7 +50,7 @@ def write_report(
     gallery.plates += workload_plates
 
     citations, run_ids = citations_of(records), {record.run_id for record in (*records, *applied)}
-    runs = read_runs([*(folder / SUBFOLDER for folder in folders), *folders], run_ids)
+    runs = read_runs([*(folder / WORKLOADS_FOLDER for folder in folders), *folders], run_ids)
     title = settings.title or ", ".join(folder.resolve().name for folder in folders)
     sections = [*(table.to_markdown() for table in tables), credits_in_markdown(citations)]
     texts = {

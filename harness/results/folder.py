@@ -8,17 +8,21 @@ import contextlib
 import fcntl
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pydantic
 
 from compressors.atomic import writing_atomically
 from harness.errors import UsageError
-from harness.results.record import RECORD_VERSION, Record
+from harness.measure.machine import Machine
+from harness.results.record import RECORD_VERSION, Record, WorkloadRecord
 
 RECORDS_FILE, SUPERSEDED_FILE = "results.jsonl", "superseded.jsonl"
+WORKLOADS_FOLDER = "workloads"
 SETTINGS_FILE = "report-settings.json"
 _RECORD_START = b'{"record_version":'
 
@@ -27,6 +31,11 @@ _Model = TypeVar("_Model", bound=Record)
 
 def read_records(folder: Path) -> list[Record]:
     return read_as(Record, folder)
+
+
+def read_workload_records(results: Path) -> list[WorkloadRecord]:
+    folder = results / WORKLOADS_FOLDER
+    return read_as(WorkloadRecord, folder) if (folder / RECORDS_FILE).exists() else []
 
 
 def known_records(folder: Path) -> dict[str, Record]:
@@ -171,3 +180,34 @@ def _parse(line: bytes, place: str, model: type[_Model]) -> _Model:
             f"{place} has version {version} and this gpress reads {RECORD_VERSION}; upgrade gpress"
         )
     raise UsageError(f"{place} is damaged ({first['msg']}); remove that line, and its case will be run again")
+
+
+class RunInfo(pydantic.BaseModel):
+    record_version: int = RECORD_VERSION
+    run_id: str = pydantic.Field(
+        default_factory=lambda: f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(2)}"
+    )
+    sweep_name: str
+    sweep: dict[str, Any]
+    """With every default filled in."""
+    fields: list[dict[str, Any]]
+    """What its data set entries turned out to be."""
+    machines: list[Machine] = []
+    """One per worker that measured something."""
+
+    @property
+    def file_name(self) -> str:
+        return f"runs/{self.run_id}.json"
+
+
+def read_runs(folders: Iterable[Path], run_ids: Collection[str]) -> list[RunInfo]:
+    """Those of these runs that the folders describe."""
+    paths = {path.stem: path for folder in folders for path in sorted(folder.glob("runs/*.json"))}
+    return [_read_run(path) for run_id, path in paths.items() if run_id in run_ids]
+
+
+def _read_run(path: Path) -> RunInfo:
+    try:
+        return RunInfo.model_validate_json(path.read_bytes())
+    except (OSError, pydantic.ValidationError):
+        raise UsageError(f"cannot read {path}; remove it, and the report goes without that machine") from None

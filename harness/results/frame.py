@@ -1,11 +1,12 @@
-"""Records as one flat table, with the figures that follow from them."""
+"""Records as one flat table, with the results that follow from them."""
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, get_args, get_origin
 
+import numpy as np
 import pandas as pd
 import pydantic
 
@@ -13,9 +14,8 @@ from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
 from harness.measure.metrics import Metrics
-from harness.measure.sampling import Timing
-from harness.results.record import Record
-from harness.results.spreadsheet import as_text
+from harness.measure.timer import Timing
+from harness.results.record import Record, WorkloadRecord
 
 DIRECTIONS = ("compress", "decompress")
 _LEADING_COLUMNS = [
@@ -62,11 +62,13 @@ def _flatten(record: Record) -> dict[str, Any]:
     row |= {name: getattr(record.metrics, name, None) for name in _LISTS}
 
     size = record.compressed_bytes or math.nan
+    stored_bytes = math.prod(record.shape) * np.dtype(record.stored_dtype or record.dtype).itemsize
     row |= {
         "mirrored": record.mirrored or record.origin == "mirrored",
         "options": json.dumps(record.options, sort_keys=True),
         "shape": "x".join(map(str, record.shape)),
         "ratio": record.original_bytes / size,
+        "stored_ratio": stored_bytes / size,
         "bit_rate": 8 * size / math.prod(record.shape),
         "excess": record.excess,
         "floor_seconds": (record.original_bytes + size) / (record.copy_gb_s or math.nan) / 1e9,
@@ -85,3 +87,56 @@ def _scalar_fields(model: type[pydantic.BaseModel]) -> list[str]:
         for name, field in model.model_fields.items()
         if not any(get_origin(each) is list for each in get_args(field.annotation))
     ]
+
+
+_WORKLOAD_COLUMNS = [
+    *("workload", "workload_options", "dataset", "field", "origin", "codec", "options", "device"),
+    *("bound_mode", "bound", "abs_bound", "status", "reason"),
+    *("seconds", "speedup", "ratio", "memory_bytes", "memory_saved"),
+    *("result_error", "guarantee", "rounding", "max_error", "excess"),
+    *("original_bytes", "compressed_bytes", "spread", "samples", "noisy"),
+    *("label", "codec_version", "kind", "effective_bound", "device_name", "ranks", "hosts", "gpus", "mpi"),
+    *("workload_version", "case_id", "baseline_id", "run_id"),
+]
+
+
+def compared(record: WorkloadRecord, by_id: Mapping[str, WorkloadRecord]) -> dict[str, float | None]:
+    """`speedup`, `memory_saved` as a share of the baseline's, and `ratio`; None where there is none."""
+    baseline = by_id.get(record.baseline_id or "")
+    figures: dict[str, float | None] = {
+        "ratio": record.original_bytes / record.compressed_bytes if record.compressed_bytes else None,
+        "speedup": None,
+        "memory_saved": None,
+    }
+    if baseline and baseline.time and record.time and record.time.seconds:
+        figures["speedup"] = baseline.time.seconds / record.time.seconds
+    if baseline and baseline.memory_bytes and record.memory_bytes is not None:
+        figures["memory_saved"] = 1 - record.memory_bytes / baseline.memory_bytes
+    return figures
+
+
+def workloads_to_csv(records: Sequence[WorkloadRecord]) -> bytes:
+    """The options and figures of every workload follow the common columns."""
+    by_id = {record.case_id: record for record in records}
+    rows = [_flatten_workload(record) | compared(record, by_id) for record in records]
+    own = (name for record in records for name in (*record.workload_options, *record.figures))
+    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*_WORKLOAD_COLUMNS, *own])), dtype=object)
+    return frame.map(as_text).to_csv(index=False).encode()
+
+
+def _flatten_workload(record: WorkloadRecord) -> dict[str, Any]:
+    row = {**record.workload_options, **record.figures, **dict(record), "excess": record.excess}
+    row |= {name: json.dumps(row[name], sort_keys=True) for name in ("options", "workload_options")}
+    for name in record.workload_options.keys() - set(
+        _WORKLOAD_COLUMNS
+    ):  # an option may share a name with a field
+        row[name] = record.workload_options[name]
+    return row | dict(record.time or ()) | dict(record.placement or ())
+
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def as_text(cell: Any) -> Any:
+    """A name that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

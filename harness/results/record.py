@@ -1,7 +1,9 @@
 """What is stored of one case. Reports are made from these alone."""
 
+import hashlib
+import json
 import math
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import pydantic
 
@@ -12,7 +14,7 @@ from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
 from harness.measure.metrics import Metrics
-from harness.measure.sampling import Timing
+from harness.measure.timer import Timing
 
 RECORD_VERSION = 1
 
@@ -43,8 +45,12 @@ class Record(pydantic.BaseModel):
     """As it was typed in the sweep file."""
     shape: tuple[int, ...]
     dtype: str
+    stored_dtype: str | None = None
+    """The type in the file, if the values had to be unpacked to `dtype`."""
     original_bytes: int
     value_range: float | None = None
+    range_doubt: str = ""
+    """Why the range looks as if a fill value had set it. Relative bounds and the PSNR depend on it."""
 
     codec: str
     label: str
@@ -68,6 +74,8 @@ class Record(pydantic.BaseModel):
     compress: Timing | None = None
     decompress: Timing | None = None
     timed_by: Literal["gpress", "self-reported"] = "gpress"
+    time_doubt: str = ""
+    """Why its times cannot be trusted. They are then never ranked."""
     costs: Costs | None = None
 
     verified: bool = True
@@ -98,3 +106,75 @@ class Record(pydantic.BaseModel):
         if self.status == "violated":
             return strict or self.excess is None or self.excess > TOLERATED_EXCESS
         return self.status == "failed"
+
+
+BASELINE = "uncompressed"
+
+
+class Placement(pydantic.BaseModel, frozen=True):
+    """Of the ranks of a job."""
+
+    ranks: int
+    hosts: int
+    gpus: int
+    mpi: str
+    cuda_aware: bool = False
+    """Whether that MPI said so, on every rank."""
+
+
+class Layout(pydantic.BaseModel, frozen=True):
+    """What the workload declared, so that a report can be made without it."""
+
+    axis: str | None = None
+    headings: dict[str, str] = {}
+    time_note: str = ""
+    memory_note: str = ""
+
+
+class WorkloadRecord(Record):
+    """`original_bytes`, `compressed_bytes` and `max_error` are of the arrays that the workload packed."""
+
+    workload: str
+    workload_options: dict[str, Any]
+    workload_version: str | None = None
+    layout: Layout = Layout()
+    placement: Placement | None = None
+    baseline_id: str | None = None
+    """The case that it is compared with. A baseline names itself."""
+    in_process: bool = True
+    """False if the time includes starting a program and passing it files."""
+
+    time: Timing | None = None
+    memory_bytes: int | None = None
+    result_error: float | None = None
+    guarantee: float | None = None
+    """What the codec's bound allows of `result_error`. A fixed-rate codec guarantees nothing."""
+    rounding: float | None = None
+    """What the workload's own arithmetic may add."""
+    figures: dict[str, int | float | str | None] = pydantic.Field(default_factory=dict)
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.baseline_id == self.case_id
+
+    def is_fault(self, strict: bool) -> bool:
+        """A wrong result from data that kept its bound is never tolerated."""
+        return super().is_fault(strict or (self.excess or 0) <= 1)
+
+
+_Model = TypeVar("_Model", bound=Record)
+
+
+def identity(*parts: Any) -> str:
+    """A case's id. Results folders hold these, so another recipe would have every case run again."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def record_of(model: type[_Model], description: dict[str, Any], outcome: dict[str, Any]) -> _Model:
+    """A plugin that reports what no record can hold fails its case, and not the run."""
+    try:
+        return model.model_validate(description | outcome)
+    except pydantic.ValidationError as error:
+        first = error.errors()[0]
+    reason = f"it reported {first['loc'][0]} = {first['input']!r}"
+    return model.model_validate(description | {"status": "failed", "reason": reason})

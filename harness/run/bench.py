@@ -9,18 +9,18 @@ import numpy as np
 
 from compressors import BoundError, Codec, Kind, Plan
 from compressors.arrays import Array, Device, move
-from compressors.command import Command
-from compressors.container import Header
-from compressors.value_range import ValueRange, value_range
+from compressors.bounds import ValueRange, value_range
+from compressors.external.command import Command
+from compressors.stream.container import Header
+from compressors.verify import compare
 from harness.data import Field
 from harness.measure.costs import TRANSFERS, Costs, measure_preparation
 from harness.measure.machine import copy_bandwidth
 from harness.measure.matching import Knob, Match, match_target
 from harness.measure.metrics import compute_metrics
 from harness.measure.programs import ProgramTrip, measure_program
-from harness.measure.quality import compare
 from harness.measure.round_trip import RoundTrip, measure_round_trip, run_once
-from harness.measure.transfers import transfer_seconds
+from harness.measure.timer import transfer_seconds
 from harness.sweep.cases import Case
 from harness.sweep.schema import Sweep
 from harness.sweep.values import Bound

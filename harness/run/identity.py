@@ -1,7 +1,7 @@
 """What makes two cases the same, so that one's record can stand for the other."""
 
 from harness.data import Field
-from harness.results.recording import identity
+from harness.results.record import identity
 from harness.run.in_worker import Prospect
 from harness.sweep.cases import Case
 from harness.sweep.schema import Sweep

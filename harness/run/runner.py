@@ -9,19 +9,19 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from harness.data.stand_ins import with_stand_ins
-from harness.measure.provenance import Machine
+from harness.measure.machine import Machine
 from harness.report.writing import PAGE_FILE, print_tables, write_report
 from harness.results.folder import (
     SETTINGS_FILE,
     SUPERSEDED_FILE,
     ResultsFolder,
+    RunInfo,
     known_records,
     open_for_writing,
     writing_to,
 )
 from harness.results.frame import to_csv, to_frame
 from harness.results.record import Record
-from harness.results.run_info import RunInfo
 from harness.results.slices import keep_only_slices, slices_name
 from harness.run.cluster import RunTasks, launched_ranks
 from harness.run.planning import FieldWork

@@ -6,9 +6,8 @@ from harness.errors import UsageError
 from harness.results.slices import plane_index
 from harness.run.planning import FieldWork
 from harness.sweep.loading import SweepFile
-from harness.sweep.patterns import matches
 from harness.sweep.report_settings import FigureEntry
-from harness.sweep.values import Bound
+from harness.sweep.values import Bound, matches
 
 _MOST_PER_FIELD = 48
 

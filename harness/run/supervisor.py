@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from compressors.arrays import Device
-from harness.measure.provenance import Machine, survey_machine
-from harness.results.record import Record
-from harness.results.recording import record_of
+from harness.measure.machine import Machine, survey_machine
+from harness.results.record import Record, record_of
 from harness.results.slices import Slices
 from harness.run import in_worker
 from harness.run.identity import case_id
@@ -141,6 +140,7 @@ def _description(task: Task, outlook: Outlook) -> dict[str, Any]:
         "path": task.work.path,
         "shape": field.shape,
         "dtype": field.dtype.name,
+        "stored_dtype": None if field.stored_dtype is None else field.stored_dtype.name,
         "original_bytes": field.nbytes,
         "codec": setting.name,
         "label": setting.label,

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
-from compressors.spellings import ByteCount, DtypeName
+from compressors.options import ByteCount, DtypeName
 from harness.errors import UsageError
 from harness.sweep.codec_entry import CodecEntry
 from harness.sweep.values import ANY_CASE, MAX_FIELD_VALUES, Bounds, OneOrMore, Section, Shape

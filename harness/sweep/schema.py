@@ -7,8 +7,15 @@ import pydantic
 from harness.sweep.codec_entry import CodecEntry
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.report_settings import ReportSettings
-from harness.sweep.values import Bounds, OneOrMore, PositiveNumber, Section, as_list
-from harness.sweep.workload_entry import WorkloadEntry
+from harness.sweep.values import Bounds, NamedEntry, OneOrMore, PositiveNumber, Section, as_list
+
+
+class WorkloadEntry(NamedEntry):
+    """Every key that is not declared here is an option of the workload."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    name: str
 
 
 def _lower_case_names(value: Any) -> list[str]:

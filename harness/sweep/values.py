@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
 import pydantic
@@ -107,3 +109,9 @@ class Bounds(Section):
     def expand(self) -> list[Bound]:
         modes = get_args(Bound.__annotations__["mode"])
         return list(dict.fromkeys(Bound(mode, value) for mode in modes for value in getattr(self, mode)))
+
+
+def matches(name: str, words: Iterable[str]) -> bool:
+    """In any case. A word is the name itself, or a pattern such as `velocity_*`."""
+    name = name.lower()
+    return any(name == word.lower() or fnmatchcase(name, word.lower()) for word in words)

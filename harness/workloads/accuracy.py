@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from compressors.arrays import Array, array_module, device_of
-from compressors.value_range import ValueRange, value_range
-from harness.measure.quality import compare
-from harness.workloads.interface import SkipError
+from compressors.bounds import ValueRange, value_range
+from compressors.verify import compare
+from harness.errors import SkipError
 
 
 def result_error(exact: Array, result: Array) -> float:

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.data import Field
-from harness.results.record import Record
-from harness.results.recording import identity
+from harness.results.record import BASELINE, Layout, Record, identity
 from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import TimingSettings
 from harness.workloads.on_site import Site
 from harness.workloads.planning import WorkloadSetting
-from harness.workloads.record import BASELINE, Layout
 
 _OF_THE_DATA = {
     *("dataset", "field", "origin", "mirrored", "citation", "path"),

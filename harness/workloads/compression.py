@@ -6,13 +6,13 @@ from functools import partial
 
 from compressors import Plan
 from compressors.arrays import Array, array_module, device_of
-from compressors.value_range import value_range
+from compressors.bounds import value_range
+from compressors.verify import compare
+from harness.errors import SkipError
 from harness.measure.costs import measure_preparation
-from harness.measure.quality import compare
 from harness.measure.round_trip import checked_payload_size, poison
 from harness.results.record import Record
 from harness.sweep.codec_entry import CodecSetting
-from harness.workloads.interface import SkipError
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,14 @@ from typing import Any
 
 from compressors.arrays import Device
 from harness.data import Field
-from harness.results.folder import ResultsFolder
-from harness.results.recording import record_of
-from harness.results.run_info import RunInfo
+from harness.results.folder import ResultsFolder, RunInfo
+from harness.results.record import WorkloadRecord, record_of
 from harness.sweep.schema import Sweep
 from harness.worker import Worker, WorkerError
 from harness.workloads import on_site
 from harness.workloads.cases import WorkloadCase
 from harness.workloads.crew import Crew
 from harness.workloads.on_site import Site
-from harness.workloads.record import WorkloadRecord
 
 NO_RANKS = "it needs several MPI ranks; start it with, for example, mpiexec -n 4 gpress run"
 _JOB_ENDED = "the job ended during this case: a rank crashed or hung, or the job was stopped"

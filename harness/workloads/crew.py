@@ -9,8 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from harness.errors import SkipError
 from harness.worker import WorkerError
-from harness.workloads.interface import SkipError
 from harness.workloads.ranks import RankError, Ranks
 
 _Result = TypeVar("_Result")

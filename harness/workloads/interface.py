@@ -1,31 +1,25 @@
-"""The one interface that every workload implements."""
+"""The one interface that every workload implements, and workloads by name."""
 
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import pydantic
 
-from compressors import CodecOptions
-from compressors.arrays import Array, Device, array_module, device_of
-from compressors.codec import FLOATS, source_hash
+from compressors import CodecError, CodecOptions
+from compressors.arrays import FLOATS, Array, Device, array_module, device_of
+from compressors.codec import source_hash
+from compressors.registry import load_plugin, plugin_names
 from harness.data import Field
-from harness.measure.clocks import device_seconds, host_seconds
-from harness.measure.sampling import Timing, sample_until_steady
+from harness.measure.timer import Timing, device_seconds, host_seconds, sample_until_steady
 from harness.sweep.schema import TimingSettings
-
-if TYPE_CHECKING:
-    from harness.workloads.compression import Compression
-    from harness.workloads.ranks import Ranks
+from harness.workloads.compression import Compression
+from harness.workloads.ranks import Ranks
 
 Count = Annotated[int, pydantic.Field(ge=1, le=2**16)]
-
-
-class SkipError(Exception):
-    """The case cannot run here, or with this data. The message says why."""
 
 
 class WorkloadOptions(CodecOptions):
@@ -38,10 +32,10 @@ class Trial:
 
     data: Array
     """The field, on the codec's device. It must not be changed."""
-    compression: "Compression | None"
+    compression: Compression | None
     """None for the baseline."""
     timing: TimingSettings
-    ranks: "Ranks | None" = None
+    ranks: Ranks | None = None
     """For a workload that `uses_ranks`."""
 
     @property
@@ -105,3 +99,23 @@ class Workload(ABC):
     @abstractmethod
     def run(self, trial: Trial) -> Outcome:
         """May raise SkipError."""
+
+
+ENTRY_POINT_GROUP = "gpress.workloads"
+
+
+def workload_class(name: str) -> type[Workload]:
+    loaded: type[Workload] = load_plugin(ENTRY_POINT_GROUP, name, Workload)
+    return loaded
+
+
+def descriptions() -> list[list[str]]:
+    """Each workload's name, options and description, or the reason why it cannot be loaded."""
+    rows = []
+    for name in plugin_names(ENTRY_POINT_GROUP):
+        try:
+            workload = workload_class(name)
+            rows.append([name, ", ".join(workload.Options.model_fields), workload.description])
+        except CodecError as error:
+            rows.append([name, "", str(error)])
+    return rows

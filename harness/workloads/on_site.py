@@ -10,16 +10,15 @@ import numpy as np
 from compressors.arrays import Array, Device, array_module, as_bytes, move
 from compressors.cuda import gpu_problem
 from harness.data import Field
+from harness.errors import SkipError
 from harness.measure.gpu_state import gpu_state
-from harness.measure.machine import device_name
-from harness.measure.provenance import Machine, survey_machine
-from harness.results.record import Record
+from harness.measure.machine import Machine, device_name, survey_machine
+from harness.results.record import Placement, Record
 from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import TimingSettings
 from harness.workloads.compression import Compression
-from harness.workloads.interface import SkipError, Trial, Workload
+from harness.workloads.interface import Trial, Workload
 from harness.workloads.ranks import Ranks, cuda_aware, pieces, synchronise
-from harness.workloads.record import Placement
 from harness.workloads.verdict import verdict
 
 _held: dict[tuple[str, str, Device], Array] = {}  # one field

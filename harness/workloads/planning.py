@@ -9,9 +9,8 @@ from harness.data import Field
 from harness.errors import UsageError
 from harness.sweep.loading import SweepFile
 from harness.sweep.options import SweptOptions
-from harness.sweep.workload_entry import WorkloadEntry
-from harness.workloads.interface import Workload
-from harness.workloads.registry import workload_class
+from harness.sweep.schema import WorkloadEntry
+from harness.workloads.interface import Workload, workload_class
 
 MAX_SETTINGS = 1000
 

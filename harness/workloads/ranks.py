@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from compressors.arrays import Device, array_module
-from harness.measure.cache_flush import flush_l2
-from harness.measure.clocks import host_seconds
-from harness.measure.sampling import Timing, sample_until_steady
+from harness.errors import SkipError
+from harness.measure.timer import Timing, flush_l2, host_seconds, sample_until_steady
 from harness.sweep.schema import TimingSettings
 from harness.worker import describe_error
-from harness.workloads.interface import SkipError
 
 MAX_MESSAGE_BYTES = 2**30  # before MPI 4, a count is a 32-bit integer
 

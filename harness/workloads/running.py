@@ -10,18 +10,23 @@ from rich.console import Console
 from rich.progress import track
 
 from harness.data import Field
-from harness.results.folder import SUPERSEDED_FILE, known_as, open_for_writing, read_as
-from harness.results.record import Record
-from harness.results.run_info import RunInfo
+from harness.results.folder import (
+    SUPERSEDED_FILE,
+    WORKLOADS_FOLDER,
+    RunInfo,
+    known_as,
+    open_for_writing,
+    read_as,
+)
+from harness.results.frame import workloads_to_csv
+from harness.results.record import Record, WorkloadRecord
 from harness.sweep.cases import Case
 from harness.sweep.schema import Sweep
 from harness.worker import Worker
 from harness.workloads.cases import WorkloadCase
 from harness.workloads.conductor import Conductor
 from harness.workloads.crew import Crew
-from harness.workloads.flat import to_csv
 from harness.workloads.planning import WorkloadSetting
-from harness.workloads.record import SUBFOLDER, WorkloadRecord
 
 _log = logging.getLogger(__name__)
 
@@ -43,7 +48,7 @@ def run_workloads(
     on_ranks: bool,
 ) -> list[WorkloadRecord]:
     """`round_trips` are in the sweep's order. With `on_ranks`, the job's other ranks must be following."""
-    path = results / SUBFOLDER
+    path = results / WORKLOADS_FOLDER
     if not settings and not path.exists():
         return []
     with open_for_writing(path, WorkloadRecord) as folder, Worker() as worker:
@@ -58,7 +63,7 @@ def run_workloads(
         folder.keep_only(records)
         if gone := written - {record.case_id for record in records}:
             _log.info("%d earlier rows of workloads were moved to %s", len(gone), path / SUPERSEDED_FILE)
-        folder.replace("results.csv", to_csv(records))
+        folder.replace("results.csv", workloads_to_csv(records))
     return records
 
 

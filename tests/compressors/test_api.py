@@ -7,8 +7,8 @@ import pytest
 import compressors
 from compressors import CodecError, DeviceStream
 from compressors.arrays import move
-from compressors.container import Header, unpack
 from compressors.cuda import gpu_problem
+from compressors.stream.container import Header, unpack
 from tests.helpers import assert_within_bound, compress_with_guard, span, waves
 
 
@@ -119,7 +119,7 @@ def test_numpy_scalar_bound_is_the_same_as_its_float():
 def test_library_stands_alone():
     program = "import sys, compressors; compressors.compress([1.0], abs_bound=1); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
-    assert "compressors.cuszp" in loaded.stdout.split()
+    assert "compressors.native.cuszp" in loaded.stdout.split()
     assert not {"harness", "pandas", "matplotlib"} & set(loaded.stdout.split())
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from compressors.cuda import availability
-from compressors.nvcomp import library
+from compressors.external.nvcomp import library
 
 REINSTALL = "run: pip uninstall cupy-cuda13x && pip install 'gpress[cuda{}]'"
 

@@ -12,8 +12,8 @@ import pytest
 
 import compressors
 from compressors import CodecError, StreamError, UnavailableError
-from compressors.command.printed import Printed, ProgramError
-from compressors.container import Header, pack
+from compressors.external.command.printed import Printed, ProgramError
+from compressors.stream.container import Header, pack
 from harness.check.checker import Checker
 from harness.check.outcome import Verdict
 from harness.errors import UsageError

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import compressors
 from compressors import CodecError, LimitError, StreamError, UnavailableError
-from compressors.container import Header, pack, unpack
-from compressors.limits import WORKING_ALLOWANCE, WORKING_FACTOR
+from compressors.stream.container import Header, pack, unpack
+from compressors.stream.payloads import WORKING_ALLOWANCE, WORKING_FACTOR
 from tests.helpers import waves
 
 STREAM = compressors.compress(waves((40,)), abs_bound=1e-2, device="cpu")
@@ -161,8 +161,8 @@ def test_gpu_scratch_counts_against_the_limit(monkeypatch):
     data = waves((64, 64, 64))
     stream = compressors.compress(data, "nvcomp-lz4", chunk_size=256)
     np.testing.assert_array_equal(compressors.decompress(stream, max_bytes=data.nbytes), data)
-    monkeypatch.setattr("compressors.limits.WORKING_FACTOR", 1)
-    monkeypatch.setattr("compressors.limits.WORKING_ALLOWANCE", 0)
+    monkeypatch.setattr("compressors.stream.payloads.WORKING_FACTOR", 1)
+    monkeypatch.setattr("compressors.stream.payloads.WORKING_ALLOWANCE", 0)
     with pytest.raises(LimitError, match="scratch"):
         compressors.decompress(stream, max_bytes=data.nbytes)
 

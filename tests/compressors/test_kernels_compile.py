@@ -9,10 +9,10 @@ import pytest
 import compressors
 import harness
 from compressors.cuda.nvrtc import C_TYPES, Source, compile_cubin
-from compressors.cuszi import sources as cuszi
-from compressors.cuszi.layout import choose_layout
-from compressors.cuszp.geometry import choose_geometry
-from compressors.cuszp.gpu import kernel_source
+from compressors.native.cuszi import sources as cuszi
+from compressors.native.cuszi.layout import choose_layout
+from compressors.native.cuszp.geometry import choose_geometry
+from compressors.native.cuszp.gpu import kernel_source
 from tests.compressors.native.inputs import DTYPES, MODES
 
 pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra")

@@ -2,7 +2,7 @@ import numpy as np
 
 from compressors import Codec, Kind, Plan
 from compressors.arrays import move
-from compressors.payloads import encode
+from compressors.stream.payloads import encode
 
 
 class PaddedPlan(Plan):

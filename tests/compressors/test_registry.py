@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors import plugins
+from compressors import registry
 
 PLUGIN = """
 import zlib
@@ -30,10 +30,10 @@ def install(tmp_path, monkeypatch):
         (info / "entry_points.txt").write_text(f"[gpress.codecs]\n{entries}\n")
         monkeypatch.syspath_prepend(tmp_path)
         importlib.invalidate_caches()
-        plugins._entries.cache_clear()
+        registry._entries.cache_clear()
 
     yield install
-    plugins._entries.cache_clear()
+    registry._entries.cache_clear()
 
 
 def test_plugin_works_like_a_built_in_codec(install):
@@ -54,7 +54,7 @@ def test_duplicate_name_is_an_error(install):
 
 
 def test_broken_plugin_is_listed_with_its_error_and_harms_no_other(install):
-    from harness.listing import list_codecs
+    from harness.cli.listing import list_codecs
 
     install("broken = no_such_module:Codec\nodd = toy_plugin:zlib")
     rows = {row[0]: row[-1] for row in list_codecs().rows}

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import Array, Device
-from compressors.codec import NUMBERS
+from compressors.arrays import NUMBERS, Array, Device
 from harness.data.formats.variable import Variable
 from harness.data.hashing import file_sha256
 

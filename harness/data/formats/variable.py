@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from compressors.codec import NUMBERS
+from compressors.arrays import NUMBERS
 from harness.data.field import Source
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compressors.arrays import Array, Device
-from compressors.rounding import divide_up
+from compressors.arrays import Array, Device, divide_up
 
 VERSION = 1
 

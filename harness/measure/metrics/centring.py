@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, device_of
+from compressors.bounds import ValueRange
 from compressors.cuda.kernel import c_struct
 from compressors.cuda.reduction import reduce_by_warps
-from compressors.value_range import ValueRange
 from harness.measure.metrics.pairs import batches
 
 

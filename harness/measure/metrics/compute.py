@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from compressors.arrays import Array
-from compressors.value_range import ValueRange
+from compressors.bounds import ValueRange
 from harness.measure.metrics.centring import survey_pairs
 from harness.measure.metrics.correlation import correlate
 from harness.measure.metrics.histogram import error_histogram

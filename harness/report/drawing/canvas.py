@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from compressors.rounding import divide_up
+from compressors.arrays import divide_up
 from harness.report.drawing.lettering import FONT, LINE_INCHES, SMALL_POINTS, TEXT_POINTS, inches, wrapped
 from harness.report.style import Look, Style
 

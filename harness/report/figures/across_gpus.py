@@ -23,7 +23,7 @@ from harness.report.pooling import marks_of, rows, some_of
 from harness.report.style import Style
 from harness.report.table import digits
 from harness.results.frame import DIRECTIONS
-from harness.sweep.patterns import matches
+from harness.sweep.values import matches
 
 
 @paper_settings()

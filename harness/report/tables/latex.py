@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from compressors.rounding import divide_up
+from compressors.arrays import divide_up
 from harness.report.table import Cell, Table
 
 # What fits a full-width float at \footnotesize.

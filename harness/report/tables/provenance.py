@@ -3,10 +3,10 @@
 import pandas as pd
 from rich.filesize import decimal
 
-from harness.measure.provenance import Machine
+from harness.measure.machine import Machine
 from harness.report.pooling import some_of
 from harness.report.table import Table, digits
-from harness.results.run_info import RunInfo
+from harness.results.folder import RunInfo
 
 _ORIGINS = {
     "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",

@@ -9,7 +9,7 @@ from harness.report.table import Table
 from harness.report.workloads.figure import study_figure
 from harness.report.workloads.studies import Study, name_rows, studies_of
 from harness.report.workloads.tables import memory_and_error_table, problem_table, time_table
-from harness.workloads.record import WorkloadRecord
+from harness.results.record import WorkloadRecord
 
 _MOST_FIGURES = 24
 

@@ -10,9 +10,8 @@ from compressors import Kind
 from harness.report import marks
 from harness.report.names import with_names
 from harness.report.style import Style
-from harness.results.frame import to_frame
-from harness.workloads.flat import compared
-from harness.workloads.record import WorkloadRecord
+from harness.results.frame import compared, to_frame
+from harness.results.record import WorkloadRecord
 
 _UNITS = {"_bytes": ("MB", 1e-6), "_seconds": ("ms", 1e3)}
 

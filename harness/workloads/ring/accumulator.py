@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import Array, array_module, device_of, move
-from compressors.rounding import divide_up
+from compressors.arrays import Array, array_module, device_of, divide_up, move
 from harness.workloads.accuracy import result_error
 from harness.workloads.ranks import pieces
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from compressors.arrays import Array, Device, array_module
-from harness.workloads.interface import SkipError
+from harness.errors import SkipError
 from harness.workloads.ranks import Ranks, pieces, synchronise
 
 Buffers: TypeAlias = Literal["host", "device", "pinned"]

@@ -9,9 +9,9 @@ import numpy as np
 
 from compressors.codec import source_hash
 from harness.data import Field
-from harness.errors import UsageError
+from harness.errors import SkipError, UsageError
 from harness.workloads.accuracy import largest_magnitude, refuse_overflow, rounding_allowance
-from harness.workloads.interface import Count, Outcome, SkipError, Trial, Workload, WorkloadOptions
+from harness.workloads.interface import Count, Outcome, Trial, Workload, WorkloadOptions
 from harness.workloads.ranks import Ranks, cuda_aware
 from harness.workloads.ring.accumulator import Slice, block_of
 from harness.workloads.ring.circuit import Circuit

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from compressors.arrays import Array, Device, array_module, device_of
-from harness.workloads.interface import SkipError
+from harness.errors import SkipError
 
 # CUSPARSE_SPMM_CSR_ALG1 and ALG2, which NVIDIA recommends for column-major and for row-major operands.
 _ALGORITHMS = {False: 4, True: 6}

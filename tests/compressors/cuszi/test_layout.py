@@ -5,8 +5,8 @@ import math
 
 import pytest
 
-from compressors.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS
-from compressors.cuszi.layout import MAX_BYTES, choose_layout
+from compressors.native.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS
+from compressors.native.cuszi.layout import MAX_BYTES, choose_layout
 from tests.compressors.native.inputs import PREDICTORS
 
 

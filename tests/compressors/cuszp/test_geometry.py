@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from compressors.cuszp.geometry import choose_geometry
-from compressors.cuszp.reference.sheets import Sheets
+from compressors.native.cuszp.geometry import choose_geometry
+from compressors.native.cuszp.reference.sheets import Sheets
 
 CHOICES = {
     (512, 512, 512): ((512, 512, 512), (32, 32)),

@@ -3,7 +3,7 @@ import pytest
 
 import compressors
 from compressors.arrays import move
-from compressors.container import pack, unpack
+from compressors.stream.container import pack, unpack
 from tests.helpers import compress_with_guard, decompress_with_guard
 
 NAMES = [name for name in compressors.names() if name.startswith("nvcomp-") and "lossy" not in name]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors.nvcomp.bitcomp import bitcomp_delta
+from compressors.external.nvcomp.bitcomp import bitcomp_delta
 from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard
 
 

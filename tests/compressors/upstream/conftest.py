@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from compressors import Plan
-from compressors.upstream.library import DefaultStreamPlan, LibraryCodec
-from compressors.upstream.programs import Preset
+from compressors.external.upstream.library import DefaultStreamPlan, LibraryCodec
+from compressors.external.upstream.programs import Preset
 
 HERE = Path(__file__).parent
 VARIABLES = [f"GPRESS_{name}" for name in ("CUSZP", "FSZ", "CUZFP", "CUSZI", "FZGPU", "PFPL")]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors.command import Command
+from compressors.external.command import Command
 from harness.check.inputs import HARD_VALUES
 from harness.check.samples import Sample, smooth_field
 from harness.check.subject import find_subject

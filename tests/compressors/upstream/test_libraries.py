@@ -8,7 +8,7 @@ import pytest
 
 import compressors
 from compressors import CodecError, StreamError, UnavailableError
-from compressors.container import Header, pack
+from compressors.stream.container import Header, pack
 from tests.compressors.measuring import measure
 from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from harness.check import run_checks
+from harness.cli.check import run_checks
 from harness.errors import UsageError
 
 pytestmark = pytest.mark.usefixtures("_faulty_codecs")

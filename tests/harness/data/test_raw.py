@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy.io import FortranFile
 
-from compressors.value_range import value_range
+from compressors.bounds import value_range
 from harness.errors import UsageError
 from tests.harness.data.mapping import is_mapped
 from tests.helpers import waves

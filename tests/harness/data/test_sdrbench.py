@@ -10,10 +10,10 @@ import sdrbench
 from numpy.testing import assert_array_equal
 from rich.console import Console
 
+from harness.cli.fetch import fetch_dataset
+from harness.cli.listing import list_datasets
 from harness.data import resolve_fields
-from harness.data.fetch import fetch_dataset
 from harness.errors import UsageError
-from harness.listing import list_datasets
 from harness.run.sweep_plan import plan_sweep
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness.cli import main
+from harness.cli.main import main
 
 
 class Shell:
@@ -34,5 +34,5 @@ class Shell:
 def gpress(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("logging.Logger.callHandlers", lambda _, record: print(record.getMessage()))
-    monkeypatch.setattr("harness.cli.show_notices", lambda: None)  # its handler would outlive the test
+    monkeypatch.setattr("harness.cli.main.show_notices", lambda: None)  # its handler would outlive the test
     return Shell(monkeypatch, capsys)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors.cuszp.reference import ReferencePlan
+from compressors.native.cuszp.reference import ReferencePlan
 from tests.helpers import assert_within_bound, waves
 
 FIELD = waves((20, 40, 50))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import compressors
-from harness.files.slab_writer import SlabWriter
+from harness.cli.files.slab_writer import SlabWriter
 from tests.helpers import assert_within_bound, waves
 
 FIELD = waves((20, 30))

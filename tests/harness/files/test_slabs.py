@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors import LimitError, StreamError, container
-from compressors.slabbed import SlabbedStream, slab_parts
-from compressors.slabs import Slabbing, choose_slab_shape
+from compressors import LimitError, StreamError
+from compressors.stream import container
+from compressors.stream.slabbed import SlabbedStream, slab_parts
+from compressors.stream.slabs import Slabbing, choose_slab_shape
 from tests.helpers import assert_within_bound, waves
 
 FROZEN = Path(__file__).with_name("frozen.gprs")

@@ -6,9 +6,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from compressors.arrays import move
-from compressors.codec import NUMBERS
-from compressors.value_range import value_range
+from compressors.arrays import NUMBERS, move
+from compressors.bounds import value_range
 from harness.measure.metrics import Metrics, compute_metrics
 from tests.helpers import waves
 

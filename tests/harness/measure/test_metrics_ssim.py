@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compressors.arrays import move
-from compressors.value_range import value_range
+from compressors.bounds import value_range
 from harness.measure.metrics import compute_metrics
 from tests.helpers import waves
 

@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
 
-from compressors.arrays import move
-from compressors.codec import INTEGERS, NUMBERS
-from compressors.value_range import value_range
-from harness.measure.quality import Quality, compare
+from compressors.arrays import INTEGERS, NUMBERS, move
+from compressors.bounds import value_range
+from compressors.verify import Quality, compare
 from tests.helpers import span, waves
 
 

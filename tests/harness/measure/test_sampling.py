@@ -7,7 +7,7 @@ import pytest
 from compressors import CodecError
 from harness.measure.matching import Knob, match_target
 from harness.measure.round_trip import poison
-from harness.measure.sampling import sample_until_steady
+from harness.measure.timer import sample_until_steady
 from harness.sweep.schema import TimingSettings
 from harness.sweep.values import Bound
 

@@ -9,7 +9,7 @@ import pytest
 from compressors import Job, Plan
 from compressors.arrays import array_module
 from harness.check.streams import spin
-from harness.measure import clocks
+from harness.measure import timer
 from harness.measure.timer import time_call
 from harness.sweep.schema import TimingSettings
 
@@ -64,8 +64,8 @@ def test_work_on_the_codecs_own_stream_is_timed():
 def test_events_on_the_callers_stream_would_miss_that_work(cupy):
     plan, callers = Spinning(0.5), cupy.cuda.get_current_stream()
     spin(plan.stream, 0)  # loading a kernel, or allocating, could wait for the whole GPU
-    clocks.device_seconds(lambda: None, callers)
-    clocks.device_seconds(compressing(plan), callers)
+    timer.device_seconds(lambda: None, callers)
+    timer.device_seconds(compressing(plan), callers)
     assert not plan.stream.done
     plan.wait()
 
@@ -76,7 +76,7 @@ def test_event_time_lies_between_the_spin_and_the_wall_time_around_it():
     call = compressing(plan)
     for _ in range(3):
         start = time.perf_counter()
-        seconds = clocks.device_seconds(call, plan.stream)
+        seconds = timer.device_seconds(call, plan.stream)
         assert SPIN <= seconds <= time.perf_counter() - start
 
 
@@ -86,7 +86,7 @@ def test_work_that_ends_only_in_the_wait_is_timed_on_the_cpu():
 
 def test_first_call_is_left_out(monkeypatch):
     elapsed = []
-    monkeypatch.setattr(clocks, "time", SimpleNamespace(perf_counter=lambda: sum(elapsed)))
+    monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=lambda: sum(elapsed)))
 
     def compile_once_then_work():
         elapsed.append(SPIN if elapsed else 60)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from harness.measure.sampling import Timing
+from harness.measure.timer import Timing
 from harness.report.cases import cases_of
 from harness.report.style import Style
 from harness.results.record import Record

@@ -13,11 +13,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from harness.results.folder import read_as, read_records
+from harness.results.folder import read_as, read_records, read_runs
 from harness.results.frame import to_csv, to_frame
-from harness.results.record import Record
-from harness.results.run_info import read_runs
-from harness.workloads.record import WorkloadRecord
+from harness.results.record import Record, WorkloadRecord
 
 FROZEN = Path(__file__).with_name("frozen")
 

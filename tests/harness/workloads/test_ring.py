@@ -4,8 +4,8 @@ import time
 import numpy as np
 import pytest
 
+from harness.results.folder import read_workload_records
 from harness.workloads import SkipError
-from harness.workloads.record import read_workload_records
 from harness.workloads.ring.accumulator import Slice, block_of, weight
 from harness.workloads.ring.transport import choose_buffers
 from tests.harness.workloads.conftest import WorkloadProject

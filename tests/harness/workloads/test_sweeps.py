@@ -6,10 +6,10 @@ import pytest
 from harness.errors import UsageError
 from harness.report.style import Style
 from harness.report.workloads import workload_exhibits
+from harness.results.folder import read_workload_records
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
 from harness.workloads.planning import plan_workloads
-from harness.workloads.record import read_workload_records
 from tests.harness.workloads.conftest import WorkloadProject
 
 MATRIX = "%%MatrixMarket matrix coordinate real general\n2 96 2\n1 1 3\n2 96 {}\n"

@@ -1,5 +1,0 @@
-"""A compressor that is a program, driven through files and its printed output."""
-
-from compressors.command.codec import Command
-
-__all__ = ["Command"]

@@ -1,5 +1,0 @@
-"""The native error-bounded codec: CUDA kernels, and a NumPy twin that writes the same bytes."""
-
-from compressors.cuszp.codec import Cuszp
-
-__all__ = ["Cuszp"]

@@ -1,8 +1,0 @@
-"""The stream format in NumPy: the same bytes as the kernels write, decoded to the same bits.
-
-Everything works on a batch of sheets at once, as arrays indexed by sheet, lane and slot.
-"""
-
-from compressors.cuszp.reference.plan import ReferencePlan
-
-__all__ = ["ReferencePlan"]

@@ -1,0 +1,1 @@
+"""Other people's compressors: nvCOMP, the authors' builds, programs and CPU packages."""

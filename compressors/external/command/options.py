@@ -1,0 +1,143 @@
+"""How to call a program, as it is written in a sweep file."""
+
+import re
+from typing import Annotated, Any, Self
+
+import pydantic
+
+from compressors.codec import Kind
+from compressors.errors import did_you_mean
+from compressors.external.command import placeholders
+from compressors.external.command.printed import SizeUnit, TimeUnit
+from compressors.external.zfp_blocks import DEFAULT_RATE
+from compressors.options import CodecOptions, DtypeName
+
+
+def _arguments(value: Any) -> Any:
+    if isinstance(value, str):
+        raise ValueError('no shell splits this; write a list, as in [program, -i, "{input}"]')
+    return list(map(_argument, value)) if isinstance(value, list) else value
+
+
+def _argument(value: Any) -> Any:
+    """Without quotes, YAML takes {input} for a mapping."""
+    if isinstance(value, dict) and list(value.values()) == [None]:
+        return f"{{{next(iter(value))}}}"
+    return value
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"this is no regular expression: {error}") from None
+    return value
+
+
+def _one_group(value: str) -> str:
+    if re.compile(value).groups != 1:
+        raise ValueError(r"it needs exactly one group, around the number, as in 'time: (\S+)'")
+    return value
+
+
+def _file_name(value: str) -> str:
+    if value in ("", ".", "..") or re.search(r"[/{}]", value):
+        raise ValueError("give a plain name, such as input.raw.gz; the file lies in the scratch folder")
+    return value
+
+
+_Arguments = Annotated[list[str], pydantic.Field(min_length=1), pydantic.BeforeValidator(_arguments)]
+_Pattern = Annotated[str, pydantic.AfterValidator(_pattern)]
+_FigurePattern = Annotated[_Pattern, pydantic.AfterValidator(_one_group)]
+_FileName = Annotated[str, pydantic.AfterValidator(_file_name)]
+_Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
+_one_or_more = pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
+
+
+class LaunchOptions(CodecOptions):
+    """What the presets leave to the user."""
+
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+    runs: Annotated[int, pydantic.Field(ge=1)] = 3
+    scratch: str | None = None
+    time_limit: Annotated[_Positive, pydantic.Field(le=10**6)] = 300
+
+
+class CommandOptions(LaunchOptions):
+    compress: _Arguments
+    decompress: _Arguments | None = None
+    variables: dict[str, str] = {}  # noqa: RUF012
+    environment: dict[str, str] = {}  # noqa: RUF012
+    kind: Kind = Kind.ERROR_BOUNDED
+    rate: _Positive = DEFAULT_RATE
+    dtypes: Annotated[list[DtypeName], pydantic.Field(min_length=1), _one_or_more] | None = None
+    dimensions: Annotated[list[pydantic.PositiveInt], pydantic.Field(min_length=1), _one_or_more] | None = (
+        None
+    )
+    gpu_name: str | None = None
+
+    input_file: _FileName = "input.raw"
+    stream_file: _FileName | None = None
+    output_file: _FileName | None = None
+
+    compress_time_pattern: _FigurePattern | None = None
+    decompress_time_pattern: _FigurePattern | None = None
+    time_unit: TimeUnit | None = None
+    size_pattern: _FigurePattern | None = None
+    size_unit: SizeUnit = "bytes"
+    violation_pattern: _Pattern | None = None
+
+    @property
+    def writes_stream(self) -> bool:
+        return bool(self.decompress or self.stream_file or "stream" in placeholders.used_in(self.compress))
+
+    @property
+    def writes_output(self) -> bool:
+        return bool(self.decompress or self.output_file or "output" in placeholders.used_in(self.compress))
+
+    @property
+    def file_names(self) -> dict[str, str]:
+        stream, output = self.stream_file or "stream", self.output_file or "output.raw"
+        return {"input": self.input_file, "stream": stream, "output": output}
+
+    @pydantic.model_validator(mode="after")
+    def _placeholders_have_values(self) -> Self:
+        if taken := self.variables.keys() & set(placeholders.NAMES):
+            raise ValueError(f"the variable {min(taken)} has the name of a placeholder; rename it")
+        arguments, known = [*self.compress, *(self.decompress or [])], [*placeholders.NAMES, *self.variables]
+        if unknown := placeholders.used_in(arguments) - set(known):
+            raise ValueError(f"unknown placeholder {{{min(unknown)}}}. {did_you_mean(min(unknown), known)}")
+        for argument in arguments:
+            if problem := placeholders.misused_in(argument):
+                raise ValueError(problem)
+        if "rel_bound" in placeholders.used_in(self.decompress or []):
+            raise ValueError("decompress cannot have {rel_bound}, which needs the data; use {abs_bound}")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _arguments_fit_the_kind(self) -> Self:
+        needs = {Kind.ERROR_BOUNDED: placeholders.BOUNDS, Kind.FIXED_RATE: ("rate",)}.get(self.kind, ())
+        used = placeholders.used_in([*self.compress, *(self.decompress or [])])
+        if foreign := used & {*placeholders.BOUNDS, "rate"} - set(needs):
+            raise ValueError(f"{{{min(foreign)}}} has no value when kind is {self.kind}; change one of them")
+        if needs and not placeholders.used_in(self.compress) & set(needs):
+            wanted = " or ".join(f"{{{name}}}" for name in needs)
+            raise ValueError(
+                f"compress needs {wanted} when kind is {self.kind}; add it, or set kind: lossless"
+            )
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _figures_can_be_had(self) -> Self:
+        if (self.compress_time_pattern or self.decompress_time_pattern) and not self.time_unit:
+            raise ValueError("a pattern for a time needs time_unit, such as ms or GiB/s")
+        if not (self.writes_stream or self.size_pattern):
+            raise ValueError("nothing gives the compressed size; use {stream}, stream_file or size_pattern")
+        names = self.file_names
+        # Otherwise the untouched input would pass for a stream, or for a perfect reconstruction.
+        if names["stream"] in (names["input"], names["output"]) or (
+            names["output"] == names["input"] and not self.decompress
+        ):
+            raise ValueError("input_file, stream_file and output_file must differ")
+        return self

@@ -1,0 +1,1 @@
+"""The stored format: the container around any codec's payload, and files in slabs."""

@@ -1,0 +1,163 @@
+"""The self-describing wrapper around any codec's payload. docs/stream-format.md describes it."""
+
+import json
+import math
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, Protocol, Self
+
+import numpy as np
+import pydantic
+
+from compressors.arrays import NUMBERS, Array
+from compressors.codec import Codec
+from compressors.errors import StreamError
+from compressors.stream.slabs import Slabbing
+
+MAGIC = b"GPRS"
+VERSION = 1
+
+_PREFIX = struct.Struct("<4sBHd")  # magic, version, length of the description, bound
+_CHECKSUM = struct.Struct("<I")
+_CHECKSUM_BATCH = 2**22
+_NO_BOUND = -1.0
+_MOST_AXES = 64  # as in NumPy
+_DTYPES = {each.str for name in NUMBERS for each in (np.dtype(name), np.dtype(name).newbyteorder())}
+_Shape = Annotated[
+    tuple[Annotated[int, pydantic.Field(ge=0, lt=2**63)], ...], pydantic.Field(max_length=_MOST_AXES)
+]
+
+
+class _Description(NamedTuple):
+    codec: str
+    dtype: str
+    shape: _Shape
+    options: dict[str, Any]
+    slabbing: Slabbing | None = None
+
+
+_DESCRIPTION = pydantic.TypeAdapter(_Description)
+
+
+class Stored(Protocol):
+    """A stream's bytes, which need not all be in memory."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, part: slice, /) -> bytes | memoryview: ...
+
+
+@dataclass(frozen=True)
+class Header:
+    codec: str
+    options: dict[str, Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    abs_bound: float | None
+    slabbing: Slabbing | None = None
+
+    @classmethod
+    def describing(
+        cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: float | None
+    ) -> Self:
+        stored = codec.options.model_dump(mode="json", include=set(codec.stored_options))
+        return cls(name.lower(), stored, shape, dtype, bound)
+
+    @property
+    def nbytes(self) -> int:
+        """Of the decoded array."""
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __bytes__(self) -> bytes:
+        fields = [self.codec, self.dtype.str, self.shape, self.options]
+        fields += [self.slabbing.model_dump()] if self.slabbing else []
+        description = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
+        bound = _NO_BOUND if self.abs_bound is None else self.abs_bound
+        return _PREFIX.pack(MAGIC, VERSION, len(description), bound) + description
+
+    def stream_size(self, payload_size: int) -> int:
+        """The length of the whole stream on the host: all that decoding needs."""
+        return len(bytes(self)) + payload_size + _CHECKSUM.size
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceStream:
+    """A stream whose payload is in GPU memory. `bytes(stream)` brings it to the host."""
+
+    header: Header
+    payload: Array
+
+    def __len__(self) -> int:
+        return self.header.stream_size(self.payload.size)
+
+    def __bytes__(self) -> bytes:
+        return pack(self.header, self.payload.get())
+
+
+def wrap(header: Header, payload_parts: Iterable[Array]) -> Iterator[Array]:
+    """The parts of a stream, one at a time."""
+    yield (front := bytes(header))
+    checksum = zlib.crc32(front)
+    for part in payload_parts:
+        checksum = zlib.crc32(part, checksum)
+        yield part
+    yield _CHECKSUM.pack(checksum)
+
+
+def pack(header: Header, payload: Array) -> bytes:
+    return b"".join(wrap(header, [payload]))
+
+
+def unpack(stream: bytes | bytearray | memoryview) -> tuple[Header, Array]:
+    """The header, and a view of the payload, of a stream that passes its checksum."""
+    view = memoryview(stream).cast("B")
+    header, payload = check(view)
+    return header, np.frombuffer(view[payload], np.uint8)
+
+
+def check(stream: Stored) -> tuple[Header, slice]:
+    """The header, and where the payload lies. Reads all of the stream, a little at a time."""
+    if stream[: len(MAGIC)] != MAGIC[: len(stream)]:
+        raise StreamError(f"this is not a gpress stream: it does not start with {MAGIC.decode()}")
+    if (end := len(stream) - _CHECKSUM.size) < _PREFIX.size:
+        raise StreamError(f"the stream is cut short: it has only {len(stream)} bytes")
+    _, version, length, bound = _PREFIX.unpack(stream[: _PREFIX.size])
+    if version != VERSION:
+        raise StreamError(
+            f"the stream has format version {version} and this gpress reads version {VERSION}: "
+            "it is from a later release, or damaged"
+        )
+    checksum = 0
+    for start in range(0, end, _CHECKSUM_BATCH):
+        checksum = zlib.crc32(stream[start : min(start + _CHECKSUM_BATCH, end)], checksum)
+    if _CHECKSUM.pack(checksum) != stream[end:]:
+        raise StreamError("the stream fails its checksum: it is damaged or cut short")
+    if (start := _PREFIX.size + length) > end:
+        raise _malformed("it is longer than the stream")
+    return _parse(bytes(stream[_PREFIX.size : start]), bound), slice(start, end)
+
+
+def _parse(description: bytes, bound: float) -> Header:
+    if not description.startswith(b"["):  # pydantic would take an object too
+        raise _malformed("its description is not a JSON list")
+    try:
+        codec, dtype, shape, options, slabbing = _DESCRIPTION.validate_json(description, strict=True)
+    except pydantic.ValidationError as error:
+        raise _malformed(error.errors()[0]["msg"]) from None
+    if not codec.isprintable():
+        raise _malformed("the codec's name is not text")
+    if dtype not in _DTYPES:
+        raise _malformed(f"it names an unknown dtype, {dtype!r}")
+    if not (bound == _NO_BOUND or 0 <= bound < math.inf):
+        raise _malformed(f"its bound is {bound}")
+    if math.prod(filter(None, shape)) * np.dtype(dtype).itemsize >= 2**63:  # even if it is empty
+        raise _malformed("no array can have its shape")
+    if slabbing and not slabbing.fits(shape):
+        raise _malformed("its slabs do not fit its shape")
+    return Header(codec, options, shape, np.dtype(dtype), None if bound == _NO_BOUND else bound, slabbing)
+
+
+def _malformed(reason: str) -> StreamError:
+    return StreamError(f"the stream's header is malformed: {reason}")

@@ -1,0 +1,92 @@
+"""From an array to a payload and back, within a limit on the memory that a stream's header can claim."""
+
+import contextlib
+import numbers
+from collections.abc import Iterator, Mapping
+from typing import Any, cast
+
+from compressors.arrays import Array, Device, array_module, move
+from compressors.codec import PAYLOAD_ALIGNMENT, Codec, Kind
+from compressors.errors import CodecError, LimitError, StreamError, UnavailableError
+from compressors.registry import codec_class, create, names
+from compressors.stream.container import Header
+
+DEFAULT_MAX_BYTES = 2**32
+
+# Working memory, beside the decoded array, is at most so many times the limit, plus the allowance.
+WORKING_FACTOR, WORKING_ALLOWANCE = 10, 2**28
+
+
+def check_limit(max_bytes: Any) -> None:
+    if not (isinstance(max_bytes, numbers.Real) and cast(float, max_bytes) >= 0):
+        raise CodecError(f"max_bytes must be a number of bytes, or math.inf, not {max_bytes!r}")
+
+
+def admit(nbytes: int, max_bytes: float) -> None:
+    if nbytes > max_bytes:
+        raise LimitError(f"decoding makes an array of {nbytes} bytes", max_bytes, nbytes)
+
+
+@contextlib.contextmanager
+def limiting_gpu_scratch(max_bytes: float) -> Iterator[None]:
+    """Options can make scratch far larger than the array, as a small chunk size does for nvCOMP."""
+    cuda, taken = array_module("gpu").cuda, 0
+    allocate = cuda.get_allocator()
+
+    def allocate_within_limit(size: int) -> Any:
+        nonlocal taken
+        if (taken := taken + size) > WORKING_FACTOR * max_bytes + WORKING_ALLOWANCE:
+            raise LimitError(f"decoding takes at least {taken} bytes of scratch", max_bytes, taken)
+        return allocate(size)
+
+    with cuda.using_allocator(allocate_within_limit):
+        yield
+
+
+def encode(codec: Codec, array: Array, bound: float | None, device: Device) -> Array:
+    """The payload, as the start of a larger buffer on `device`."""
+    with codec.prepare(array.shape, array.dtype, bound, device) as plan:
+        values, buffer = move(array, device, plan.alignment), plan.new_buffer()
+        if plan.leaves_gaps:
+            buffer.fill(0)
+        plan.settle()
+        plan.compress(values, buffer)
+        return buffer[: plan.payload_size()]
+
+
+def decode(
+    codec: Codec, header: Header, payload: Array, device: Device | None, max_bytes: float, region: Any = None
+) -> Array:
+    """The array in native byte order, on the device that decoded it."""
+    admit(header.nbytes, max_bytes)
+    if problem := codec.unsupported(header.shape, header.dtype):
+        raise StreamError(f"the stream's header does not suit {codec.label}: {problem}")
+    if (header.abs_bound is None) == (codec.kind is Kind.ERROR_BOUNDED):
+        raise StreamError(f"the stream's bound does not suit {codec.label}, which is {codec.kind}")
+    device = codec.choose_device(device)
+    with limiting_gpu_scratch(max_bytes) if device == "gpu" else contextlib.nullcontext():
+        plan = codec.prepare(header.shape, header.dtype, header.abs_bound, device)
+    with plan:
+        plan.check_length(payload)
+        staged = move(payload, device, PAYLOAD_ALIGNMENT)
+        plan.settle()
+        if region is None:
+            plan.decompress(staged, out := plan.new_array())
+        else:
+            out = plan.decompress_region(staged, region)
+        plan.wait()
+        return out
+
+
+def decoder_for(header: Header, options: Mapping[str, Any]) -> Codec:
+    """`options` are the caller's, for what a stream never holds."""
+    if header.codec.lower() not in names():
+        raise UnavailableError(f"the stream's codec {header.codec!r}", "install the package that provides it")
+    if foreign := header.options.keys() - set(codec_class(header.codec).stored_options):
+        raise StreamError(f"the stream sets {min(foreign)!r}, which {header.codec} never takes from a stream")
+    try:
+        return create(header.codec, **{**options, **header.options})
+    except CodecError as error:
+        if options or not header.options or isinstance(error, UnavailableError):
+            raise
+        raise StreamError(f"the stream's options do not suit {header.codec}: {error}") from None

@@ -1,0 +1,134 @@
+"""The payload of a stream in slabs: for each, a record, its codec's payload, and its corrections.
+
+One checksum covers the whole stream. Slabs are not streams in their own right, because a CRC cannot tell
+apart parts of one length that each end in their own CRC, and so would miss two that had changed places.
+"""
+
+import struct
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from compressors.arrays import Array, Device, divide_up, move, parse_region
+from compressors.errors import StreamError
+from compressors.stream import payloads
+from compressors.stream.container import Header, Stored
+from compressors.stream.payloads import admit
+from compressors.stream.slabs import Box, shape_of
+
+_RECORD = struct.Struct("<QQQI")  # number, length of the payload, of the corrections, checksum of the values
+
+
+class Slab(NamedTuple):
+    box: Box
+    payload: slice
+    corrections: slice
+    checksum: int
+
+
+def slab_parts(number: int, payload: Array, corrections: bytes, decoded: NDArray[Any]) -> list[Array]:
+    """What to write for a slab. `decoded` is what a reader must get."""
+    return [_RECORD.pack(number, len(payload), len(corrections), _checksum(decoded)), payload, corrections]
+
+
+def slab_header(header: Header, shape: tuple[int, ...]) -> Header:
+    return replace(header, shape=shape, dtype=header.dtype.newbyteorder("="), slabbing=None)
+
+
+@dataclass(frozen=True)
+class SlabbedStream:
+    """Made from what `container.check` returns."""
+
+    stream: Stored
+    header: Header
+    payload: slice
+
+    def __post_init__(self) -> None:
+        for _ in self.slabs():  # so that no decoder runs unless all are in their places
+            pass
+
+    def slabs(self) -> Iterator[Slab]:
+        assert self.header.slabbing
+        start, end = self.payload.start, self.payload.stop
+        for number, box in enumerate(self.header.slabbing.boxes(self.header.shape)):
+            if (body := start + _RECORD.size) > end:
+                raise StreamError(f"the stream is damaged: slab {number} is missing")
+            stated, coded, exact, checksum = _RECORD.unpack(self.stream[start:body])
+            if stated != number or (start := body + coded + exact) > end or not coded + exact:
+                raise StreamError(f"the stream is damaged: slab {number} is not in its place")
+            yield Slab(box, slice(body, body + coded), slice(body + coded, start), checksum)
+        if start != end:
+            raise StreamError("the stream is damaged: it goes on after its last slab")
+
+    def decode(
+        self, slab: Slab, options: Mapping[str, Any], device: Device | None, max_bytes: float
+    ) -> NDArray[Any]:
+        header = slab_header(self.header, shape_of(slab.box))
+        admit(header.nbytes, max_bytes)
+        if (payload := np.frombuffer(self.stream[slab.payload], np.uint8)).size:
+            codec = payloads.decoder_for(header, options)
+            values: NDArray[Any] = move(payloads.decode(codec, header, payload, device, max_bytes), "cpu")
+        else:
+            values = np.zeros(header.shape, header.dtype)
+        apply_corrections(self.stream[slab.corrections], values)
+        if _checksum(values) != slab.checksum:
+            raise StreamError(
+                f"a slab does not decode to the values that were verified: {header.codec} is not the build, "
+                "or does not have the options, that wrote it, or the stream is damaged"
+            )
+        return values
+
+    def decode_region(
+        self, region: Any, options: Mapping[str, Any], device: Device | None, max_bytes: float
+    ) -> NDArray[Any]:
+        """Decodes only the slabs that it meets."""
+        assert self.header.slabbing
+        ranges, finish = parse_region(region, self.header.shape)
+        transposed = self.header.slabbing.order == "F"
+        ranges = ranges[::-1] if transposed else ranges
+        admit(replace(self.header, shape=shape_of(ranges)).nbytes, max_bytes)
+        out = np.empty(shape_of(ranges), self.header.dtype)
+        for slab in self.slabs():
+            in_out, in_slab = zip(*map(_overlap, ranges, slab.box), strict=True)
+            if out[in_out].size:
+                out[in_out] = self.decode(slab, options, device, max_bytes)[in_slab]
+        return np.asarray((out.T if transposed else out)[finish])
+
+
+def _overlap(wanted: range, held: range) -> tuple[slice, slice]:
+    """Where their common positions lie in each."""
+    part = slice(bisect_left(wanted, held.start), bisect_left(wanted, held.stop))
+    common = wanted[part]
+    return part, slice(common.start - held.start, common.stop - held.start, common.step)
+
+
+def _checksum(values: NDArray[Any]) -> int:
+    return zlib.crc32(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
+
+
+def pack_corrections(values: NDArray[Any], chosen: NDArray[np.bool_]) -> bytes:
+    """Deflates a bit for each value, and then the chosen values. Masks and fill values nearly vanish."""
+    if not chosen.any():
+        return b""
+    packer, exact = zlib.compressobj(), values[chosen].astype(values.dtype.newbyteorder("<"), copy=False)
+    return packer.compress(np.packbits(chosen).data) + packer.compress(exact.data) + packer.flush()
+
+
+def apply_corrections(packed: bytes | memoryview, out: NDArray[Any]) -> None:
+    if not packed:
+        return
+    unpacker, mask_bytes = zlib.decompressobj(), divide_up(out.size, 8)
+    try:
+        raw = np.frombuffer(unpacker.decompress(packed, mask_bytes + out.nbytes + 1), np.uint8)
+    except zlib.error as error:
+        raise StreamError(f"the stream is damaged: {error}") from None
+    chosen = np.unpackbits(raw[:mask_bytes])[: out.size].view(bool)
+    whole = unpacker.eof and not unpacker.unused_data
+    if not whole or raw.size != mask_bytes + np.count_nonzero(chosen) * out.itemsize:
+        raise StreamError("the stream is damaged: a slab's exact values do not fit their mask")
+    out[chosen.reshape(out.shape)] = raw[mask_bytes:].view(out.dtype.newbyteorder("<"))

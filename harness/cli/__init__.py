@@ -1,0 +1,1 @@
+"""Every command. No other folder prints or exits."""

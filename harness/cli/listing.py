@@ -1,0 +1,81 @@
+"""The tables of `gpress list`."""
+
+from pathlib import Path
+
+from rich.filesize import decimal
+
+import compressors
+from compressors.registry import codec_class
+from harness.data import resolve_fields
+from harness.data.catalogue import catalogue
+from harness.data.sdrbench_files import files_of, find_copy, size_of
+from harness.report.table import Table
+from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.loading import load_sweep, shipped_sweeps
+
+
+def list_codecs() -> Table:
+    return Table(
+        "Codecs",
+        ["Name", "Kind", "Options", "Here"],
+        [_codec_row(name) for name in compressors.names()],
+        4,
+        [],
+    )
+
+
+def _codec_row(name: str) -> list[str]:
+    try:
+        codec_type = codec_class(name)
+    except compressors.CodecError as error:
+        return [name, "", "", str(error)]
+    try:
+        here = f"runs on the {compressors.create(name).choose_device().upper()}"
+    except compressors.UnavailableError as error:
+        here = error.reason
+    except compressors.CodecError as error:  # it has options without a default
+        here = str(error)
+    kind = " or ".join(codec_type.kinds or [codec_type.kind])
+    return [name, kind, ", ".join(codec_type.Options.model_fields), here]
+
+
+def list_datasets() -> Table:
+    import sdrbench
+
+    descriptions = {name: entry.description for name, entry in catalogue().items()}
+    renamed = {entry.sdrbench for entry in catalogue().values()}
+    for base, published in sdrbench.catalog()["datasets"].items():
+        for name in (f"{base}/{variant}" for variant in published["variants"]):
+            if name not in renamed and (dataset := sdrbench.dataset(name)).fields:
+                descriptions[name] = dataset.title
+    return Table(
+        "Data sets",
+        ["Name", "What it is", "Origin", "Here", "Shape", "Fields", "Size"],
+        [_dataset_row(name, description) for name, description in descriptions.items()],
+        5,
+        ["`gpress fetch NAME` downloads a real set. Without its /variant, a name means the first variant."],
+    )
+
+
+def _dataset_row(name: str, description: str) -> list[str]:
+    fields = resolve_fields(DatasetEntry(name=name), Path())
+    shapes = {"x".join(map(str, field.shape)) for field in fields}
+    if files := files_of(fields):
+        present = sum(find_copy(file) is not None for file in files)
+        here = {0: "no", len(files): "yes"}.get(present, f"{present} of {len(files)} files")
+        size = size_of(files)
+    else:
+        here, size = "on demand", decimal(sum(field.nbytes for field in fields))
+    shape = shapes.pop() if len(shapes) == 1 else "various"
+    return [name, description, fields[0].origin, here, shape, str(len(fields)), size]
+
+
+def list_workloads() -> Table:
+    from harness.workloads.interface import descriptions
+
+    return Table("Workloads", ["Name", "Options", "Description"], descriptions(), 3, [])
+
+
+def list_configs() -> Table:
+    rows = [[name, load_sweep(str(path)).sweep.description] for name, path in shipped_sweeps().items()]
+    return Table("Shipped sweeps", ["Name", "What it measures"], rows, 2, [])

@@ -1,0 +1,174 @@
+"""The `gpress` command. Each command imports what it needs, so that `--help` is instant."""
+
+import enum
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from harness.cli.files import cli as file_commands
+from harness.errors import UsageError, exit_status
+from harness.notices import show_notices
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app.add_typer(file_commands.app)
+
+
+class Listable(enum.StrEnum):
+    codecs = "codecs"
+    datasets = "datasets"
+    configs = "configs"
+    workloads = "workloads"
+
+
+class Device(enum.StrEnum):
+    cpu = "cpu"
+    gpu = "gpu"
+
+
+class Metric(enum.StrEnum):
+    compress = "compress"
+    decompress = "decompress"
+    ratio = "ratio"
+    psnr = "psnr"
+
+
+Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")]
+
+
+@app.callback()
+def gpress() -> None:
+    """Benchmarks GPU compressors on scientific data."""
+
+
+@app.command()
+def run(
+    config: Annotated[str, typer.Argument(help="A sweep file, or the name of a shipped sweep.")],
+    out: Annotated[Path | None, typer.Option(help="The results folder. By default, results/NAME.")] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Fail on any excess over a bound, even under 1%.")
+    ] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run again the cases that failed.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the cases and what would be done.")
+    ] = False,
+    stand_ins: Annotated[
+        bool, typer.Option("--stand-ins", help="Run offline, on generated sets in place of SDRBench's.")
+    ] = False,
+) -> None:
+    """Run what is missing of a sweep, and write its report. Under mpiexec or srun, on all ranks."""
+    from harness.run import cluster, local, runner
+    from harness.run.dry_run import dry_run as list_cases
+
+    request = runner.Request(config, out, strict, retry_failed, stand_ins)
+
+    def lead(run_tasks: cluster.RunTasks) -> int:
+        if dry_run:
+            return exit_status(lambda: list_cases(request, _console()))
+        return exit_status(lambda: runner.run_sweep(request, run_tasks, _console()))
+
+    raise typer.Exit(cluster.run_on_ranks(lead) if cluster.launched_ranks() > 1 else lead(local.run_locally))
+
+
+@app.command()
+def report(
+    folders: Folders,
+    out: Annotated[Path | None, typer.Option(help="By default DIR itself, or report/ for several.")] = None,
+    config: Annotated[str | None, typer.Option(help="A YAML file whose `report` section to use.")] = None,
+    width: Annotated[str | None, typer.Option(help="single, double, or a length such as 12.2cm.")] = None,
+) -> None:
+    """Write figures, tables and one HTML page from the records of one run or several."""
+    from harness.cli.report import report as write
+
+    write(folders, out, config, width, _console())
+
+
+@app.command()
+def compare(
+    a: Annotated[str, typer.Argument(help="The baseline: DIR for a run, or DIR:CODEC for a codec in it.")],
+    b: Annotated[str, typer.Argument(help="What to set against it, in the same form.")],
+    threshold: Annotated[
+        str | None, typer.Option(help="Such as 5%. Fail if B is worse by more than that and the noise.")
+    ] = None,
+    metric: Annotated[list[Metric] | None, typer.Option(help="Only this one. May be repeated.")] = None,
+) -> None:
+    """Compare two runs or two codecs, case by case, against the measured noise."""
+    from harness.cli.compare import compare as judge
+
+    raise typer.Exit(judge(a, b, threshold, [each.value for each in metric or []], _console()))
+
+
+@app.command()
+def advise(
+    folders: Folders,
+    bandwidth: Annotated[str, typer.Option(help="Of the link, such as 25GB/s or 100Gbit/s.")],
+    min_psnr: Annotated[float | None, typer.Option(help="In dB.")] = None,
+    max_error: Annotated[float | None, typer.Option(help="In the data's units.")] = None,
+    max_rel_error: Annotated[float | None, typer.Option(help="As a share of each field's range.")] = None,
+    dataset: Annotated[list[str] | None, typer.Option(help="Only this data set. May be repeated.")] = None,
+    field: Annotated[list[str] | None, typer.Option(help="Only this field. May be repeated.")] = None,
+    from_host: Annotated[
+        bool, typer.Option("--from-host", help="The data starts and ends in host memory.")
+    ] = False,
+) -> None:
+    """Name the codec and setting that move the data soonest over a link."""
+    from harness.cli.advise import Demands
+    from harness.cli.advise import advise as recommend
+
+    demands = Demands(min_psnr, max_error, max_rel_error)
+    recommend(folders, bandwidth, demands, dataset or [], field or [], from_host, _console())
+
+
+@app.command()
+def check(
+    codec: Annotated[str, typer.Argument(help="A name from `gpress list codecs`.")],
+    option: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. May be repeated.")] = None,
+    device: Annotated[Device | None, typer.Option(help="By default, the codec's own choice.")] = None,
+    large: Annotated[bool, typer.Option("--large", help="Also try arrays above 4 GiB.")] = False,
+    time_limit: Annotated[float, typer.Option(min=1, help="Seconds for each check or array.")] = 120,
+) -> None:
+    """Test a codec on hard inputs, and print which parts of the contract hold."""
+    from harness.cli.check import run_checks
+
+    passed = run_checks(codec, option or [], device and device.value, large, time_limit, _console())
+    raise typer.Exit(int(not passed))
+
+
+@app.command("list")
+def list_(what: Listable) -> None:
+    """List the codecs, the data sets, the shipped sweeps or the workloads."""
+    from harness.cli import listing
+
+    _console().print(getattr(listing, f"list_{what}")().to_rich())
+
+
+@app.command()
+def fetch(
+    dataset: Annotated[str, typer.Argument(help="A name from `gpress list datasets`.")],
+    field: Annotated[list[str] | None, typer.Option(help="Only this field. May be repeated.")] = None,
+) -> None:
+    """Download a real data set ahead of a run, for compute nodes that are offline."""
+    from harness.cli.fetch import fetch_dataset
+
+    fetch_dataset(dataset, field, _console())
+
+
+def _console() -> Console:
+    """Output that goes to a file is not squeezed into 80 columns."""
+    return Console(highlight=False, width=None if sys.stdout.isatty() else 160)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # tables have signs that an ASCII locale lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
+    show_notices()
+    try:
+        app()
+    except UsageError as error:
+        print(f"gpress: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,41 @@
+"""`gpress report`."""
+
+from pathlib import Path
+
+import pydantic
+from rich.console import Console
+
+from harness.errors import UsageError
+from harness.report.cases import no_cases_in, results_folder
+from harness.report.writing import PAGE_FILE, write_report
+from harness.results.folder import SETTINGS_FILE, read_records, read_workload_records
+from harness.sweep.loading import load_report_settings
+from harness.sweep.report_settings import ReportSettings, parse_width
+
+
+def report(
+    paths: list[Path], out: Path | None, config: str | None, width: str | None, console: Console
+) -> None:
+    folders = [results_folder(path) for path in paths]
+    settings = load_report_settings(config) if config else _saved_settings(folders[0])
+    if width:
+        try:
+            settings = settings.model_copy(update={"width": parse_width(width)})
+        except ValueError as error:
+            raise UsageError(f"--width: {error} (got {width!r})") from None
+    out = out or (folders[0] if len(folders) == 1 else Path("report"))
+    records = [record for folder in folders for record in read_records(folder)]
+    if not records and not any(map(read_workload_records, folders)):
+        raise no_cases_in(folders)
+    write_report(records, folders, settings, out)
+    console.print(
+        f"The report is {out / PAGE_FILE}, beside its figures and tables", markup=False, soft_wrap=True
+    )
+
+
+def _saved_settings(folder: Path) -> ReportSettings:
+    path = folder / SETTINGS_FILE
+    try:
+        return ReportSettings.model_validate_json(path.read_bytes()) if path.exists() else ReportSettings()
+    except (OSError, pydantic.ValidationError):
+        raise UsageError(f"cannot read {path}; remove it, or give --config") from None

@@ -1,1 +1,0 @@
-"""`gpress report`, `gpress compare` and `gpress advise`."""
