@@ -33,19 +33,25 @@ def pack_rice(residuals: Words) -> tuple[Section, Counts]:
     quarters = (sums > 0) | (k > 0)[..., None]
     classes = np.where(quarters.all(axis=2), DENSE + k, np.where(quarters.any(axis=2), SPARSE, EMPTY))
     selector = np.minimum(bit_length(classes.max(axis=1) | 1) - 1, 3)
+    k = _parameters(classes)
     string = _string_section(numbers >> k[..., None].astype(np.uint32), quarters, classes == SPARSE)
     return joined(plane_section(classes, _CLASS_BITS[selector]), plane_section(numbers, k), string), selector
 
 
 def unpack_rice(reader: Reader, selector: Counts, coded: Mask) -> Words:
     classes = from_planes(reader.read(leading(_CLASS_BITS[selector] * coded))).astype(np.int64)
-    k = np.clip(classes - DENSE, 0, 31)
+    k = _parameters(classes)
     low = from_planes(reader.read(leading(k)))
     string = reader.read(
         leading(np.minimum(reader.end - reader.cursor, _MAX_STRING_WORDS), _MAX_STRING_WORDS)
     )
     numbers = _read_string(string, classes) << k[..., None].astype(np.uint32) | low
     return np.asarray(numbers >> 1 ^ -(numbers & 1), np.uint32)
+
+
+def _parameters(classes: Counts) -> Counts:
+    """The sums can ask for a k of 32. That class is stored as it is, but is coded with 31."""
+    return np.clip(classes - DENSE, 0, 31)
 
 
 def _string_section(high: Words, quarters: Mask, sparse: Mask) -> Section:
