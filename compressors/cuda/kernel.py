@@ -21,13 +21,19 @@ def _struct_type(types: str) -> np.dtype[np.void]:
     return np.dtype([("", code) for code in types], align=True)
 
 
+def _cuda() -> Any:
+    """`cupy.cuda`, ready for the driver's calls: unlike the runtime's, they give a new thread no context."""
+    cuda = array_module("gpu").cuda
+    cuda.runtime.setDevice(cuda.runtime.getDevice())
+    return cuda
+
+
 class BoundKernel:
     """Has its parameters laid out once. CuPy takes longer over structures than a small kernel runs."""
 
     def __init__(
         self, function: int, threads: int, shared_bytes: int, words: int, constants: tuple[NDArray[Any], ...]
     ) -> None:
-        self._cuda = array_module("gpu").cuda
         self._function, self._threads, self._shared_bytes = function, threads, shared_bytes
         self._words, self._constants = (ctypes.c_uint64 * words)(), constants
         addresses = [ctypes.addressof(self._words) + 8 * position for position in range(words)]
@@ -35,9 +41,8 @@ class BoundKernel:
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
 
     def __call__(self, blocks: int, *words: int) -> None:
-        cuda = self._cuda
+        cuda = _cuda()
         self._words[:] = list(words)
-        cuda.runtime.setDevice(cuda.runtime.getDevice())  # a new thread has no context yet
         grid = blocks, 1, 1, self._threads, 1, 1
         stream, table = cuda.get_current_stream().ptr, ctypes.addressof(self._table)
         cuda.driver.launchKernel(self._function, *grid, self._shared_bytes, stream, table, 0)
@@ -55,6 +60,7 @@ class Kernel:
             cupy.cuda.driver.funcSetAttribute(self._function.ptr, limit, self._shared_bytes)
 
     def launch(self, blocks: int, threads: int, *arguments: Any) -> None:
+        _cuda()
         self._function((blocks,), (threads,), arguments, self._shared_bytes)
 
     def bind(self, threads: int, words: int, *constants: NDArray[Any]) -> BoundKernel:
@@ -63,7 +69,7 @@ class Kernel:
 
     def resident_blocks(self, threads: int) -> int:
         """How many blocks the GPU can run at once."""
-        cuda = array_module("gpu").cuda
+        cuda = _cuda()
         per_processor = cuda.driver.occupancyMaxActiveBlocksPerMultiprocessor(
             self._function.ptr, threads, self._shared_bytes
         )
@@ -83,7 +89,7 @@ def load_kernel(source: Source, name: str | None = None, dynamic_shared: bool = 
 
 @cache
 def _kernel(source: Source, name: str, dynamic_shared: bool, device_id: int) -> Kernel:
-    cuda = array_module("gpu").cuda
+    cuda = _cuda()
     module = cuda.Module()
     module.load(compile_cubin(source, cuda.Device(device_id).compute_capability))
     return Kernel(module, name, dynamic_shared)

@@ -63,5 +63,6 @@ DEVICE u32 warp_scan(u32 value) {
   return value;
 }
 
-// __syncthreads() for a block whose warps reach it from different code.
-DEVICE void block_barrier() { asm volatile("bar.sync 0;" ::: "memory"); }
+// __syncthreads() for a block whose warps reach it from different code. `bar.sync` would promise that
+// they all run the same instruction.
+DEVICE void block_barrier() { asm volatile("barrier.sync 0;" ::: "memory"); }
