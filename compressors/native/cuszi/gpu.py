@@ -26,13 +26,13 @@ class GpuPlan(CusziPlan):
         )
 
         def coder(name: str, words: int, threads: int = _CODER_THREADS) -> BoundKernel:
-            source = kernel_source("unpack" if name == "unpack" else "pack", layout)
+            source = kernel_source("unpack" if name in ("unpack", "restore_verbatim") else "pack", layout)
             return load_kernel(source, name).bind(threads, words, work.argument)
 
         self._measure_bricks, self._measure_bundles = coder("measure_bricks", 2), coder("measure_bundles", 0)
-        self._place_bundles = coder("place_bundles", 0, _PLACER_THREADS)
+        self._place_bundles = coder("place_bundles", 2, _PLACER_THREADS)
         self._start_bundles, self._write_bricks = coder("start_bundles", 1), coder("write_bricks", 2)
-        self._unpack = coder("unpack", 3)
+        self._unpack, self._restore_verbatim = coder("unpack", 3), coder("restore_verbatim", 3)
         self._chunk_blocks = divide_up(layout.bundles * BUNDLE_CHUNKS, _CODER_THREADS)
         self._brick_blocks = layout.bundles * BUNDLE_CHUNKS * CHUNK_BRICKS // _CODER_THREADS
         self._damaged = work.status.view(np.uint32)[2:3]
@@ -43,7 +43,7 @@ class GpuPlan(CusziPlan):
         self.predictor.encode(array, payload)
         self._measure_bricks(self._brick_blocks, array, self.second_pass)
         self._measure_bundles(self._chunk_blocks)
-        self._place_bundles(1)
+        self._place_bundles(1, array, payload)
         self._start_bundles(self._chunk_blocks, payload)
         self._write_bricks(self._brick_blocks, array, payload)
 
@@ -52,12 +52,14 @@ class GpuPlan(CusziPlan):
 
     def decode(self, payload: Array, out: Array) -> None:
         if self.is_verbatim(payload):
-            out.data.copy_from_device_async(payload.data, payload.size, self.stream)
+            out.data.copy_from_device_async(payload.data, out.nbytes, self.stream)
             return
         array, start = address_of(out), address_of(payload)
-        self.predictor.read_choices(start)
-        self._unpack(self._chunk_blocks, start, (payload.size - self.layout.body_start) // 4, array)
+        self.predictor.read_choices(start, payload.size)
+        self._unpack(self._chunk_blocks, start, payload.size, array)
         self.predictor.decode(array, start)
+        if self.is_whole_buffer(payload):
+            self._restore_verbatim(self._brick_blocks, start, payload.size, array)
 
     def wait(self) -> None:
         if int(self._damaged[0]):

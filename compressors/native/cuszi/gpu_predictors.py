@@ -30,7 +30,7 @@ class Lorenzo:
     def encode(self, array: int, payload: int) -> None:
         self._encode(self._blocks, array)
 
-    def read_choices(self, payload: int) -> None:
+    def read_choices(self, payload: int, size: int) -> None:
         """It makes none."""
 
     def decode(self, array: int, payload: int) -> None:
@@ -44,7 +44,7 @@ class Spline:
         self._choices_start = layout.choices_start
         self._levels = [_LevelLauncher(layout, position, each, work) for position, each in enumerate(steps)]
         reader = load_kernel(kernel_source("tune", layout), "read_choices")
-        self._read_choices = reader.bind(len(layout.passes), 1, work.argument)
+        self._read_choices = reader.bind(len(layout.passes), 3, work.argument)
 
     def encode(self, array: int, payload: int) -> None:
         coarse = payload  # the anchors
@@ -53,8 +53,8 @@ class Spline:
             level.encode(level.tiles, array, coarse, level.fine)
             coarse = level.fine
 
-    def read_choices(self, payload: int) -> None:
-        self._read_choices(1, payload + self._choices_start)
+    def read_choices(self, payload: int, size: int) -> None:
+        self._read_choices(1, payload, size, payload + self._choices_start)
 
     def decode(self, array: int, payload: int) -> None:
         coarse = payload

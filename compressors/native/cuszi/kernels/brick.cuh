@@ -32,6 +32,11 @@ DEVICE void for_each_slot(Slots slots, Visit visit) {
 
 DEVICE u32 thread_number() { return blockIdx.x * THREADS + threadIdx.x; }
 
+DEVICE void copy_verbatim(const Real* __restrict__ from, Real* __restrict__ to, u32 values) {
+#pragma unroll 8
+  for (u64 each = thread_number(); each < values; each += gridDim.x * THREADS) to[each] = from[each];
+}
+
 // This thread's brick is kept in shared memory, where any slot can be reached. The padding word puts the
 // lanes' rows in different banks.
 DEVICE u32* held_rows() {

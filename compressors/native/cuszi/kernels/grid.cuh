@@ -46,6 +46,29 @@ struct Workspace {
   u32 values, passes, bundles, index_start;
 };
 
+DEVICE u64 body_start(const Workspace& work) { return work.index_start + 4ull * work.bundles; }
+DEVICE u64 array_bytes(const Workspace& work) { return work.values * sizeof(Real); }
+
+// Follows the longest payload in a buffer. It is no part of a stream.
+struct Footer {
+  u32 payload_words;
+  u32 check;  // ties it to its payload, in case another was copied over that one
+
+  // The last word of the index, or what a verbatim array has in its place.
+  static DEVICE u32 checked_word(const void* payload, const Workspace& work) {
+    return static_cast<const u32*>(payload)[body_start(work) / 4 - 1];
+  }
+};
+
+// Of a payload or whole buffer of `given` bytes. None if a buffer's footer is not that of its payload.
+DEVICE u64 payload_bytes(const u8* payload, u64 given, const Workspace& work) {
+  if (given <= array_bytes(work)) return given;
+  const Footer footer = *reinterpret_cast<const Footer*>(payload + array_bytes(work));
+  const u64 bytes = 4ull * footer.payload_words;
+  const bool fits = bytes >= body_start(work) && bytes <= array_bytes(work);
+  return fits && footer.check == ~Footer::checked_word(payload, work) ? bytes : 0;
+}
+
 DEVICE u32 symbol_of(u32 word, int position) { return __byte_perm(word, 0, 0x4440 + position); }
 
 DEVICE u32 word_of(const u32 (&symbols)[4]) {

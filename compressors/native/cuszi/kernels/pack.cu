@@ -30,8 +30,6 @@ struct BundleLayout {
   }
 };
 
-DEVICE u64 body_start(const Workspace& work) { return work.index_start + 4ull * work.bundles; }
-DEVICE u64 array_bytes(const Workspace& work) { return work.values * sizeof(Real); }
 DEVICE bool is_verbatim(const Workspace& work) { return work.status->payload_bytes == array_bytes(work); }
 
 DEVICE u32* bundle_words(u8* payload, const Workspace& work, u32 bundle) {
@@ -78,7 +76,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 }
 
 // One block turns the bundles' sizes into their ends. These overflow only if the array is stored verbatim.
-extern "C" __global__ void __launch_bounds__(1024) place_bundles(const __grid_constant__ Workspace work) {
+extern "C" __global__ void __launch_bounds__(1024)
+    place_bundles(const Real* array, u8* payload, const __grid_constant__ Workspace work) {
   __shared__ u32 warp_words[32];
   u64 total = 0;
   for (u32 first = 0; first < work.bundles; first += 1024) {
@@ -91,7 +90,11 @@ extern "C" __global__ void __launch_bounds__(1024) place_bundles(const __grid_co
     total += warp_sum(warp_words[lane()]);
     __syncthreads();
   }
-  if (threadIdx.x == 0) work.status->payload_bytes = min(body_start(work) + 4 * total, array_bytes(work));
+  if (threadIdx.x > 0) return;
+  const u64 bytes = work.status->payload_bytes = min(body_start(work) + 4 * total, array_bytes(work));
+  if (body_start(work) >= array_bytes(work)) return;  // always verbatim
+  const u32 checked = bytes == array_bytes(work) ? Footer::checked_word(array, work) : total;
+  *reinterpret_cast<Footer*>(payload + array_bytes(work)) = {u32(bytes / 4), ~checked};
 }
 
 DEVICE void write_field(u32* words, u32 first_bit, u32 value, u32 length) {
@@ -114,11 +117,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   __syncwarp();
   if (lane() == 0) write_field(words, 32, layout.width, WIDTH_BITS);
   if (bits > 0) write_field(words, layout.length_bit, bits, layout.width);
-}
-
-DEVICE void copy_verbatim(const Real* __restrict__ array, Real* __restrict__ payload, u32 values) {
-#pragma unroll 8
-  for (u64 each = thread_number(); each < values; each += gridDim.x * THREADS) payload[each] = array[each];
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)

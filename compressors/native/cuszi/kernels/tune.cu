@@ -98,8 +98,10 @@ extern "C" __global__ void __launch_bounds__(1024)
 }
 
 // The decoder's side: a thread for each pass.
-extern "C" __global__ void read_choices(const Choice* choices, const __grid_constant__ Workspace work) {
-  const Choice choice = choices[threadIdx.x / RANK];
+extern "C" __global__ void read_choices(const u8* payload, u64 given_bytes, const Choice* choices,
+                                        const __grid_constant__ Workspace work) {
+  const bool verbatim = payload_bytes(payload, given_bytes, work) == array_bytes(work);
+  const Choice choice = verbatim ? Choice{} : choices[threadIdx.x / RANK];
   bool sound = choice.order < ORDERS;
   for (const u32 stencil : choice.stencils) sound &= stencil < STENCILS;
   if (!sound) work.status->damaged = true;

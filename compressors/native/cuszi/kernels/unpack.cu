@@ -124,13 +124,17 @@ class ChunkUnpacker {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    unpack(const u8* payload, u64 body_words, Real* array, const __grid_constant__ Workspace work) {
+    unpack(const u8* payload, u64 given_bytes, Real* array, const __grid_constant__ Workspace work) {
   const u32 bundle = thread_number() / 32;
   if (bundle >= work.bundles) return;
   const u32* ends = reinterpret_cast<const u32*>(payload + work.index_start);
+  const u64 bytes = payload_bytes(payload, given_bytes, work), body_words = (bytes - body_start(work)) / 4;
+  const bool verbatim = bytes == array_bytes(work);  // then all symbols are zero, and the result is replaced
   const u32 start = bundle > 0 ? ends[bundle - 1] : 0, end = ends[bundle];
-  bool sound = start <= end && end <= body_words && (bundle + 1 < work.bundles || end == body_words);
-  const Words words{ends + work.bundles + start, sound ? end - start : 0};
+  const bool is_last = bundle + 1 == work.bundles;
+  const bool fits = bytes > 0 && start <= end && (is_last ? end == body_words : end <= body_words);
+  const Words words{ends + work.bundles + start, fits && !verbatim ? end - start : 0};
+  bool sound = fits || verbatim;
 
   const u32 present = words.at(0), width = min(words.field(32, WIDTH_BITS), MAX_WIDTH);
   const u32 length_bit = FIRST_LENGTH_BIT + rank_among(present) * width;
@@ -142,4 +146,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   __shared__ u32 rings[THREADS][BitReader::RING_WORDS + 1];
   sound &= ChunkUnpacker(BitReader(words, end_bit - bits, rings[threadIdx.x]), array, work).unpack(end_bit);
   if (!sound) work.status->damaged = true;
+}
+
+// The last step for a whole buffer, of which the host cannot know whether it holds the array verbatim.
+extern "C" __global__ void __launch_bounds__(THREADS)
+    restore_verbatim(const u8* buffer, u64 given_bytes, Real* array, const __grid_constant__ Workspace work) {
+  if (payload_bytes(buffer, given_bytes, work) == array_bytes(work))
+    copy_verbatim(reinterpret_cast<const Real*>(buffer), array, work.values);
 }

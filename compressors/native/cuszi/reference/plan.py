@@ -44,14 +44,17 @@ class ReferencePlan(CusziPlan):
         else:
             self._index(buffer)[:] = np.cumsum(sizes)
             buffer[layout.body_start : self._size] = as_bytes(words)
+        self._footer(buffer)[:] = self._size // 4, ~self._index(buffer)[-1]
 
     def payload_size(self) -> int:
         return self._size
 
     @np.errstate(all="ignore")
     def decode(self, payload: Bytes, out: NDArray[Any]) -> None:
+        if self.is_whole_buffer(payload) and not self.is_verbatim(payload):
+            payload = self._payload_in(payload)
         if self.is_verbatim(payload):
-            as_bytes(out)[:] = payload
+            as_bytes(out)[:] = payload[: out.nbytes]
             return
         layout, symbols = self.layout, Symbols.of(out.reshape(self.layout.shape))
         body = payload[layout.body_start :].view(np.uint32)
@@ -92,6 +95,16 @@ class ReferencePlan(CusziPlan):
         for first in range(0, layout.bundles, size):
             bundles = range(first, min(first + size, layout.bundles))
             yield bundles, locate(grids, range(first * BUNDLE_CHUNKS, bundles.stop * BUNDLE_CHUNKS))
+
+    def _payload_in(self, buffer: Bytes) -> Bytes:
+        words, check = self._footer(buffer)
+        size = 4 * int(words)
+        if check != ~self._index(buffer)[-1] or not self.layout.body_start <= size <= self.job.nbytes:
+            raise StreamError(DAMAGED)
+        return buffer[:size]
+
+    def _footer(self, buffer: Bytes) -> NDArray[np.uint32]:
+        return buffer[self.footer_start : self.max_payload_bytes].view(np.uint32)
 
     def _anchors(self, payload: Bytes) -> Reals:
         extents = self.layout.levels[0].coarser.extents
