@@ -9,7 +9,7 @@ from compressors.codec import Kind
 from compressors.errors import did_you_mean
 from compressors.external.command import placeholders
 from compressors.external.command.printed import SizeUnit, TimeUnit
-from compressors.external.zfp_blocks import DEFAULT_RATE
+from compressors.external.cpu import DEFAULT_RATE
 from compressors.options import CodecOptions, DtypeName
 
 

@@ -11,11 +11,11 @@ from compressors.arrays import Array
 from compressors.bounds import value_range
 from compressors.codec import Job, Kind, source_hash
 from compressors.errors import BoundError
+from compressors.external.builds import UsersBuild
 from compressors.external.command import Command
 from compressors.external.command.options import CommandOptions, LaunchOptions
 from compressors.external.command.placeholders import Values
-from compressors.external.upstream.finding import UsersBuild
-from compressors.external.upstream.library import bound_as
+from compressors.external.upstream.libraries import bound_as
 from compressors.options import CodecOptions
 
 # CUDA would otherwise load each kernel at its first launch, while the program's timer runs.
@@ -33,7 +33,7 @@ class Preset(UsersBuild, Command):
 
     settings: ClassVar[dict[str, Any]]
     """Options of `command`. `{program}` is the user's build."""
-    most_bytes: ClassVar[int]
+    max_bytes: ClassVar[int]
 
     @cached_property
     def recipe(self) -> CommandOptions:
@@ -48,8 +48,8 @@ class Preset(UsersBuild, Command):
         return f"{super().version}.{source_hash(Path(__file__).parent)}"
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
-        if (nbytes := math.prod(shape) * dtype.itemsize) > self.most_bytes:
-            return f"it takes up to {self.most_bytes} bytes, not {nbytes}"
+        if (nbytes := math.prod(shape) * dtype.itemsize) > self.max_bytes:
+            return f"it takes up to {self.max_bytes} bytes, not {nbytes}"
         return super().unsupported(shape, dtype)
 
     def values_for(self, job: Job) -> Values:
@@ -64,7 +64,7 @@ class CusziOptions(PresetOptions):
 
 class UpstreamCuszi(Preset):
     Options = CusziOptions
-    file_name, variable, most_bytes = "cuszi", "GPRESS_CUSZI", 4 * (2**31 - 1)
+    file_name, variable, max_bytes = "cuszi", "GPRESS_CUSZI", 4 * (2**31 - 1)
     # The bound must be relative: the spline predictor tunes itself by it.
     settings: ClassVar[dict[str, Any]] = {
         "compress": [
@@ -92,7 +92,7 @@ class UpstreamCuszi(Preset):
 
 
 class UpstreamFzgpu(Preset):
-    file_name, variable, most_bytes = "fz-gpu", "GPRESS_FZGPU", 2**31 - 1
+    file_name, variable, max_bytes = "fz-gpu", "GPRESS_FZGPU", 2**31 - 1
     settings: ClassVar[dict[str, Any]] = {
         "compress": ["{program}", "{input}", "{nx}", "{ny}", "{nz}", "{rel_bound}"],
         "compress_time_pattern": r"^compression e2e time: (\S+)",
@@ -115,7 +115,7 @@ class UpstreamFzgpu(Preset):
 
 
 class UpstreamPfpl(Preset):
-    file_name, variable, most_bytes = "f32_abs_compress_cuda", "GPRESS_PFPL", 2147221528
+    file_name, variable, max_bytes = "f32_abs_compress_cuda", "GPRESS_PFPL", 2147221528
     settings: ClassVar[dict[str, Any]] = {
         "compress": ["{program}", "{input}", "{stream}", "{abs_bound}"],
         "decompress": ["{decoder}", "{stream}", "{output}"],

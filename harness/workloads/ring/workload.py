@@ -13,9 +13,7 @@ from harness.errors import SkipError, UsageError
 from harness.workloads.accuracy import largest_magnitude, refuse_overflow, rounding_allowance
 from harness.workloads.interface import Count, Outcome, Trial, Workload, WorkloadOptions
 from harness.workloads.ranks import Ranks, cuda_aware
-from harness.workloads.ring.accumulator import Slice, block_of
-from harness.workloads.ring.circuit import Circuit
-from harness.workloads.ring.transport import Transport, choose_buffers
+from harness.workloads.ring.circuit import Circuit, Slice, Transport, block_of, choose_buffers
 
 
 class RingOptions(WorkloadOptions):

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache, lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
 import pydantic
+import scipy.sparse
 
 from compressors.codec import source_hash
 from harness.data import Field
@@ -17,11 +18,16 @@ from harness.errors import UsageError
 from harness.sweep.values import Shape
 from harness.workloads.accuracy import largest_magnitude, refuse_overflow, result_error, rounding_allowance
 from harness.workloads.interface import Count, Outcome, Trial, Workload, WorkloadOptions
-from harness.workloads.spmm.block import Block
 from harness.workloads.spmm.matrix_market import MAX_COUNT, read_matrix, read_shape
-from harness.workloads.spmm.product import Product, matrix_on
-from harness.workloads.spmm.stencil import stencil_matrix, stencil_points
-from harness.workloads.spmm.vectors import as_operand, panel_of, take_vectors, vectors_in
+from harness.workloads.spmm.product import (
+    Block,
+    Product,
+    as_operand,
+    matrix_on,
+    panel_of,
+    take_vectors,
+    vectors_in,
+)
 
 _SLABS = 32  # so that up to so many vectors share one matrix
 
@@ -169,3 +175,41 @@ def _error(block: Block, exact_matrix: Any, interleaved: bool) -> float:
         exact()
         errors.append(result_error(exact.y, panel.product.y))
     return max(errors)
+
+
+def stencil_points(points: int | None, axes: int) -> int:
+    """A star, which is the default, or a full box."""
+    choices = dict.fromkeys([2 * axes + 1, 3**axes])
+    if points is not None and points not in choices:
+        fitting = " or ".join(map(str, choices))
+        raise UsageError(f"a stencil on a grid of {axes} axes has {fitting} points, not {points}")
+    return points or 2 * axes + 1
+
+
+def stencil_matrix(dtype: str, grid: tuple[int, ...], points: int) -> Any:
+    """A Laplacian with zeros beyond the edges: −1 for each neighbour, and points − 1 for the centre."""
+    cells = math.prod(grid)
+    if points == 2 * len(grid) + 1:
+        strides = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
+        neighbours = sum(
+            _kron(
+                [_eye(cells // (length * stride), dtype), _band(length, (-1, 1), dtype), _eye(stride, dtype)]
+            )
+            for length, stride in zip(grid, strides, strict=True)
+        )
+        matrix = (points - 1) * _eye(cells, dtype) - neighbours
+    else:
+        matrix = points * _eye(cells, dtype) - _kron([_band(length, (-1, 0, 1), dtype) for length in grid])
+    return matrix.astype(dtype, copy=False)  # SciPy widens a product with no entries, as along a single cell
+
+
+def _eye(length: int, dtype: str, offset: int = 0) -> Any:
+    return scipy.sparse.eye_array(length, k=offset, dtype=dtype, format="csr")
+
+
+def _band(length: int, offsets: tuple[int, ...], dtype: str) -> Any:
+    return sum(_eye(length, dtype, offset) for offset in offsets)
+
+
+def _kron(factors: list[Any]) -> Any:
+    return reduce(lambda left, right: scipy.sparse.kron(left, right, format="csr"), factors)

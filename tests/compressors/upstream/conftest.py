@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from compressors import Plan
-from compressors.external.upstream.library import DefaultStreamPlan, LibraryCodec
+from compressors.external.upstream.libraries import DefaultStreamPlan, LibraryCodec
 from compressors.external.upstream.programs import Preset
 
 HERE = Path(__file__).parent

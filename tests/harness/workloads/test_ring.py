@@ -6,8 +6,7 @@ import pytest
 
 from harness.results.folder import read_workload_records
 from harness.workloads import SkipError
-from harness.workloads.ring.accumulator import Slice, block_of, weight
-from harness.workloads.ring.transport import choose_buffers
+from harness.workloads.ring.circuit import Slice, block_of, choose_buffers, weight
 from tests.harness.workloads.conftest import WorkloadProject
 from tests.helpers import waves
 

@@ -13,9 +13,8 @@ from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import TimingSettings
 from harness.workloads import on_site
 from harness.workloads.spmm import Spmm
-from harness.workloads.spmm.product import Product, matrix_on
-from harness.workloads.spmm.stencil import stencil_matrix
-from harness.workloads.spmm.vectors import take_vectors
+from harness.workloads.spmm.product import Product, matrix_on, take_vectors
+from harness.workloads.spmm.workload import stencil_matrix
 from tests.helpers import waves
 
 BOUND = 1e-3

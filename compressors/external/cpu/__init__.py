@@ -1,1 +1,0 @@
-"""The CPU compressors that papers compare with, through their Python packages."""
