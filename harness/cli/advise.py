@@ -10,9 +10,8 @@ from rich.console import Console
 
 from harness.errors import UsageError
 from harness.report.cases import load_results, selected
-from harness.report.link import break_even_gb_s, codec_seconds
 from harness.report.marks import NOISY, WITHHELD_NOTE
-from harness.report.pooling import POOL, Row, marks_of, pooled, rows, some_of
+from harness.report.pooling import POOL, Row, break_even_gb_s, codec_seconds, marks_of, pooled, rows, some_of
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 

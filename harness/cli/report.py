@@ -1,5 +1,6 @@
-"""`gpress report`."""
+"""`gpress report`, and the tables that end a run."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pydantic
@@ -7,10 +8,14 @@ from rich.console import Console
 
 from harness.errors import UsageError
 from harness.report.cases import no_cases_in, results_folder
+from harness.report.table import Table
 from harness.report.writing import PAGE_FILE, write_report
 from harness.results.folder import SETTINGS_FILE, read_records, read_workload_records
 from harness.sweep.loading import load_report_settings
 from harness.sweep.report_settings import ReportSettings, parse_width
+
+_MAX_PRINTED_ROWS, _MAX_PRINTED_COLUMNS = 200, 16
+_NOT_PRINTED = ("ratio-range", "compliance")
 
 
 def report(
@@ -31,6 +36,16 @@ def report(
     console.print(
         f"The report is {out / PAGE_FILE}, beside its figures and tables", markup=False, soft_wrap=True
     )
+
+
+def print_tables(tables: Sequence[Table], console: Console) -> None:
+    for table in tables:
+        if table.name not in _NOT_PRINTED:
+            console.print()
+            if len(table.rows) > _MAX_PRINTED_ROWS or len(table.header) > _MAX_PRINTED_COLUMNS:
+                console.print(f"{table.title}: too large for the terminal; see tables.md", markup=False)
+            else:
+                console.print(table.to_rich())
 
 
 def _saved_settings(folder: Path) -> ReportSettings:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from harness.measure.costs import TRANSFERS
 from harness.report import marks
-from harness.report.cases import CASE_FLAGS, FIGURE_FLAGS
+from harness.report.cases import CASE_FLAGS, RESULT_FLAGS
 from harness.results.frame import DIRECTIONS
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -66,7 +66,7 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         "comparable",
     ]
     kept += [name for name in ("series", "variant") if name in cases]
-    flags = groups[[*CASE_FLAGS, *FIGURE_FLAGS, "incomplete"]].any()
+    flags = groups[[*CASE_FLAGS, *RESULT_FLAGS, "incomplete"]].any()
     ratios = groups["ratio"].agg(["min", "max", "mean"]).add_prefix("ratio_")
     pools = pd.concat([groups[kept].first(), flags, sums, ratios], axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -127,3 +127,17 @@ def bounds_in(frame: pd.DataFrame) -> list[str]:
     modes = distinct["bound_mode"].map({"rel": 0, "abs": 1, "psnr": 2, "ratio": 3}).astype(float)
     tightness = distinct["bound"].where(modes == 2, -distinct["bound"])
     return list(distinct.assign(mode=modes, tightness=tightness).sort_values(["mode", "tightness"])["at"])
+
+
+def codec_seconds(pools: pd.DataFrame, from_host: bool = False) -> "pd.Series[float]":
+    """All but the sending. `from_host` adds a GPU's copies from and to host memory, at both ends."""
+    seconds = pools["compress_seconds"] + pools["decompress_seconds"]
+    if not from_host:
+        return seconds
+    copies = pools.filter(regex=r"^(up|down)load_.*_seconds$").sum(axis=1, skipna=False)
+    return seconds + copies.where(pools["device"] == "gpu", 0)
+
+
+def break_even_gb_s(pools: pd.DataFrame, seconds: "pd.Series[float]") -> "pd.Series[float]":
+    """On a faster link, sending the raw data is quicker. It is 0 if nothing was saved."""
+    return (pools["original_bytes"] - pools["compressed_bytes"]).clip(lower=0) / seconds / 1e9

@@ -21,7 +21,7 @@ _FILLS = ("full", "none", "left", "bottom", "right", "top")
 
 
 @dataclass(frozen=True)
-class Look:
+class CodecStyle:
     position: int
     variant: int = 0
     """Tells apart one codec's settings or devices within a figure."""
@@ -69,6 +69,6 @@ class Style:
     def label(self, name: str) -> str:
         return self.labels.get(name, name)
 
-    def look(self, name: str, variant: int = 0) -> Look:
+    def of_codec(self, name: str, variant: int = 0) -> CodecStyle:
         """A name keeps the look that it was first given."""
-        return Look(self._positions.setdefault(name, len(self._positions)), variant)
+        return CodecStyle(self._positions.setdefault(name, len(self._positions)), variant)

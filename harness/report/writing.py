@@ -1,31 +1,34 @@
-"""Writes everything that is made from the records of one run or several."""
+"""Writes a report's files: the page, the tables and the figures, with what was measured and where."""
 
+import base64
 import logging
+import textwrap
 from collections.abc import Mapping, Sequence
+from importlib.resources import files
 from pathlib import Path
 
+import jinja2
 import pandas as pd
-from rich.console import Console
+from rich.filesize import decimal
 
+from compressors.errors import did_you_mean
+from harness.measure.machine import Machine
 from harness.report.cases import cases_of
-from harness.report.credits import citations_of, credits_in_markdown
+from harness.report.figures.canvas import RenderedFigure
 from harness.report.figures.gallery import Gallery, draw_figures
-from harness.report.page import render_page
+from harness.report.pooling import some_of
 from harness.report.style import Style
-from harness.report.table import Table
+from harness.report.table import Table, digits, escape_markdown, to_latex
 from harness.report.tables import build_tables
-from harness.report.tables.latex import to_latex
-from harness.report.unknown_names import warn_of_unknown_names
 from harness.report.workloads import workload_exhibits
-from harness.results.folder import WORKLOADS_FOLDER, read_runs, read_workload_records, writing_to
+from harness.results.folder import WORKLOADS_FOLDER, RunInfo, read_runs, read_workload_records, writing_to
 from harness.results.record import Record
 from harness.sweep.report_settings import ReportSettings
+from harness.sweep.values import matches
 
 PAGE_FILE = "report.html"
 _WRITTEN_FILE = ".report-files"
-_MAX_PRINTED_ROWS, _MAX_PRINTED_COLUMNS = 200, 16
 _ELSEWHERE = "`gpress report DIR --out OTHER` writes the report elsewhere"
-_NOT_PRINTED = ("ratio-range", "compliance")
 
 _log = logging.getLogger(__name__)
 
@@ -45,36 +48,26 @@ def write_report(
             _log.warning("not drawn: %s", line)
 
     applied = [record for folder in folders for record in read_workload_records(folder)]
-    workload_tables, workload_plates = workload_exhibits(applied, style, figures=settings.figures != [])
+    workload_tables, workload_figures = workload_exhibits(applied, style, figures=settings.figures != [])
     tables += workload_tables
-    gallery.plates += workload_plates
+    gallery.figures += workload_figures
 
     citations, run_ids = citations_of(records), {record.run_id for record in (*records, *applied)}
     runs = read_runs([*(folder / WORKLOADS_FOLDER for folder in folders), *folders], run_ids)
     title = settings.title or ", ".join(folder.resolve().name for folder in folders)
     sections = [*(table.to_markdown() for table in tables), credits_in_markdown(citations)]
     texts = {
-        PAGE_FILE: render_page(title, cases, tables, gallery.plates, gallery.left_out, runs, citations),
+        PAGE_FILE: render_page(title, cases, tables, gallery.figures, gallery.left_out, runs, citations),
         "tables.md": "\n".join(filter(None, sections)),
     }
     for table in tables:
         forms = {"md": table.to_markdown(), "csv": table.to_csv(), "tex": to_latex(table)}
         texts |= {f"tables/{table.name}.{suffix}": text for suffix, text in forms.items()}
     files = {name: text.encode() for name, text in texts.items()}
-    for plate in gallery.plates:
-        files |= {f"figures/{plate.name}.pdf": plate.pdf, f"figures/{plate.name}.png": plate.png}
+    for figure in gallery.figures:
+        files |= {f"figures/{figure.name}.pdf": figure.pdf, f"figures/{figure.name}.png": figure.png}
     _replace_files(out, files)
     return tables
-
-
-def print_tables(tables: Sequence[Table], console: Console) -> None:
-    for table in tables:
-        if table.name not in _NOT_PRINTED:
-            console.print()
-            if len(table.rows) > _MAX_PRINTED_ROWS or len(table.header) > _MAX_PRINTED_COLUMNS:
-                console.print(f"{table.title}: too large for the terminal; see tables.md", markup=False)
-            else:
-                console.print(table.to_rich())
 
 
 def _replace_files(out: Path, files: Mapping[str, bytes]) -> None:
@@ -90,3 +83,149 @@ def _replace_files(out: Path, files: Mapping[str, bytes]) -> None:
             if (name := path.relative_to(out).as_posix()) in earlier and name not in files:
                 path.unlink()
         listing.write_text("".join(f"{name}\n" for name in files))
+
+
+_MOST_ROWS = 400
+
+
+def render_page(
+    title: str,
+    cases: pd.DataFrame,
+    tables: Sequence[Table],
+    figures: Sequence[RenderedFigure],
+    left_out: Sequence[str],
+    runs: list[RunInfo],
+    citations: dict[str, list[str]],
+) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["base64"] = lambda contents: base64.b64encode(contents).decode()
+    template = environment.from_string((files("harness.report") / "page.html").read_text("utf-8"))
+    about = [data_table(cases), codec_table(cases)] if len(cases) else []
+    return template.render(
+        title=title,
+        descriptions=dict.fromkeys(filter(None, (run.sweep.get("description") for run in runs))),
+        statuses=cases["status"].value_counts().to_dict() if len(cases) else {},
+        devices=cases.loc[cases["measured"], "device_name"].dropna().unique().tolist() if len(cases) else [],
+        warnings=origin_notes(cases) if len(cases) else [],
+        figures=figures,
+        left_out=left_out,
+        tables=tables,
+        about=[table for table in (*about, machine_table(runs)) if table.rows],
+        has_machines=any(run.machines for run in runs),
+        citations=citations,
+        most_rows=_MOST_ROWS,
+    )
+
+
+def citations_of(records: list[Record]) -> dict[str, list[str]]:
+    """The data sets that each one is for."""
+    datasets: dict[str, dict[str, None]] = {}
+    for record in records:
+        if record.citation:
+            datasets.setdefault(record.citation.strip(), {})[record.dataset] = None
+    return {citation: list(names) for citation, names in datasets.items()}
+
+
+def credits_in_markdown(citations: dict[str, list[str]]) -> str:
+    """Each citation is a code block, which keeps BibTeX as it is. Empty if there are none."""
+    entries = [
+        f"Data set {escape_markdown(', '.join(names))}:\n\n{textwrap.indent(citation, '    ')}\n"
+        for citation, names in citations.items()
+    ]
+    return "\n".join(["## Credit for the data\n", *entries]) if entries else ""
+
+
+_ORIGINS = {
+    "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
+    "mirrored": "Mirrored data was grown by reflection. That flatters lossless codecs, not predictive ones.",
+    "unverified": "Unverified data has the name and size of an SDRBench file, but not its checksum.",
+}
+
+
+def origin_notes(cases: pd.DataFrame) -> list[str]:
+    present = set(cases["origin"]) | ({"mirrored"} if cases["mirrored"].any() else set())
+    return [note for origin, note in _ORIGINS.items() if origin in present]
+
+
+def data_table(cases: pd.DataFrame) -> Table:
+    body = [
+        [
+            *(
+                str(data),
+                own["origin"].iloc[0],
+                some_of(own["path"].dropna()),
+                some_of(own["field"], most=13),
+            ),
+            *(some_of(own["shape"]), some_of(own["dtype"]), decimal(int(own["original_bytes"].sum()))),
+        ]
+        for data, own in cases.drop_duplicates(["data", "field"]).groupby("data", sort=False)
+    ]
+    return Table(
+        "Data",
+        ["Data set", "Origin", "Path", "Fields", "Shape", "Type", "Size"],
+        body,
+        6,
+        origin_notes(cases),
+    )
+
+
+def codec_table(cases: pd.DataFrame) -> Table:
+    columns = ["setting", "codec", "codec_version", "kind", "options", "device_name", "timed_by"]
+    body = cases.loc[cases["measured"], columns].fillna("").astype(str).drop_duplicates().to_numpy().tolist()
+    return Table(
+        "Codecs", ["In this report", "Codec", "Version", "Kind", "Options", "Device", "Timed by"], body, 7, []
+    )
+
+
+def machine_table(runs: list[RunInfo]) -> Table:
+    body = [
+        [
+            run.run_id,
+            run.sweep_name,
+            f"{machine.host}, {machine.system}",
+            machine.cpu,
+            _gpu(machine),
+            _pairs(machine.versions),
+            _pairs(run.sweep.get("timing", {})),
+        ]
+        for run in runs
+        for machine in run.machines
+    ]
+    return Table("Machines", ["Run", "Sweep", "Host", "CPU", "GPU", "Software", "Timing"], body, 7, [])
+
+
+def _gpu(machine: Machine) -> str:
+    if not (gpu := machine.gpu):
+        return "none"
+    return (
+        f"{gpu.name}, {decimal(gpu.memory_bytes)}, driver {gpu.driver or 'unknown'}; "
+        f"copies at {digits(gpu.copy_gb_s)}, uploads at {digits(gpu.upload_gb_s)} "
+        f"and downloads at {digits(gpu.download_gb_s)} GB/s"
+    )
+
+
+def _pairs(values: dict[str, str]) -> str:
+    return ", ".join(f"{name} {value}" for name, value in values.items())
+
+
+def warn_of_unknown_names(cases: pd.DataFrame, settings: ReportSettings) -> None:
+    renamable = [
+        name for column in ("label", "dataset", "device_name") for name in cases[column].dropna().unique()
+    ]
+    for name in settings.labels:
+        if name not in renamable:
+            _log.warning(
+                "report.labels: no codec, data set or device is called %r. %s",
+                name,
+                did_you_mean(name, renamable),
+            )
+    columns = ("label", "codec", "family", "setting", "dataset", "data", "field")
+    names = [name for column in columns for name in cases[column].unique()]
+    filters = (
+        each or []
+        for entry in settings.figure_entries
+        for each in (entry.codecs, entry.datasets, entry.fields)
+    )
+    for word in dict.fromkeys([*settings.order, *(word for words in filters for word in words)]):
+        if not any(matches(name, [word]) for name in names):
+            _log.warning("report: nothing in these results is called %r", word)

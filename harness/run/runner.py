@@ -8,9 +8,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from harness.cli.report import print_tables
 from harness.data.stand_ins import with_stand_ins
 from harness.measure.machine import Machine
-from harness.report.writing import PAGE_FILE, print_tables, write_report
+from harness.report.writing import PAGE_FILE, write_report
 from harness.results.folder import (
     SETTINGS_FILE,
     SUPERSEDED_FILE,

@@ -1,14 +1,17 @@
 """Each figure is a function from a frame of cases to a matplotlib Figure."""
 
 from harness.report.cases import load_results
-from harness.report.drawing.series import NothingToDrawError
-from harness.report.figures.across_gpus import speed_up
-from harness.report.figures.distortion import rate_distortion, rate_ssim
-from harness.report.figures.errors import error_autocorrelation, error_distribution
-from harness.report.figures.pareto_front import pareto
+from harness.report.figures.bars import speed_up, throughput, time_split
+from harness.report.figures.curves import (
+    error_autocorrelation,
+    error_distribution,
+    pareto,
+    rate_distortion,
+    rate_ssim,
+    transfer_time,
+)
 from harness.report.figures.planes import slices
-from harness.report.figures.speed import throughput
-from harness.report.figures.transfer import time_split, transfer_time
+from harness.report.figures.series import NothingToDrawError
 from harness.report.figures.trends import chunk_size, input_size, time_steps
 from harness.report.style import Style
 

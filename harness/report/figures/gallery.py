@@ -1,16 +1,172 @@
-"""Draws the figures that a report asks for, and says why any is left out."""
+"""Draws the figures that a report asks for, over pages that stay legible, and says what is left out."""
 
+import math
 from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
 import pandas as pd
+from matplotlib.figure import Figure
 
+from harness.report import figures
 from harness.report.cases import selected
-from harness.report.drawing.plate import Plate
-from harness.report.figures import NothingToDrawError
-from harness.report.figures.paging import KINDS, pages_of
+from harness.report.figures import NothingToDrawError, bars, planes, trends
+from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
+from harness.report.pooling import bounds_in
 from harness.report.style import Style
-from harness.sweep.report_settings import FigureEntry, ReportSettings
+from harness.sweep.report_settings import FigureEntry, FigureName, ReportSettings
+
+Pages: TypeAlias = Iterator[pd.DataFrame]
+
+_MOST_SERIES = 20
+_PAGE_INCHES = 7.5  # of panels; the legend, the notes and a caption need the rest
+
+
+@dataclass(frozen=True)
+class FigureKind:
+    title: str
+    draw: Callable[..., Figure]
+    split: Callable[[pd.DataFrame, Style, FigureEntry], Pages]
+    timed: bool = True
+    """Whether each model of GPU needs pages of its own. Sizes and errors are shown for the first."""
+
+    @property
+    def caption(self) -> str:
+        return " ".join((self.draw.__doc__ or "").split())
+
+
+def pages_of(entry: FigureEntry, cases: pd.DataFrame, style: Style) -> Pages:
+    """The first page of each GPU comes before the second of any."""
+    kind = KINDS[entry.name]
+    models = cases.loc[cases["measured"] & (cases["device"] == "gpu"), "model"].unique()
+    if entry.name == "speed-up" or len(models) < 2:
+        yield from kind.split(cases, style, entry)
+    elif kind.timed:
+        each = [
+            kind.split(cases[(cases["model"] == model) | (cases["device"] != "gpu")], style, entry)
+            for model in models
+        ]
+        while pages := [page for own in each if (page := next(own, None)) is not None]:
+            yield from pages
+    else:
+        best_first = cases.assign(cut=cases["slices"].notna()).sort_values(
+            ["measured", "cut"], ascending=False, kind="stable"
+        )
+        once = best_first.drop_duplicates(["data", "field", "setting", "device", "at"]).sort_index()
+        yield from kind.split(once.assign(model=""), style, entry)
+
+
+def _chunks(cases: pd.DataFrame, column: str, most: int, values: Sequence[Any] | None = None) -> Pages:
+    """Of nearly equal size. Values with no measured case join the first, whose notes account for them."""
+    done = set(cases.loc[cases["measured"], column])
+    values = [value for value in values or cases[column].unique() if value in done]
+    size = even_share(len(values), max(most, 1)) if values else 1
+    for start in range(0, len(values), size):
+        yield cases[
+            cases[column].isin(values[start : start + size]) | (~cases[column].isin(done) & (start == 0))
+        ]
+
+
+def _by_codecs(cases: pd.DataFrame, column: str = "setting") -> Pages:
+    return _chunks(cases, column, _MOST_SERIES)
+
+
+def _by_bounds(cases: pd.DataFrame, most: int) -> Pages:
+    return _chunks(cases, "at", most, bounds_in(cases))
+
+
+def _alike_in_bounds(cases: pd.DataFrame) -> Pages:
+    """Data sets that ran at the same bounds, so that each is a row and each bound a column."""
+    for _, alike in cases.groupby(cases["bound"].isna()):
+        tried = alike[alike["status"] != "skipped"]
+        bounds = {data: repr(sorted(set(own))) for data, own in tried.groupby("data")["at"]}
+        for _, own in alike.groupby(alike["data"].map(bounds), sort=False, dropna=False):
+            yield own
+
+
+def _codec_count(cases: pd.DataFrame) -> int:
+    return cases[cases["status"] != "skipped"].groupby(["setting", "on"]).ngroups
+
+
+def _bar_rows(cases: pd.DataFrame) -> int:
+    return max(1, int(_PAGE_INCHES / (_codec_count(cases) * bars.ROW_INCHES + bars.FRAME_INCHES + 0.25)))
+
+
+def _throughput(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    across = bars.most_columns(style)
+    for alike in _alike_in_bounds(cases):
+        for codecs in _by_codecs(alike):
+            down = _bar_rows(codecs)
+            for bounds in _by_bounds(codecs, across if across > 1 else down):
+                count = bounds["at"].nunique()
+                yield from _chunks(
+                    bounds, "data", down * across if count == 1 else down // math.ceil(count / across)
+                )
+
+
+def _pareto(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    across = panels_across(style)
+    for alike in _alike_in_bounds(cases if cases["flattered"].all() else cases[~cases["flattered"]]):
+        # The bounds of a single data set may take a second row.
+        for bounds in _by_bounds(alike, across * (2 if alike["data"].nunique() == 1 else 1)):
+            for codecs in _by_codecs(bounds):
+                yield from _chunks(codecs, "data", 4 * (across if codecs["at"].nunique() == 1 else 1))
+
+
+def _panel_per_data(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for codecs in _by_codecs(cases):
+        yield from _chunks(codecs, "data", 3 * panels_across(style, _codec_count(codecs)))
+
+
+def _time_split(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for codecs in _by_codecs(cases):
+        yield from _chunks(codecs, "data", _bar_rows(codecs) * bars.most_columns(style))
+
+
+def _slices(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for key, cut in planes.with_slices(cases).groupby(["data", "field", "at"], sort=False):
+        others = cases[(cases[["data", "field", "at"]] == list(key)).all(axis=1)].drop(index=cut.index)
+        for page in _chunks(cut, "setting", planes.most_codecs(style)):
+            on_scale = pd.Series([planes.on_one_scale(cut)] * len(page), page.index)
+            yield pd.concat([page.assign(on_scale=on_scale), others])
+
+
+def _time_steps(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for _key, series in trends.in_series(cases).groupby(["data", "stem"], sort=False):
+        yield from _by_codecs(series)
+
+
+def _input_size(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for codecs in _by_codecs(trends.of_several_sizes(cases)):
+        yield from _chunks(codecs, "data", panels_across(style))
+
+
+def _chunk_size(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    for codecs in _by_codecs(trends.sweeping(cases, **entry.arguments), "family"):
+        yield from _chunks(codecs, "data", panels_across(style))
+
+
+KINDS: dict[FigureName, FigureKind] = {
+    "throughput": FigureKind("Throughput", figures.throughput, _throughput),
+    "rate-distortion": FigureKind("Rate-distortion", figures.rate_distortion, _panel_per_data, timed=False),
+    "rate-ssim": FigureKind("Structural similarity", figures.rate_ssim, _panel_per_data, timed=False),
+    "pareto": FigureKind("Pareto front", figures.pareto, _pareto),
+    "slices": FigureKind("Slices", figures.slices, _slices, timed=False),
+    "error-distribution": FigureKind(
+        "Error distribution", figures.error_distribution, _panel_per_data, timed=False
+    ),
+    "error-autocorrelation": FigureKind(
+        "Error autocorrelation", figures.error_autocorrelation, _panel_per_data, timed=False
+    ),
+    "time-steps": FigureKind("Over time steps", figures.time_steps, _time_steps),
+    "time-split": FigureKind("Where the time goes", figures.time_split, _time_split),
+    "input-size": FigureKind("Input size", figures.input_size, _input_size),
+    "chunk-size": FigureKind("The effect of an option", figures.chunk_size, _chunk_size),
+    "speed-up": FigureKind("Speed-up across GPUs", figures.speed_up, lambda cases, *_: _by_codecs(cases)),
+    "transfer-time": FigureKind("Transfer time", figures.transfer_time, _panel_per_data),
+}
+
 
 # Each takes a fraction of a second. Past so many, figures get one page each unless more are asked for.
 _ENOUGH_PANELS = 48
@@ -18,7 +174,7 @@ _ENOUGH_PANELS = 48
 
 @dataclass
 class Gallery:
-    plates: list[Plate] = field(default_factory=list)
+    figures: list[RenderedFigure] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
 
 
@@ -42,7 +198,7 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
             counts[entry.name] += 1
             drawn, panels = drawn + 1, panels + len(figure.axes)
             name = entry.name + f"-{counts[entry.name]}" * (counts[entry.name] > 1)
-            gallery.plates.append(Plate.of(figure, name, kind.title, kind.caption))
+            gallery.figures.append(RenderedFigure.of(figure, name, kind.title, kind.caption))
         if problem or not drawn:
             gallery.left_out.append(f"{entry.name}: {problem or _why_no_page(entry, chosen, own_style)}.")
     return gallery

@@ -10,13 +10,30 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from harness.report.drawing.canvas import new_figure, panels_across, paper_settings
-from harness.report.drawing.legend import Legend
-from harness.report.drawing.log_axis import log_scale
-from harness.report.drawing.notes import absences, hardware, naming, unbounded, withheld
-from harness.report.drawing.panels import few_ticks, grid_of, label_axes, set_titles
-from harness.report.drawing.series import at_one_bound, measured_cases, require, title_of, with_series
-from harness.report.names import option_text
+from harness.report.cases import option_text
+from harness.report.figures.canvas import (
+    few_ticks,
+    grid_of,
+    label_axes,
+    log_scale,
+    new_figure,
+    panels_across,
+    paper_settings,
+    set_titles,
+)
+from harness.report.figures.series import (
+    Legend,
+    absences,
+    at_one_bound,
+    hardware,
+    measured_cases,
+    naming,
+    require,
+    title_of,
+    unbounded,
+    with_series,
+    withheld,
+)
 from harness.report.pooling import pooled, pooling_notes, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS

@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from harness import cli
+from harness.cli import main as cli
 from harness.cli.advise import parse_bandwidth
 from tests.harness.report.made_up import FAILED, HOSTILE, LOSSLESS, UNVERIFIED, record, save
 

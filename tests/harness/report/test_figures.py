@@ -9,7 +9,7 @@ import pytest
 
 from harness.report import figures
 from harness.report.figures import NothingToDrawError, Style, load_results
-from harness.report.figures.paging import KINDS, pages_of
+from harness.report.figures.gallery import KINDS, pages_of
 from harness.results.frame import to_csv, to_frame
 from harness.results.slices import Slices, slices_name
 from harness.sweep.report_settings import FigureEntry, Plane

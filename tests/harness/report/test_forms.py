@@ -8,9 +8,8 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from harness.report.table import Cell, Table, number
+from harness.report.table import Cell, Table, escape_latex, number, to_latex
 from harness.report.tables import build_tables
-from harness.report.tables.latex import escape_latex, to_latex
 from harness.results.frame import to_csv, to_frame
 from tests.harness.report.made_up import HOSTILE, cases, record, study
 

@@ -1,1 +1,0 @@
-"""The parts that figures are made of."""

@@ -1,0 +1,364 @@
+"""Figures of horizontal bars. Codecs are named on the axis, so any number can be told apart in greyscale."""
+
+import math
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.transforms import offset_copy
+
+from harness.report import marks
+from harness.report.figures.canvas import (
+    LINE_INCHES,
+    SMALL_POINTS,
+    even_share,
+    few_ticks,
+    finish,
+    grid_of,
+    inches,
+    label_axes,
+    log_scale,
+    new_figure,
+    paper_settings,
+    set_titles,
+    wrapped,
+)
+from harness.report.figures.series import (
+    NothingToDrawError,
+    absences,
+    at_one_bound,
+    hardware,
+    measured_cases,
+    naming,
+    require,
+    style_of,
+    title_of,
+    unbounded,
+    with_series,
+)
+from harness.report.pooling import Row, bounds_in, marks_of, pooled, pooling_notes, rows, some_of
+from harness.report.style import Style
+from harness.report.table import digits
+from harness.results.frame import DIRECTIONS
+from harness.sweep.values import matches
+
+ROW_INCHES, FRAME_INCHES = 0.235, 0.42
+FLOOR_COLOUR = "#dedede"
+_WIDEST_LINEAR_RANGE = 40
+_THICKNESS = 0.42
+
+
+@dataclass(frozen=True)
+class Bar:
+    row: int
+    direction: str
+    colour: str
+    value: float
+    """NaN leaves only the label."""
+    label: str
+    spread: float = 0
+
+
+def most_columns(style: Style) -> int:
+    return max(1, int((style.inches - _name_room(style)) / 1.25))
+
+
+def _name_room(style: Style) -> float:
+    return min(1.7, 0.42 * style.inches)
+
+
+def bar_panels(
+    style: Style, names: Sequence[str], titles: Sequence[str], columns: int
+) -> tuple[Figure, list[Axes], float]:
+    """Also returns the least width of a panel, in inches."""
+    labels = [wrapped(name, _name_room(style), most_lines=2) for name in names]
+    figure, panels = new_figure(style, len(titles), columns, len(names) * ROW_INCHES + FRAME_INCHES)
+    for position, axes in enumerate(panels):
+        axes.set_ylim(len(names) - 0.5, -0.5)
+        named = labels if position % columns == 0 else []
+        axes.set_yticks(range(len(named)), named)
+        axes.tick_params(axis="y", length=0, pad=3)
+        axes.grid(False)
+    room = (style.inches - max(map(inches, labels))) / columns - 0.2
+    set_titles(figure, panels, titles, room + 0.1)  # a title may reach into the gap
+    return figure, panels, room
+
+
+def fit_linear_scale(bars: Iterable[Bar], reach: Iterable[float]) -> bool:
+    values = [bar.value for bar in bars if math.isfinite(bar.value)]
+    return not values or max([*values, *reach]) / min(values) <= _WIDEST_LINEAR_RANGE
+
+
+def draw_pairs(
+    panels: Sequence[Axes], bars: Sequence[Sequence[Bar]], room: float, reach: Sequence[float] = ()
+) -> bool:
+    """On one scale that covers `reach` and the labels too. Returns whether it is logarithmic."""
+    every = [bar for own in bars for bar in own]
+    ends = [bar.value * (1 + bar.spread / 2) for bar in every if math.isfinite(bar.value)]
+    low, high = min(bar.value for bar in every if math.isfinite(bar.value)), max(ends)
+    top = max([high, *reach])
+    free = 1 - min(
+        0.6, (max(inches(bar.label, SMALL_POINTS) for bar in every if math.isfinite(bar.value)) + 0.05) / room
+    )
+    logarithmic = not fit_linear_scale(every, reach)
+    start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
+    end = max(top * 1.02, start * (high / start) ** (1 / free) if logarithmic else high / free)
+    for axes, own in zip(panels, bars, strict=True):
+        for direction in ("compress", "decompress"):
+            _draw(axes, [bar for bar in own if bar.direction == direction], direction, start)
+        if logarithmic:
+            log_scale(axes, "x", max(2, int(room / 0.36)), (start, end))
+        else:
+            axes.set_xlim(start, end)
+            few_ticks(axes)
+    return logarithmic
+
+
+def _draw(axes: Axes, bars: list[Bar], direction: str, start: float) -> None:
+    shift = _THICKNESS / 2 * (1 if direction == "decompress" else -1)
+    drawn = [bar for bar in bars if math.isfinite(bar.value)]
+    places = [bar.row + shift for bar in drawn]
+    for place, bar in zip(places, drawn, strict=True):
+        axes.barh(place, bar.value - start, _THICKNESS, start, **_paint(direction, bar.colour))
+    spans = [[bar.value * max(1 + side * bar.spread / 2, 0.1) for bar in drawn] for side in (-1, 1)]
+    if any(bar.spread for bar in drawn):
+        axes.hlines(places, spans[0], spans[1], color="black", linewidth=0.7)
+    for bar in bars:
+        end = bar.value * (1 + bar.spread / 2) if math.isfinite(bar.value) else start
+        write(axes, end, bar.row + shift, bar.label)
+
+
+def write(axes: Axes, x: float, y: float, text: str) -> None:
+    """To the right of that point."""
+    beside = offset_copy(axes.transData, axes.get_figure(), 2, -0.4, "points")  # type: ignore[arg-type]
+    axes.text(x, y, text, transform=beside, fontsize=SMALL_POINTS, va="center", in_layout=False)
+
+
+def _paint(direction: str, colour: str) -> dict[str, Any]:
+    if direction == "compress":
+        return {"facecolor": colour, "edgecolor": colour}
+    pale = tuple(0.75 + 0.25 * part for part in to_rgba(colour))
+    return {"facecolor": pale, "edgecolor": colour, "hatch": "///////"}
+
+
+def direction_keys() -> dict[str, Patch]:
+    return {f"{each}ion": Patch(**_paint(each, "#555555")) for each in ("compress", "decompress")}
+
+
+@paper_settings()
+def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
+    """Throughput in both directions, per data set and bound. Whiskers are as long as the interquartile
+    range. The grey bar is the memory floor: the speed at which the device copies the original and compressed
+    bytes.
+    """
+    style = style or Style()
+    cases = with_series(measured_cases(frame, style))
+    pools, tried = pooled(cases), cases[cases["status"] != "skipped"]
+    require(pools.dropna(subset=[f"{each}_gb_s" for each in DIRECTIONS], how="all"), "a case that was timed")
+    names, bounds = list(tried["series"].unique()), bounds_in(tried)
+    present = set(zip(tried["data"], tried["at"], strict=True))
+    keys = [(data, at) for data in tried["data"].unique() for at in bounds if (data, at) in present]
+    columns = min(len(bounds) if len(bounds) > 1 else len(keys), most_columns(style))
+    if len(bounds) == 1:
+        columns = even_share(len(keys), columns)
+    figure, panels, room = bar_panels(style, names, [", ".join(key) for key in keys], columns)
+
+    found = {(pool["data"], pool["at"], pool["series"]): pool for pool in rows(pools)}
+    statuses = cases.groupby(["data", "at", "series"])["status"].first().to_dict()
+    bars = [
+        [
+            bar
+            for row, name in enumerate(names)
+            if (*key, name) in found
+            for bar in _pair(row, found[*key, name])
+        ]
+        for key in keys
+    ]
+    floors = {key: pool["original_bytes"] / pool["floor_seconds"] / 1e9 for key, pool in found.items()}
+    floors = {key: floor for key, floor in floors.items() if math.isfinite(floor)}
+    _draw_on_scales(figure, dict(zip(keys, zip(panels, bars, strict=True), strict=True)), floors, room)
+    for axes, key in zip(panels, keys, strict=True):
+        start = axes.get_xlim()[0]
+        for row, name in enumerate(names):
+            if (*key, name) in floors:
+                axes.barh(row, floors[*key, name] - start, 0.84, start, color=FLOOR_COLOUR, zorder=0)
+            elif (*key, name) not in found:
+                write(axes, start, row, statuses.get((*key, name), "not run"))
+    notes = [
+        *hardware(cases),
+        *pooling_notes(pools),
+        *absences(cases),
+        *marks.explained(bar.label for own in bars for bar in own),
+    ]
+    return finish(figure, direction_keys() | {"memory floor": Patch(color=FLOOR_COLOUR)}, notes)
+
+
+def _draw_on_scales(
+    figure: Figure,
+    panels: dict[tuple[str, str], tuple[Axes, list[Bar]]],
+    floors: dict[tuple[str, str, str], float],
+    room: float,
+) -> None:
+    """A logarithmic scale hides differences, so a data set that needs one does not impose it on the rest."""
+
+    def bars_of(sets: list[str]) -> list[Bar]:
+        return [bar for (data, _), (_, own) in panels.items() if data in sets for bar in own]
+
+    def floors_of(sets: list[str]) -> list[float]:
+        return [floor for key, floor in floors.items() if key[0] in sets]
+
+    every = list(dict.fromkeys(data for data, _ in panels))
+    timed = [data for data in every if any(math.isfinite(bar.value) for bar in bars_of([data]))]
+    wide = [data for data in timed if not fit_linear_scale(bars_of([data]), floors_of([data]))]
+    groups = [wide, [data for data in every if data not in wide]] if 0 < len(wide) < len(timed) else [every]
+    labels: dict[Axes, str] = {}
+    for sets in groups:
+        own, bars = zip(*(panel for key, panel in panels.items() if key[0] in sets), strict=True)
+        logarithmic = draw_pairs(own, bars, room, floors_of(sets))
+        labels |= dict.fromkeys(own, "GB/s (log scale)" if logarithmic else "Throughput (GB/s)")
+    grid = [axes for axes, _ in panels.values()]
+    if len(set(labels.values())) == 1:
+        label_axes(grid, labels[grid[0]])
+    else:
+        for axes, label in labels.items():
+            axes.set_xlabel(label)
+        figure.set_figheight(figure.get_figheight() + (grid_of(grid)[0] - 1) * LINE_INCHES)
+
+
+def _pair(row: int, pool: Row) -> list[Bar]:
+    def bar(direction: str) -> Bar:
+        gb_s = pool[f"{direction}_gb_s"]
+        label = (
+            digits(gb_s) + marks_of(pool, direction) if math.isfinite(gb_s) else f"untimed{marks_of(pool)}"
+        )
+        return Bar(row, direction, style_of(pool).colour, gb_s, label, pool[f"{direction}_spread"])
+
+    return [bar(direction) for direction in DIRECTIONS]
+
+
+@paper_settings()
+def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | None = None) -> Figure:
+    """Each codec's throughput on each GPU, over its throughput on the baseline GPU: the geometric mean over
+    the fields and bounds that all the codecs of its kind completed on all their GPUs.
+    """
+    style = style or Style()
+    cases = measured_cases(frame, style)
+    cases = with_series(require(cases[cases["device"] == "gpu"], "runs on two models of GPU"), models=False)
+    timed = cases[cases["measured"] & cases[[f"{each}_gb_s" for each in DIRECTIONS]].notna().any(axis=1)]
+    models = list(timed["model"].unique())
+    named = [model for model in models if not baseline or matches(model, [baseline, f"*{baseline}*"])]
+    if len(models) < 2 or not named:
+        raise NothingToDrawError(
+            f"it needs runs on two models of GPU{f', one of them {baseline}' if baseline else ''}"
+        )
+    models.remove(base := named[0])
+    pairs = timed[timed["model"] != base].merge(
+        timed[timed["model"] == base], on=["data", "field", "at", "series"], suffixes=("", "_base")
+    )
+    rival = pairs.groupby(["series", "model"]).ngroup()
+    takers = rival.groupby([pairs["data"], pairs["field"], pairs["at"]]).transform("size")
+    common = require(
+        pairs[takers == rival.groupby(pairs["kind"]).transform("nunique")], "a case that ran on every GPU"
+    )
+
+    names = list(cases["series"].unique())
+    figure, panels, room = bar_panels(style, names, models, min(len(models), most_columns(style)))
+    groups = {key: rows(own) for key, own in common.groupby(["model", "series"])}
+    bars = [
+        [
+            _gain(row, groups[model, name], each)
+            for row, name in enumerate(names)
+            if (model, name) in groups
+            for each in DIRECTIONS
+        ]
+        for model in models
+    ]
+    logarithmic = draw_pairs(panels, bars, room, [1])
+    for axes, model in zip(panels, models, strict=True):
+        axes.plot([1, 1], [-0.5, len(names) - 0.5], color="#bbbbbb", linewidth=0.6, zorder=0)
+        for row, name in enumerate(names):
+            if (model, name) not in groups:
+                write(axes, axes.get_xlim()[0], row, "not on both")
+    label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
+    count = common.groupby(["data", "field", "at"]).ngroups
+    notes = [
+        f"Against {base}.",
+        f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.",
+    ]
+    notes += naming(
+        "The version differs too for",
+        common.loc[common["codec_version"].fillna("") != common["codec_version_base"].fillna(""), "series"],
+    )
+    notes += [*absences(cases), *marks.explained(bar.label for own in bars for bar in own)]
+    return finish(figure, direction_keys(), notes)
+
+
+def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
+    gains = [pair[f"{direction}_gb_s"] / pair[f"{direction}_gb_s_base"] for pair in pairs]
+    bases = [
+        {name.removesuffix("_base"): pair[name] for name in pair if name.endswith("_base")} for pair in pairs
+    ]
+    gain = math.exp(statistics.fmean(map(math.log, gains)))
+    signs = marks.merged(marks_of(case, direction) for case in (*pairs, *bases))
+    return Bar(
+        row,
+        direction,
+        style_of(pairs[0]).colour,
+        gain,
+        (digits(gain) if math.isfinite(gain) else "untimed") + signs,
+    )
+
+
+# In greys, since colours stand for codecs.
+_STAGES = {
+    "upload": ("upload_raw_seconds", "#e2e2e2", ""),
+    "compression": ("compress_seconds", "#3a3a3a", ""),
+    "decompression": ("decompress_seconds", "#ffffff", "///////"),
+    "download": ("download_raw_seconds", "#9c9c9c", ""),
+}
+
+
+@paper_settings()
+def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
+    """The shares of uploading the data from pinned host memory, compressing it, decompressing it and
+    downloading the result, at one bound. The total stands beside each bar.
+    """
+    style, columns = style or Style(), [column for column, _, _ in _STAGES.values()]
+    cases = with_series(at_one_bound(measured_cases(frame, style)))
+    pools = pooled(cases)
+    shown = require(pools.dropna(subset=columns), "a codec that runs on a GPU under this harness's timer")
+    shown = shown.assign(total=shown[columns].sum(axis=1))
+    shown["label"] = [
+        f"{digits(1e3 * pool['total'])} ms{marks_of(pool, *DIRECTIONS)}" for pool in rows(shown)
+    ]
+    names, groups = list(shown["series"].unique()), [own for _, own in shown.groupby("data", sort=False)]
+    across = even_share(len(groups), most_columns(style))
+    figure, panels, room = bar_panels(style, names, list(map(title_of, groups)), across)
+    end = 100 / (1 - min(0.6, (max(inches(label, SMALL_POINTS) for label in shown["label"]) + 0.05) / room))
+    for axes, own in zip(panels, groups, strict=True):
+        places, left = [names.index(name) for name in own["series"]], np.zeros(len(own))
+        for column, colour, hatch in _STAGES.values():
+            share = (100 * own[column] / own["total"]).to_numpy()
+            axes.barh(places, share, 0.62, left, color=colour, hatch=hatch, edgecolor="black")
+            left = left + share
+        labels = dict(zip(places, own["label"], strict=True))
+        for place in range(len(names)):
+            write(axes, 100 * (place in labels), place, labels.get(place, "no result"))
+        axes.set(xlim=(0, end), xticks=[0, 50, 100])
+        axes.spines["bottom"].set_bounds(0, 100)
+    label_axes(panels, "Share of time (%)")
+    notes = [*hardware(cases), *pooling_notes(shown), *absences(cases), *marks.explained(shown["label"])]
+    notes += unbounded(shown)
+    notes += naming("No copies were timed for", pools.drop(index=shown.index)["series"])
+    keys = {
+        name: Patch(facecolor=colour, hatch=hatch, edgecolor="black")
+        for name, (_, colour, hatch) in _STAGES.items()
+    }
+    return finish(figure, keys, notes)
