@@ -18,7 +18,7 @@ import xarray
 
 import compressors
 from compressors.arrays import Array
-from compressors.bounds import value_range
+from compressors.bounds import Bound, value_range
 from harness.data.mirror import reflect_to
 from harness.measure.machine import device_name
 from harness.measure.round_trip import measure_round_trip
@@ -45,7 +45,9 @@ def measure(codec: str, data: Array, bound: float | None) -> list[float]:
     """The ratio, and GB/s in both directions."""
     timing = TimingSettings(max_seconds=0.1)
     trip = measure_round_trip(lambda: prepare(data, bound, codec), data, value_range(data), timing)
-    if problem := trip.quality.violation(compressors.Kind.ERROR_BOUNDED, trip.effective_bound):
+    if problem := trip.quality.violation(
+        compressors.Kind.ERROR_BOUNDED, Bound.absolute(trip.effective_bound)
+    ):
         raise SystemExit(f"{codec} on {data.shape}: {problem}")
     speeds = (data.nbytes / each.seconds / 1e9 for each in (trip.compress, trip.decompress))
     return [data.nbytes / trip.payload_bytes, *speeds]

@@ -2,21 +2,26 @@
 
 import contextlib
 import math
-import numbers
-from collections.abc import Iterator
+import operator
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from compressors.arrays import Array, Device, array_module, device_of, move
-from compressors.bounds import value_range
+from compressors.bounds import Bound, survey_range
+from compressors.codec import Codec
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError
-from compressors.registry import create
+from compressors.registry import codec_class, create
 from compressors.stream import container, payloads
 from compressors.stream.container import DeviceStream, Header
 from compressors.stream.payloads import DEFAULT_MAX_BYTES, check_limit
-from compressors.stream.slabbed import SlabbedStream
+from compressors.stream.slabbed import SlabbedStream, SlabWriter, missing_or_equal
+from compressors.stream.slabs import DEFAULT_SLAB_BYTES, Slabbing, choose_slab_shape
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
 
@@ -27,28 +32,39 @@ def compress(
     *,
     abs_bound: float | None = None,
     rel_bound: float | None = None,
+    fill_value: float | Sequence[float] | None = None,
     device: Device | None = None,
     **options: Any,
 ) -> bytes | DeviceStream:
     """Compresses a host array to `bytes`, or a GPU array to a stream that stays on its GPU.
 
     An error-bounded codec needs `abs_bound`, or `rel_bound` as a share of the range of the finite
-    values. The work is done on the GPU if there is one, unless `device` says otherwise. Any other
-    keyword is an option of the codec.
+    values. `fill_value`, a number or several, comes back exactly and stays out of that range. The work
+    is done on the GPU if there is one, unless `device` says otherwise. Any other keyword is an option
+    of the codec.
     """
+    if fill_value is not None and "fill_value" in codec_class(codec).Options.model_fields:
+        options["fill_value"], fill_value = fill_value, None  # a plugin's own option of that name
     chosen = create(codec, **options)
-    _check_bounds(abs_bound, rel_bound)
-    array = _as_array(data)
+    bound, array = Bound.given(abs=abs_bound, rel=rel_bound), _as_array(data)
     if problem := chosen.unsupported(array.shape, array.dtype):
         raise CodecError(f"{chosen.label}: {problem}")
+    fills = [] if fill_value is None or not array.size else _fills(fill_value, array.dtype)
+    if fills and not array.ndim:
+        raise CodecError("fill_value needs an array with at least one axis")
     with _on_device_of(array):
         device = chosen.choose_device(device)
-        values = move(array, device)
-        bound = None if abs_bound is None else float(abs_bound)
-        if rel_bound is not None:
-            bound = value_range(values).scaled(float(rel_bound))
-        payload = payloads.encode(chosen, values, bound, device)
+        values = move(array, "cpu" if fills else device)
+        if bound and bound.mode == "rel":
+            value_range, doubt = survey_range([values[~missing_or_equal(values, fills)] if fills else values])
+            _warn_of_fill(doubt)
+            bound = bound.within(value_range)
         header = Header.describing(codec, chosen, array.shape, array.dtype, bound)
+        if fills:
+            chosen.job_for(array.shape, array.dtype, bound, device)  # even if there is nothing but fill
+            header, payload = _encode_around_fills(header, values, fills, chosen, options, device)
+        else:
+            payload = payloads.encode(chosen, values, bound, device)
         if device_of(array) == "cpu":
             return container.pack(header, move(payload, "cpu"))
         return DeviceStream(header, move(payload, "gpu").copy())  # lets go of the larger buffer
@@ -71,6 +87,11 @@ def decompress(
     if max_bytes is None:
         max_bytes = math.inf if isinstance(stream, DeviceStream) else DEFAULT_MAX_BYTES
     check_limit(max_bytes)
+    if isinstance(stream, DeviceStream) and stream.header.slabbing:  # slabs are corrected on the host
+        with _on_device_of(stream.payload):
+            return move(
+                decompress(bytes(stream), region, device=device, max_bytes=max_bytes, **options), "gpu"
+            )
     if isinstance(stream, DeviceStream):
         header, payload = stream.header, stream.payload
     else:
@@ -85,24 +106,49 @@ def decompress(
         return move(out, device_of(payload)).astype(header.dtype, copy=False)
 
 
-def _check_bounds(abs_bound: float | None, rel_bound: float | None) -> None:
-    if abs_bound is not None and rel_bound is not None:
-        raise CodecError("give abs_bound or rel_bound, not both")
-    for name, bound in (("abs_bound", abs_bound), ("rel_bound", rel_bound)):
-        if bound is not None and not (isinstance(bound, numbers.Real) and 0 < _as_float(bound) < np.inf):
-            raise CodecError(f"{name} must be a positive, finite number, not {bound!r}")
+def _warn_of_fill(doubt: str) -> None:
+    if doubt:
+        fix = "If it marks missing data, pass it as fill_value; if not, pass abs_bound"
+        warnings.warn(f"{doubt}, so rel_bound may be far looser than you mean. {fix}", stacklevel=3)
 
 
-def _as_float(number: numbers.Real) -> float:
-    try:
-        return float(number)
-    except OverflowError:
-        return np.inf
+def _fills(fill_value: Any, dtype: np.dtype[Any]) -> list[Any]:
+    """As scalars of the data's own type: float32 holds another -9999.9 than float64 does."""
+    fills = []
+    for fill in np.ravel(fill_value).tolist():
+        if isinstance(fill, float) and not math.isfinite(fill):
+            continue  # those are always missing
+        try:
+            with np.errstate(over="raise"):
+                fills.append(dtype.type(operator.pos(fill)))
+            if dtype.kind != "f" and fills[-1] != fill:
+                raise ValueError
+        except (ArithmeticError, TypeError, ValueError):
+            raise CodecError(
+                f"fill_value must be a number that {dtype.name} can hold, not {fill!r}"
+            ) from None
+    return fills
+
+
+def _encode_around_fills(
+    header: Header, values: Array, fills: list[Any], codec: Codec, options: dict[str, Any], device: Device
+) -> tuple[Header, Array]:
+    """In slabs, as a file is, since those can store values exactly whatever the codec."""
+    slab_shape = choose_slab_shape(values.shape, DEFAULT_SLAB_BYTES // values.itemsize)
+    slabbing = Slabbing(slab_shape=slab_shape, fill_values=tuple(fill.item() for fill in fills))
+    header = replace(header, slabbing=slabbing)
+    slabs = (
+        values[tuple(slice(each.start, each.stop) for each in box)] for box in slabbing.boxes(values.shape)
+    )
+    writer = SlabWriter(header, codec, options, device, partial(missing_or_equal, fills=fills))
+    return header, np.frombuffer(b"".join(writer.payload(slabs)), np.uint8)
 
 
 def _as_array(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray):
-        raise CodecError("a stream cannot hold a mask; pass data.filled(np.nan)")
+        raise CodecError(
+            "a stream cannot hold a mask; pass data.filled(np.nan), or data.filled() and its fill_value"
+        )
     if getattr(data, "requires_grad", False):  # PyTorch exports such a tensor only through a view
         data = data.detach()
     try:

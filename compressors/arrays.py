@@ -1,6 +1,7 @@
 """What is done alike to NumPy and CuPy arrays: moving them, counting their blocks and naming a region."""
 
 import ctypes
+import math
 import operator
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
@@ -58,6 +59,12 @@ def as_bytes(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
+def xyz(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    """The lengths as C libraries take them: the fastest axis first, and all beyond the second as one."""
+    x, y = [*reversed(shape), 1, 1][:2]
+    return x, y, math.prod(shape[:-2])
+
+
 def without_unit_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
     """A codec that pads every axis to whole blocks would waste most of its bits on an axis of length 1."""
     return tuple(length for length in shape if length != 1) or (1,)
@@ -102,6 +109,8 @@ def parse_region(index: Any, shape: tuple[int, ...]) -> Region:
 
 def _parse_axis(part: Any, length: int) -> tuple[range, int | slice]:
     try:
+        if isinstance(part, bool | np.bool_):
+            raise TypeError("NumPy would take it for a mask; give an integer or a slice")
         if not isinstance(part, slice):
             position = range(length)[operator.index(part)]
             return range(position, position + 1), 0

@@ -1,38 +1,121 @@
-"""The range of an array's finite values, which turns a relative bound into an absolute one."""
+"""Error bounds, and the range of an array's values, which turns a relative bound into an absolute one."""
 
+import math
+import numbers
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from compressors.arrays import Array, device_of
+from compressors.arrays import Array, array_module, device_of, move
 from compressors.cuda.reduction import reduce_by_warps
+from compressors.errors import CodecError
+
+_EXTREMES_KERNEL = Path(__file__).with_name("cuda") / "extremes.cu"
+_BATCH = {"cpu": 2**16, "gpu": 2**26}
+# An end of the range is taken for a fill value if its gap to the rest is so many times their own range.
+_SUSPECT_GAP = 10
+_FEWEST_TO_JUDGE = 64  # among fewer values such gaps occur by chance
 
 
 class ValueRange(NamedTuple):
+    """Of integers it holds integers, whose difference is exact."""
+
     low: float
     high: float
 
     def scaled(self, factor: float) -> float:
         """factor × (high − low), also where that difference overflows."""
-        span = self.high - self.low
+        span = float(self.high - self.low)
         if span == np.inf:
             return min(factor * self.high - factor * self.low, sys.float_info.max)
         return min(factor * span, sys.float_info.max)
 
 
+class Bound(NamedTuple):
+    """What is asked of a lossy codec. A codec works to `abs`, and every other mode is turned into that:
+    `rel` by the range, and the targets `psnr` and `ratio` by a search."""
+
+    mode: Literal["rel", "abs", "psnr", "ratio"]
+    value: float
+
+    @classmethod
+    def absolute(cls, value: float | None) -> Self | None:
+        # A NumPy scalar would pull what a codec derives from the bound down to its own precision.
+        return None if value is None else cls("abs", float(value))
+
+    @classmethod
+    def given(cls, spelling: str = "{}_bound", **values: Any) -> Self | None:
+        """From a caller's arguments, by mode. `spelling` makes a mode into its argument's name."""
+        given: dict[Any, Any] = {mode: value for mode, value in values.items() if value is not None}
+        if len(given) > 1:
+            raise CodecError(f"give {' or '.join(map(spelling.format, given))}, not both")
+        for mode, value in given.items():
+            if not (isinstance(value, numbers.Real) and 0 < _as_float(value) < math.inf):
+                raise CodecError(f"{spelling.format(mode)} must be a positive, finite number, not {value!r}")
+            return cls(mode, float(value))
+        return None
+
+    @property
+    def is_target(self) -> bool:
+        """Whether a codec's bound or rate is to be searched for it."""
+        return self.mode in ("psnr", "ratio")
+
+    def within(self, value_range: ValueRange) -> "Bound":
+        """As a codec is given it, for data of this range."""
+        return Bound("abs", value_range.scaled(self.value)) if self.mode == "rel" else self
+
+
+def _as_float(number: numbers.Real) -> float:
+    try:
+        return float(number)
+    except OverflowError:
+        return math.inf
+
+
 def value_range(data: Array) -> ValueRange:
-    """Of a contiguous array, computed where it lives. (0, 0) if no value is finite."""
-    if data.size == 0:
-        return ValueRange(0.0, 0.0)
-    if device_of(data) == "gpu":
+    """Of a contiguous array's finite values, computed where it lives. (0, 0) if there are none."""
+    return survey_range([data])[0]
+
+
+def survey_range(parts: Iterable[Array]) -> tuple[ValueRange, str]:
+    """The range of all parts together, and a warning if it seems to be set by a fill value."""
+    found: list[NDArray[Any]] = []
+    count = 0
+    for part in parts:
+        found += _extremes(part)
+        count += part.size
+    values = np.unique(np.concatenate(found)).tolist() if found else []
+    if not values:
+        return ValueRange(0.0, 0.0), ""
+    whole = ValueRange(values[0], values[-1])
+    if len(values) < 4 or count < _FEWEST_TO_JUDGE:
+        return whole, ""
+    inner = ValueRange(values[1], values[-2])
+    gaps = {whole.low: inner.low - whole.low, whole.high: whole.high - inner.high}
+    far = [end for end, gap in gaps.items() if gap > inner.scaled(_SUSPECT_GAP)]
+    ends, rest = " and ".join(f"{end:.7g}" for end in far), [each for each in values if each not in far]
+    doubt = f"the range is set by {ends}, far from the other values ({rest[0]:.7g} to {rest[-1]:.7g})"
+    return whole, doubt if far else ""
+
+
+def _extremes(data: Array) -> Iterator[NDArray[Any]]:
+    """Finite values, among which are the two smallest and the two largest distinct ones."""
+    device, flat = device_of(data), data.reshape(-1)
+    if device == "gpu" and data.dtype.kind == "f" and data.size:
         # CuPy's own reductions flush float32 subnormals to zero.
-        lows, highs = reduce_by_warps(Path(__file__).with_name("cuda") / "value_range.cu", 2, data).T
-        low, high = lows.min(), highs.max()
-    else:
-        low, high = data.min(), data.max()
-        if not (np.isfinite(low) and np.isfinite(high)):
-            finite = np.isfinite(data)
-            low, high = data.min(where=finite, initial=np.inf), data.max(where=finite, initial=-np.inf)
-    return ValueRange(float(low), float(high)) if low <= high else ValueRange(0.0, 0.0)
+        ends = reduce_by_warps(_EXTREMES_KERNEL, 4, data)
+        yield ends[np.isfinite(ends)]
+        return
+    xp = array_module(device)
+    for start in range(0, flat.size, _BATCH[device]):
+        batch = flat[start : start + _BATCH[device]]
+        if batch.dtype.kind == "f" and not (finite := xp.isfinite(batch)).all():
+            batch = batch[finite]
+        if batch.size:
+            low, high = batch.min(), batch.max()
+            inner = xp.where(batch > low, batch, high).min(), xp.where(batch < high, batch, low).max()
+            yield move(xp.stack([low, *inner, high]), "cpu")

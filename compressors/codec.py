@@ -9,7 +9,8 @@ import hashlib
 import inspect
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, device_of, parse_region
+from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError, PayloadOverflowError, StreamError, UnavailableError
 from compressors.options import CodecOptions
@@ -33,6 +35,10 @@ class Job:
     dtype: np.dtype[Any]
     abs_bound: float | None
     device: Device
+
+    @property
+    def bound(self) -> Bound | None:
+        return Bound.absolute(self.abs_bound)
 
     @property
     def size(self) -> int:
@@ -173,6 +179,19 @@ class EmptyPlan(Plan):
         pass
 
 
+@dataclass
+class ProgramReport:
+    """What a program wrote and printed. The times are its own, by direction, beside those of its process."""
+
+    payload_bytes: int = 0
+    seconds: dict[str, list[float]] = field(default_factory=dict)
+    process_seconds: dict[str, list[float]] = field(default_factory=dict)
+    decoded: NDArray[Any] | None = None
+    verified: bool = True
+    """Whether it wrote both a stream and a reconstruction."""
+    claimed_violation: str | None = None
+
+
 class Kind(enum.StrEnum):
     LOSSLESS = "lossless"
     ERROR_BOUNDED = "error-bounded"
@@ -196,7 +215,11 @@ class Codec(ABC):
     dtypes: ClassVar[tuple[str, ...]] = NUMBERS
     dimensions: ClassVar[range] = range(65)
     in_process: ClassVar[bool] = True
-    """False if its plans start a program, so that timing them says nothing about the compressor."""
+    """False if its plans start a program. Timing them says nothing, so `run_program` measures it."""
+    decodes: bool = True
+    """False for a program that cannot decode a stream by itself, and so has no plans."""
+    writes_output: bool = True
+    """False for a program whose reconstruction cannot be had at all."""
     foreign_gpu: str | None = None
     """The name of the GPU that it really runs on, if gpress cannot drive that one."""
     folder: Path = Path()
@@ -223,7 +246,7 @@ class Codec(ABC):
         return source_hash(Path(inspect.getfile(type(self))))
 
     def unavailable(self, device: Device) -> str | None:
-        """Why the codec cannot run there on this machine, and the mend; None if it can."""
+        """Why the codec cannot run there on this machine, and the fix; None if it can."""
         if device not in self.devices:
             return f"it does not run on the {device.upper()}"
         return gpu_problem() if device == "gpu" else None
@@ -253,26 +276,46 @@ class Codec(ABC):
         device: Device | None = None,
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
-        job = self.job_for(shape, dtype, abs_bound, device)
+        job = self.job_for(shape, dtype, Bound.absolute(abs_bound), device)
         return self.make_plan(job) if job.size else EmptyPlan(job, 0)
 
-    def job_for(
-        self, shape: tuple[int, ...], dtype: Any, abs_bound: float | None, device: Device | None
-    ) -> Job:
+    def plan_for(self, like: Array, bound: Bound | None, device: Device | None = None) -> Plan:
+        """`prepare`, for anything with a shape and a dtype. The bound must be absolute by now."""
+        return self.prepare(like.shape, like.dtype, _absolute(bound), device)
+
+    def job_for(self, shape: tuple[int, ...], dtype: Any, bound: Bound | None, device: Device | None) -> Job:
         """Raises CodecError unless the codec can do it here."""
-        if abs_bound is not None and not 0 <= abs_bound < math.inf:
-            raise CodecError(f"the bound must be finite and not negative, not {abs_bound}")
-        # A NumPy scalar would pull what a codec derives from the bound down to its own precision.
-        bound = None if abs_bound is None else float(abs_bound)
-        job = Job(
-            tuple(map(int, shape)), np.dtype(dtype).newbyteorder("="), bound, self.choose_device(device)
-        )
+        native, abs_bound = np.dtype(dtype).newbyteorder("="), _absolute(bound)
+        job = Job(tuple(map(int, shape)), native, abs_bound, self.choose_device(device))
         if problem := self.unsupported(job.shape, job.dtype):
             raise CodecError(f"{self.label}: {problem}")
         if (abs_bound is None) == (self.kind is Kind.ERROR_BOUNDED):
             needs = "needs a bound" if abs_bound is None else "takes no bound"
             raise CodecError(f"{self.label} is {self.kind} and {needs}")
         return job
+
+    def run_program(self, job: Job, data: Array, timed: bool) -> ProgramReport:
+        """One round trip of a codec that is not `in_process`; if `timed`, as many as it wants samples."""
+        raise NotImplementedError
+
+    def options_for_stream(self) -> dict[str, Any]:
+        stored: dict[str, Any] = self.options.model_dump(mode="json", include=set(self.stored_options))
+        return stored
+
+    @classmethod
+    def options_from_stream(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """`given` are the caller's, for what a stream never holds."""
+        if foreign := stored.keys() - set(cls.stored_options):
+            raise StreamError(f"the stream sets {min(foreign)!r}, which its codec never takes from a stream")
+        return {**given, **stored}
+
+
+def _absolute(bound: Bound | None) -> float | None:
+    if bound and not (bound.mode == "abs" and 0 <= bound.value < math.inf):
+        raise CodecError(
+            f"the bound must be absolute, finite and not negative, not {bound.mode} {bound.value}"
+        )
+    return bound.value if bound else None
 
 
 @cache

@@ -1,7 +1,10 @@
 """What the library raises. Every class is a ValueError whose message names the cause."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+
+_MISSPELT = 0.65  # the least likeness of a word to the one that was meant
 
 
 class CodecError(ValueError):
@@ -9,7 +12,7 @@ class CodecError(ValueError):
 
 
 class UnavailableError(CodecError):
-    """The codec cannot run on this machine. The message says how to mend that."""
+    """The codec cannot run on this machine. The message says how to fix that."""
 
     def __init__(self, codec: str, reason: str) -> None:
         super().__init__(codec, reason)
@@ -34,21 +37,38 @@ class LimitError(StreamError):
         return self.naming("max_bytes=")
 
     def naming(self, argument: str) -> str:
-        mend = f"if you trust it, pass {argument}{self.enough}"
-        return f"{self.cause}, more than {argument}{self.limit:.0f} allows; {mend}"
+        fix = f"if you trust it, pass {argument}{self.enough}"
+        return f"{self.cause}, more than {argument}{self.limit:.0f} allows; {fix}"
 
 
 class BoundError(CodecError):
     """The codec cannot work to this bound, such as the 0 that a relative bound is on a constant field."""
 
 
-class PayloadOverflowError(CodecError):
-    """A codec made a payload longer than it said it ever would."""
+class ContractError(CodecError):
+    """The codec broke a rule of the interface, so nothing that it returned can be trusted."""
+
+
+class PayloadOverflowError(ContractError):
+    """It made a payload longer than it said it ever would."""
+
+
+class InputChangedError(ContractError):
+    """It wrote to the array that it compressed, or to the payload that it decoded."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them all if none is near."""
-    known = list(choices)
-    if nearest := get_close_matches(word.lower(), known, n=1):
+    """A sentence that offers the one choice that `word` misspells, or else lists them all."""
+    known, typed = list(choices), word.lower()
+    likeness = {each: SequenceMatcher(None, typed, each.lower()).ratio() for each in known}
+    best = max(likeness.values(), default=0.0)
+    nearest = [each for each in known if likeness[each] == best >= _MISSPELT]
+    if len(nearest) == 1 and not _means_another_thing(typed, nearest[0].lower()):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def _means_another_thing(typed: str, choice: str) -> bool:
+    """A prefix, a further word or another number is no slip: bfloat16, pw_rel, ratio_min, sz2."""
+    qualified = re.fullmatch(rf".+{re.escape(choice)}|{re.escape(choice)}[-_ ].+", typed)
+    return bool(qualified) or re.findall(r"\d+", typed) != re.findall(r"\d+", choice)

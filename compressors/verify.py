@@ -1,20 +1,28 @@
-"""How far a reconstruction is from its original, in float64, computed where the arrays live."""
+"""The one verifier of a round trip, for sweeps, workloads, files and `gpress check`.
+
+Errors are in float64, and are computed where the arrays live.
+"""
 
 import math
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from compressors.arrays import Array, device_of
-from compressors.bounds import ValueRange
-from compressors.codec import Kind
-from compressors.cuda.reduction import reduce_by_warps
+from compressors.arrays import Array, address_of, array_module, as_bytes, device_of
+from compressors.bounds import Bound, ValueRange, survey_range
+from compressors.codec import Kind, Plan
+from compressors.cuda.reduction import launch_reduction, reduce_by_warps
+from compressors.errors import InputChangedError, PayloadOverflowError
 
-_CPU_BATCH = 2**18
+_KERNELS = Path(__file__).with_name("cuda")
+_CPU_BATCH = 2**16  # stays in the cache
 _SAFE_TO_SQUARE = 1e100
+_STALE_BYTE = 0xA5
 
 
 @dataclass(frozen=True)
@@ -29,15 +37,107 @@ class Quality:
     def psnr(self) -> float:
         return -20 * math.log10(self.nrmse) if self.nrmse else math.inf
 
-    def violation(self, kind: Kind, bound: float | None) -> str:
-        """How this breaks what a codec of that kind promises; empty if it does not."""
+    def violation(self, kind: Kind, bound: Bound | None) -> str:
+        """How this breaks what a codec of that kind guarantees; empty if it does not."""
+        error = self.max_error
         if kind is Kind.LOSSLESS:
-            return "" if self.identical else "the data did not come back bit for bit"
-        if self.max_error == math.inf:
+            return "" if self.identical else f"the bits differ, and values by up to {error:.3g}"
+        if error == math.inf:
             return "a NaN or an infinity appeared, vanished or changed"
-        if bound is not None and self.max_error > bound:
-            return f"the largest error is {self.max_error:.9g}, above the bound of {bound:.9g}"
-        return ""
+        if bound is None or error <= bound.value:
+            return ""
+        if not bound.value:
+            return f"an error of {error:.3g} at a bound of 0"
+        excess = (error - bound.value) / bound.value
+        amount = f"{100 * excess:.2g}% over" if excess < 0.1 else f"{1 + excess:.3g} times"
+        return f"an error {amount} the bound of {bound.value:.3g}"
+
+
+class Verifier:
+    """Watches the round trips of one array. A codec that breaks the interface raises ContractError."""
+
+    def __init__(self, data: Array) -> None:
+        self.data, self._digest = data, int(digest(data))
+        self.value_range, self.range_doubt = survey_range([data])
+
+    def compress(self, plan: Plan, buffer: Array) -> Array:
+        plan.settle()
+        plan.compress(self.data, buffer)
+        return self.take_payload(plan, buffer)
+
+    def take_payload(self, plan: Plan, buffer: Array) -> Array:
+        """Of the plan's last call. A decoder that reads past the reported size finds nothing there."""
+        size = checked_payload_size(plan)
+        _finish_all_streams(plan)
+        self.check_input()
+        buffer[size:] = _STALE_BYTE
+        return buffer[:size]
+
+    def decompress(self, reader: Plan, payload: Array, out: Array) -> Quality:
+        """`reader` should be of a new codec, which can know nothing but the payload."""
+        decode_over_wrong_values(reader, payload, out, self.data)
+        self.check_input()
+        return self.compare(out)
+
+    def compare(self, decoded: Array) -> Quality:
+        return compare(self.data, decoded, self.value_range)
+
+    def check_input(self) -> None:
+        if int(digest(self.data)) != self._digest:
+            raise InputChangedError("the codec changed its input")
+
+
+def checked_payload_size(plan: Plan) -> int:
+    size = int(plan.payload_size())
+    if not 0 <= size <= plan.max_payload_bytes:
+        raise PayloadOverflowError(
+            f"it reports {size} bytes, but max_payload_bytes is {plan.max_payload_bytes}"
+        )
+    return size
+
+
+def decode_over_wrong_values(reader: Plan, payload: Array, out: Array, original: Array) -> None:
+    """A value that the decoder skips then cannot pass."""
+    xp = array_module(device_of(out))
+    if out.dtype.kind == "f":
+        out.fill(np.nan)
+        xp.copyto(out, out.dtype.type(0), where=xp.isnan(original))
+    else:
+        xp.invert(as_bytes(original), out=as_bytes(out))
+    before = int(digest(payload))
+    reader.settle()
+    reader.decompress(payload, out)
+    reader.wait()
+    if int(digest(payload)) != before:
+        raise InputChangedError("decompressing changed the payload")
+
+
+def _finish_all_streams(plan: Plan) -> None:
+    if plan.job.device == "gpu":
+        array_module("gpu").cuda.Device().synchronize()
+
+
+def digest(array: Array) -> Any:
+    """A checksum that depends on the values' order. On the GPU it is only queued: `int()` waits for it."""
+    raw = as_bytes(array)
+    if device_of(raw) == "cpu":
+        return zlib.crc32(raw)
+    total = array_module("gpu").zeros((), np.uint64)
+    if raw.size:
+        words = raw.view(f"u{math.gcd(8, raw.size, address_of(raw))}")
+        launch_reduction(_KERNELS / "digest.cu", words, (), total)
+    return total
+
+
+def wrong_values(
+    original: NDArray[Any], decoded: NDArray[Any], kind: Kind, bound: Bound | None
+) -> NDArray[np.bool_]:
+    """Value by value, what `Quality.violation` finds of the whole."""
+    if kind is Kind.LOSSLESS:
+        return _changed(original, decoded)
+    limit = bound.value if bound else np.finfo(np.float64).max
+    wrong = [_errors(before, after) > limit for before, after in _batches(original, decoded)]
+    return np.concatenate(wrong).reshape(original.shape)
 
 
 def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality:
@@ -56,28 +156,43 @@ def _sums(original: Array, decoded: Array, scale: float) -> tuple[float, float, 
     """The largest error, the sum of (error / scale)², the finite values, and the changed values."""
     if device_of(original) == "gpu":
         # CuPy's own kernels would flush float32 subnormals to zero, and so miss errors among them.
-        rows = reduce_by_warps(
-            Path(__file__).with_name("cuda") / "quality.cu", 4, original, decoded, np.float64(scale)
-        )
+        rows = reduce_by_warps(_KERNELS / "quality.cu", 4, original, decoded, np.float64(scale))
     else:
-        rows = np.array(list(_compare_on_cpu(original.reshape(-1), decoded.reshape(-1), scale)))
+        rows = np.array([_sums_on_cpu(*each, scale) for each in _batches(original, decoded)])
     with np.errstate(over="ignore"):
         squares, finite, changed = map(float, rows[:, 1:].sum(axis=0))
     return float(rows[:, 0].max()), squares, finite, changed
 
 
-def _compare_on_cpu(original: Array, decoded: Array, scale: float) -> Iterator[tuple[Any, ...]]:
-    bits = f"u{original.itemsize}"
-    for start in range(0, original.size, _CPU_BATCH):
-        before, after = original[start : start + _CPU_BATCH], decoded[start : start + _CPU_BATCH]
-        with np.errstate(all="ignore"):
-            x, y = before.astype(np.float64), after.astype(np.float64)
-            error = np.where(np.isfinite(x) & np.isfinite(y), np.abs(x - y), np.inf)
-            error[(x == y) | np.isnan(x) & np.isnan(y)] = 0
-            squares = np.square(error / scale).sum()
-        yield (
-            error.max(),
-            squares,
-            np.isfinite(x).sum(),
-            np.count_nonzero(before.view(bits) != after.view(bits)),
-        )
+def _batches(original: NDArray[Any], decoded: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    before, after = original.reshape(-1), decoded.reshape(-1)
+    for start in range(0, before.size, _CPU_BATCH):
+        yield before[start : start + _CPU_BATCH], after[start : start + _CPU_BATCH]
+
+
+@np.errstate(over="ignore", under="ignore")
+def _sums_on_cpu(before: NDArray[Any], after: NDArray[Any], scale: float) -> tuple[Any, ...]:
+    errors = _errors(before, after)
+    return (
+        errors.max(),
+        np.square(errors / scale).sum(),
+        np.isfinite(before).sum(),
+        _changed(before, after).sum(),
+    )
+
+
+@np.errstate(all="ignore")
+def _errors(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
+    """As `distance` in quality.cu."""
+    if before.dtype.kind != "f":  # float64 cannot hold every integer, so they are subtracted first
+        distances: NDArray[Any] = np.maximum(before, after) - np.minimum(before, after)
+        return distances.view(f"u{before.itemsize}").astype(np.float64)
+    errors: NDArray[np.float64] = np.abs(np.subtract(before, after, dtype=np.float64))
+    if (undefined := np.isnan(errors)).any():
+        same = (before == after) | np.isnan(before) & np.isnan(after)
+        errors[undefined] = np.where(same[undefined], 0, np.inf)
+    return errors
+
+
+def _changed(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray(before.view(f"u{before.itemsize}") != after.view(f"u{before.itemsize}"))

@@ -1,15 +1,18 @@
-// Compares a reconstruction with its original. quality.py says what the four results are.
+// Compares a reconstruction with its original. verify.py says what the four results are.
 #include "reduction.cuh"
 
-template <int Bytes> struct Unsigned;
-template <> struct Unsigned<1> { using Type = u8; };
-template <> struct Unsigned<2> { using Type = u16; };
-template <> struct Unsigned<4> { using Type = u32; };
-template <> struct Unsigned<8> { using Type = u64; };
+template <class Integer>
+DEVICE double wide_distance(Integer x, Integer y) { return double(u64(max(x, y)) - u64(min(x, y))); }
+
+// A double cannot hold every 64-bit integer, so those are subtracted first.
+DEVICE double distance(long long x, long long y) { return wide_distance(x, y); }
+DEVICE double distance(u64 x, u64 y) { return wide_distance(x, y); }
 
 template <class T>
-DEVICE u64 bits_of(const T& value) {
-  return reinterpret_cast<const typename Unsigned<sizeof(T)>::Type&>(value);
+DEVICE double distance(T before, T after) {
+  const double x = double(before), y = double(after);
+  if (x == y || (isnan(x) && isnan(y))) return 0;
+  return isfinite(x) && isfinite(y) ? fabs(x - y) : infinity();
 }
 
 extern "C" __global__ void quality(const VALUE* original, const VALUE* decoded, double scale, u64 count,
@@ -17,12 +20,10 @@ extern "C" __global__ void quality(const VALUE* original, const VALUE* decoded, 
   double largest = 0, squares = 0, finite = 0, changed = 0;
   for_each_index(count, [&](u64 i) {
     const VALUE before = original[i], after = decoded[i];
-    const double x = double(before), y = double(after);
-    const bool same = x == y || (isnan(x) && isnan(y));
-    const double error = same ? 0 : isfinite(x) && isfinite(y) ? fabs(x - y) : infinity();
+    const double error = distance(before, after);
     largest = fmax(largest, error);
     squares += (error / scale) * (error / scale);
-    finite += isfinite(x);
+    finite += isfinite(double(before));
     changed += bits_of(before) != bits_of(after);
   });
   store_warp_results(results, largest_in_warp(largest), total_in_warp(squares), total_in_warp(finite),

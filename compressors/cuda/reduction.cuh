@@ -13,6 +13,17 @@ struct Half {
   }
 };
 
+template <int Bytes> struct Unsigned;
+template <> struct Unsigned<1> { using Type = u8; };
+template <> struct Unsigned<2> { using Type = u16; };
+template <> struct Unsigned<4> { using Type = u32; };
+template <> struct Unsigned<8> { using Type = u64; };
+
+template <class T>
+DEVICE u64 bits_of(const T& value) {
+  return reinterpret_cast<const typename Unsigned<sizeof(T)>::Type&>(value);
+}
+
 DEVICE double infinity() { return __longlong_as_double(0x7ff0000000000000); }
 
 template <class Visit>

@@ -16,8 +16,15 @@ _MAX_BLOCKS = 1024
 
 def reduce_by_warps(path: Path, columns: int, data: Array, *arguments: Any) -> NDArray[np.float64]:
     """Runs `kernel(data, *arguments, count, results)`; returns one row of results per warp."""
-    kernel = load_kernel(Source.of(path, VALUE=C_TYPES[data.dtype.name]))
-    blocks = min(divide_up(data.size, _THREADS), _MAX_BLOCKS)
-    results = array_module("gpu").empty((blocks * _THREADS // 32, columns), np.float64)
-    kernel.launch(blocks, _THREADS, data, *arguments, np.uint64(data.size), results)
+    results = array_module("gpu").empty((_blocks(data) * _THREADS // 32, columns), np.float64)
+    launch_reduction(path, data, arguments, results)
     return np.asarray(results.get())
+
+
+def launch_reduction(path: Path, data: Array, arguments: tuple[Any, ...], results: Array) -> None:
+    kernel = load_kernel(Source.of(path, VALUE=C_TYPES[data.dtype.name]))
+    kernel.launch(_blocks(data), _THREADS, data, *arguments, np.uint64(data.size), results)
+
+
+def _blocks(data: Array) -> int:
+    return min(divide_up(int(data.size), _THREADS), _MAX_BLOCKS)

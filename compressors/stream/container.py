@@ -12,6 +12,7 @@ import numpy as np
 import pydantic
 
 from compressors.arrays import NUMBERS, Array
+from compressors.bounds import Bound
 from compressors.codec import Codec
 from compressors.errors import StreamError
 from compressors.stream.slabs import Slabbing
@@ -55,15 +56,14 @@ class Header:
     options: dict[str, Any]
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
-    abs_bound: float | None
+    bound: Bound | None
     slabbing: Slabbing | None = None
 
     @classmethod
     def describing(
-        cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: float | None
+        cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: Bound | None
     ) -> Self:
-        stored = codec.options.model_dump(mode="json", include=set(codec.stored_options))
-        return cls(name.lower(), stored, shape, dtype, bound)
+        return cls(name.lower(), codec.options_for_stream(), shape, dtype, bound)
 
     @property
     def nbytes(self) -> int:
@@ -74,7 +74,7 @@ class Header:
         fields = [self.codec, self.dtype.str, self.shape, self.options]
         fields += [self.slabbing.model_dump()] if self.slabbing else []
         description = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
-        bound = _NO_BOUND if self.abs_bound is None else self.abs_bound
+        bound = self.bound.value if self.bound else _NO_BOUND
         return _PREFIX.pack(MAGIC, VERSION, len(description), bound) + description
 
     def stream_size(self, payload_size: int) -> int:
@@ -156,7 +156,8 @@ def _parse(description: bytes, bound: float) -> Header:
         raise _malformed("no array can have its shape")
     if slabbing and not slabbing.fits(shape):
         raise _malformed("its slabs do not fit its shape")
-    return Header(codec, options, shape, np.dtype(dtype), None if bound == _NO_BOUND else bound, slabbing)
+    stated = None if bound == _NO_BOUND else Bound("abs", bound)
+    return Header(codec, options, shape, np.dtype(dtype), stated, slabbing)
 
 
 def _malformed(reason: str) -> StreamError:

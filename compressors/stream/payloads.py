@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from compressors.arrays import Array, Device, array_module, move
+from compressors.bounds import Bound
 from compressors.codec import PAYLOAD_ALIGNMENT, Codec, Kind
 from compressors.errors import CodecError, LimitError, StreamError, UnavailableError
 from compressors.registry import codec_class, create, names
 from compressors.stream.container import Header
+from compressors.verify import checked_payload_size
 
 DEFAULT_MAX_BYTES = 2**32
 
@@ -43,15 +45,15 @@ def limiting_gpu_scratch(max_bytes: float) -> Iterator[None]:
         yield
 
 
-def encode(codec: Codec, array: Array, bound: float | None, device: Device) -> Array:
+def encode(codec: Codec, array: Array, bound: Bound | None, device: Device) -> Array:
     """The payload, as the start of a larger buffer on `device`."""
-    with codec.prepare(array.shape, array.dtype, bound, device) as plan:
+    with codec.plan_for(array, bound, device) as plan:
         values, buffer = move(array, device, plan.alignment), plan.new_buffer()
         if plan.leaves_gaps:
             buffer.fill(0)
         plan.settle()
         plan.compress(values, buffer)
-        return buffer[: plan.payload_size()]
+        return buffer[: checked_payload_size(plan)]
 
 
 def decode(
@@ -61,11 +63,11 @@ def decode(
     admit(header.nbytes, max_bytes)
     if problem := codec.unsupported(header.shape, header.dtype):
         raise StreamError(f"the stream's header does not suit {codec.label}: {problem}")
-    if (header.abs_bound is None) == (codec.kind is Kind.ERROR_BOUNDED):
+    if (header.bound is None) == (codec.kind is Kind.ERROR_BOUNDED):
         raise StreamError(f"the stream's bound does not suit {codec.label}, which is {codec.kind}")
     device = codec.choose_device(device)
     with limiting_gpu_scratch(max_bytes) if device == "gpu" else contextlib.nullcontext():
-        plan = codec.prepare(header.shape, header.dtype, header.abs_bound, device)
+        plan = codec.plan_for(header, header.bound, device)
     with plan:
         plan.check_length(payload)
         staged = move(payload, device, PAYLOAD_ALIGNMENT)
@@ -82,10 +84,9 @@ def decoder_for(header: Header, options: Mapping[str, Any]) -> Codec:
     """`options` are the caller's, for what a stream never holds."""
     if header.codec.lower() not in names():
         raise UnavailableError(f"the stream's codec {header.codec!r}", "install the package that provides it")
-    if foreign := header.options.keys() - set(codec_class(header.codec).stored_options):
-        raise StreamError(f"the stream sets {min(foreign)!r}, which {header.codec} never takes from a stream")
+    merged = codec_class(header.codec).options_from_stream(header.options, options)
     try:
-        return create(header.codec, **{**options, **header.options})
+        return create(header.codec, **merged)
     except CodecError as error:
         if options or not header.options or isinstance(error, UnavailableError):
             raise

@@ -7,19 +7,25 @@ apart parts of one length that each end in their own CRC, and so would miss two 
 import struct
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, Device, divide_up, move, parse_region
-from compressors.errors import StreamError
+from compressors.codec import Codec, Kind
+from compressors.errors import BoundError, CodecError, StreamError
 from compressors.stream import payloads
 from compressors.stream.container import Header, Stored
 from compressors.stream.payloads import admit
 from compressors.stream.slabs import Box, shape_of
+from compressors.verify import decode_over_wrong_values, wrong_values
+
+Mask: TypeAlias = NDArray[np.bool_]
+FindMissing: TypeAlias = Callable[[NDArray[Any]], Mask]
+"""Gives a new mask, which includes NaN and infinities."""
 
 _RECORD = struct.Struct("<QQQI")  # number, length of the payload, of the corrections, checksum of the values
 
@@ -34,10 +40,6 @@ class Slab(NamedTuple):
 def slab_parts(number: int, payload: Array, corrections: bytes, decoded: NDArray[Any]) -> list[Array]:
     """What to write for a slab. `decoded` is what a reader must get."""
     return [_RECORD.pack(number, len(payload), len(corrections), _checksum(decoded)), payload, corrections]
-
-
-def slab_header(header: Header, shape: tuple[int, ...]) -> Header:
-    return replace(header, shape=shape, dtype=header.dtype.newbyteorder("="), slabbing=None)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class SlabbedStream:
     def decode(
         self, slab: Slab, options: Mapping[str, Any], device: Device | None, max_bytes: float
     ) -> NDArray[Any]:
-        header = slab_header(self.header, shape_of(slab.box))
+        header = replace(self.header, shape=shape_of(slab.box), dtype=self.header.dtype.newbyteorder("="))
         admit(header.nbytes, max_bytes)
         if (payload := np.frombuffer(self.stream[slab.payload], np.uint8)).size:
             codec = payloads.decoder_for(header, options)
@@ -98,6 +100,83 @@ class SlabbedStream:
             if out[in_out].size:
                 out[in_out] = self.decode(slab, options, device, max_bytes)[in_slab]
         return np.asarray((out.T if transposed else out)[finish])
+
+
+class SlabWriter:
+    """Compresses a slab, decodes it as a reader will, and stores exactly every value that came back wrong.
+
+    So the stream keeps its bound, its NaN and its missing values, whatever the codec does.
+    """
+
+    def __init__(
+        self,
+        header: Header,
+        codec: Codec,
+        options: Mapping[str, Any],
+        device: Device,
+        is_missing: FindMissing,
+    ) -> None:
+        self._header, self._codec, self._device, self._is_missing = header, codec, device, is_missing
+        self.misses = 0
+        """How many values the codec did not bring back as it guarantees to."""
+        self.reader_needs_options = False
+        try:
+            self._decoder = payloads.decoder_for(header, {})
+            self._decoder.choose_device(device)
+        except CodecError:
+            self._decoder, self.reader_needs_options = payloads.decoder_for(header, options), True
+
+    def payload(self, slabs: Iterable[NDArray[Any]]) -> Iterator[Array]:
+        """In parts, from the slabs in order, each contiguous and in native byte order."""
+        for number, values in enumerate(slabs):
+            yield from self.parts(number, values)
+
+    def parts(self, number: int, values: NDArray[Any]) -> list[Array]:
+        if coded := self._code(values):
+            payload, decoded, wrong = coded
+            corrections = pack_corrections(values, wrong)
+            if 0 < payload.size < values.nbytes - len(corrections):
+                np.copyto(decoded, values, where=wrong)
+                return slab_parts(number, payload, corrections, decoded)
+        return slab_parts(number, b"", pack_corrections(values, np.ones(values.shape, bool)), values)
+
+    def _code(self, values: NDArray[Any]) -> tuple[Array, NDArray[Any], Mask] | None:
+        """The payload, what it decodes to, and where that will not do. None if the codec is of no use."""
+        kind, bound, device = self._codec.kind, self._header.bound, self._device
+        holes = np.zeros(values.shape, bool) if kind is Kind.LOSSLESS else self._is_missing(values)
+        if holes.all():
+            return None
+        bridged = move(_bridged(values, holes), device)
+        try:
+            payload = payloads.encode(self._codec, bridged, bound, device).copy()
+        except BoundError:
+            return None
+        with self._decoder.plan_for(values, bound, device) as reader:
+            decode_over_wrong_values(reader, payload, out := reader.new_array(), bridged)
+        decoded = move(out, "cpu")
+        missed = wrong_values(values, decoded, kind, bound) & ~holes
+        self.misses += int(np.count_nonzero(missed))
+        if kind is not Kind.LOSSLESS:
+            holes |= self._is_missing(decoded)  # a measurement must not turn into a fill value
+        return move(payload, "cpu"), decoded, missed | holes
+
+
+def missing_or_equal(values: NDArray[Any], fills: Iterable[Any]) -> Mask:
+    """Where there is no measurement: NaN, infinities and fill values."""
+    holes: Mask = ~np.isfinite(values)
+    for fill in fills:
+        holes |= values == fill
+    return holes
+
+
+def _bridged(values: NDArray[Any], holes: Mask) -> NDArray[Any]:
+    """A copy in which each hole repeats the value before it. One NaN or 1e36 can ruin a codec's block."""
+    if not holes.any():
+        return values.copy()
+    kept = ~holes.ravel()
+    places = np.cumsum(kept, dtype=np.intp)
+    places -= 1
+    return values.ravel()[kept].take(places, mode="clip").reshape(values.shape)
 
 
 def _overlap(wanted: range, held: range) -> tuple[slice, slice]:

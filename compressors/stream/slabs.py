@@ -11,6 +11,7 @@ from compressors.arrays import divide_up
 Box: TypeAlias = tuple[range, ...]
 Order: TypeAlias = Literal["C", "F"]
 
+DEFAULT_SLAB_BYTES = 2**27
 _WHOLE_BLOCKS = 16  # along any axis, the codecs' blocks and tiles are mostly a divisor of this
 
 

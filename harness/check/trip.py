@@ -8,7 +8,7 @@ import numpy as np
 
 from compressors import CodecError, Kind, Plan, StreamError, UnavailableError
 from compressors.arrays import Array, array_module
-from compressors.bounds import ValueRange, value_range
+from compressors.bounds import Bound, ValueRange, value_range
 from compressors.codec import PAYLOAD_ALIGNMENT
 from compressors.errors import PayloadOverflowError
 from compressors.external.command import Command
@@ -70,7 +70,7 @@ def try_sample(subject: Subject, sample: Sample) -> Trip:
 def _watch_program(codec: Command, subject: Subject, sample: Sample) -> Trip:
     """It works on files, so there are no arrays of ours to guard."""
     bound = subject.bound(sample)
-    job = codec.job_for(sample.shape, sample.values.dtype, bound, subject.device)
+    job = codec.job_for(sample.shape, sample.values.dtype, Bound.absolute(bound), subject.device)
     trip = measure_program(codec, job, sample.on(subject.device), value_range(sample.values), runs=1)
     if trip.quality is None:
         claim = trip.claimed_violation

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 import pydantic
 
 from compressors import CodecError
-from harness.sweep.values import Bound
+from compressors.bounds import Bound
 
 _PSNR_TOLERANCE_DB, _RATIO_TOLERANCE = 0.1, 0.01
 _MAX_REFINEMENTS = 24

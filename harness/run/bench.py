@@ -9,7 +9,7 @@ import numpy as np
 
 from compressors import BoundError, Codec, Kind, Plan
 from compressors.arrays import Array, Device, move
-from compressors.bounds import ValueRange, value_range
+from compressors.bounds import Bound, ValueRange, value_range
 from compressors.external.command import Command
 from compressors.stream.container import Header
 from compressors.verify import compare
@@ -23,7 +23,6 @@ from harness.measure.round_trip import RoundTrip, measure_round_trip, run_once
 from harness.measure.timer import transfer_seconds
 from harness.sweep.cases import Case
 from harness.sweep.schema import Sweep
-from harness.sweep.values import Bound
 
 Inspect: TypeAlias = Callable[[Array, Array], None]
 
@@ -87,7 +86,7 @@ class Bench:
     ) -> dict[str, Any]:
         if (quality := trip.quality) is None:
             return {}
-        started, violation = time.perf_counter(), quality.violation(kind, bound)
+        started, violation = time.perf_counter(), quality.violation(kind, Bound.absolute(bound))
         limit = bound if bound is not None and not violation else quality.max_error
         return {
             "reason": violation,
@@ -99,7 +98,7 @@ class Bench:
         }
 
     def _run_program(self, codec: Command, bound: float | None, runs: int) -> ProgramTrip:
-        job = codec.job_for(self.field.shape, self.field.dtype, bound, self.device)
+        job = codec.job_for(self.field.shape, self.field.dtype, Bound.absolute(bound), self.device)
         return measure_program(codec, job, self.data, self._range, runs)
 
     def _untimed(self, codec: Codec, bound: float | None) -> tuple[int, Array | None]:
@@ -126,7 +125,9 @@ class Bench:
         return codec.prepare(self.field.shape, self.field.dtype, bound, self.device)
 
     def _stream_size(self, case: Case, codec: Codec, bound: float | None, payload_bytes: int) -> int:
-        header = Header.describing(case.codec.name, codec, self.field.shape, self.field.dtype, bound)
+        header = Header.describing(
+            case.codec.name, codec, self.field.shape, self.field.dtype, Bound.absolute(bound)
+        )
         return header.stream_size(payload_bytes)
 
     def _match(self, case: Case, target: Bound) -> Match:

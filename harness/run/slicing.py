@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 
+from compressors.bounds import Bound
 from harness.errors import UsageError
 from harness.results.slices import plane_index
 from harness.run.planning import FieldWork
 from harness.sweep.loading import SweepFile
 from harness.sweep.report_settings import FigureEntry
-from harness.sweep.values import Bound, matches
+from harness.sweep.values import matches
 
 _MOST_PER_FIELD = 48
 

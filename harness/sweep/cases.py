@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from compressors import CodecError, Kind
+from compressors.bounds import Bound
 from harness.sweep.codec_entry import CodecEntry, CodecSetting
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import SweepFile
-from harness.sweep.values import Bound, Bounds
+from harness.sweep.values import Bounds
 
 _Result = TypeVar("_Result")
 

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
+from typing import Annotated, Any, Self, TypeVar, get_args
 
 import pydantic
 
+from compressors.bounds import Bound
 from compressors.errors import did_you_mean
 
 _Item = TypeVar("_Item")
@@ -75,16 +76,6 @@ class NamedEntry(Section):
             if key not in cls.model_fields and isinstance(value, dict | None):
                 raise ValueError(f"the name goes beside the other keys, as in {{name: {key}, key: value}}")
         return {"name": data} if isinstance(data, str) else data
-
-
-class Bound(NamedTuple):
-    mode: Literal["rel", "abs", "psnr", "ratio"]
-    value: float
-
-    @property
-    def is_target(self) -> bool:
-        """Whether a codec's bound or rate is to be searched for it."""
-        return self.mode in ("psnr", "ratio")
 
 
 class Bounds(Section):

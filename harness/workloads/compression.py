@@ -6,7 +6,7 @@ from functools import partial
 
 from compressors import Plan
 from compressors.arrays import Array, array_module, device_of
-from compressors.bounds import value_range
+from compressors.bounds import Bound, value_range
 from compressors.verify import compare
 from harness.errors import SkipError
 from harness.measure.costs import measure_preparation
@@ -54,7 +54,7 @@ class Compression(contextlib.ExitStack):
             reader.wait()
         quality = compare(data, decoded, value_range(data))
         assert self._round_trip.kind
-        violation = quality.violation(self._round_trip.kind, self._round_trip.abs_bound)
+        violation = quality.violation(self._round_trip.kind, Bound.absolute(self._round_trip.abs_bound))
         self.account.append(Packed(data.nbytes, payload.size, quality.max_error, violation))
         return payload
 

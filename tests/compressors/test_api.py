@@ -7,7 +7,9 @@ import pytest
 import compressors
 from compressors import CodecError, DeviceStream
 from compressors.arrays import move
+from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
+from compressors.errors import did_you_mean
 from compressors.stream.container import Header, unpack
 from tests.helpers import assert_within_bound, compress_with_guard, span, waves
 
@@ -16,14 +18,14 @@ def test_stream_describes_itself():
     data = waves((20, 30, 40), "float64")
     stream = compressors.compress(data, "CUSZP", rel_bound=1e-3, mode="outlier")
     assert unpack(stream)[0] == Header(
-        "cuszp", {"mode": "outlier"}, data.shape, data.dtype, 1e-3 * span(data)
+        "cuszp", {"mode": "outlier"}, data.shape, data.dtype, Bound("abs", 1e-3 * span(data))
     )
     assert_within_bound(data, compressors.decompress(stream), 1e-3 * span(data))
 
 
 def test_range_leaves_out_what_is_not_finite(device):
     data = move(np.float32([np.nan, 2, -np.inf, 12, np.inf]), device)
-    assert unpack(bytes(compressors.compress(data, rel_bound=0.5)))[0].abs_bound == 5
+    assert unpack(bytes(compressors.compress(data, rel_bound=0.5)))[0].bound.value == 5
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_range_leaves_out_what_is_not_finite(device):
 )
 def test_extreme_ranges(values, bound, device):
     header, _ = unpack(bytes(compressors.compress(move(values, device), rel_bound=1e-3)))
-    assert header.abs_bound == pytest.approx(bound, rel=1e-12, abs=0)
+    assert header.bound.value == pytest.approx(bound, rel=1e-12, abs=0)
 
 
 @pytest.mark.parametrize("value", [0.1, -0.0, np.nan, np.inf])
@@ -142,3 +144,25 @@ def test_any_dlpack_array_is_taken(cupy):
     data = waves((30, 40))
     stream = compressors.compress(Foreign(cupy.asarray(data)), abs_bound=1e-3)
     assert_within_bound(data, compressors.decompress(stream).get(), 1e-3)
+
+
+@pytest.mark.parametrize("index", [True, np.True_, (0, False)])
+def test_a_flag_is_no_index(index):
+    with pytest.raises(compressors.CodecError, match="mask"):
+        compressors.decompress(compressors.compress(waves((4, 4)), abs_bound=1, device="cpu"), index)
+
+
+@pytest.mark.parametrize(
+    ("word", "choices"),
+    [
+        ("bfloat16", ["float16", "float32"]),
+        ("float8", ["float16", "int8"]),
+        ("pw_rel", ["rel", "abs"]),
+        ("dssim", ["ssim", "spectrum"]),
+        ("sz2", ["sz3", "zfp"]),
+        ("cuszx", ["cuszi", "cuszp"]),
+        ("ratio-min", ["ratio", "psnr"]),
+    ],
+)
+def test_no_hint_offers_a_name_with_another_meaning(word, choices):
+    assert did_you_mean(word, choices) == f"Choose from: {', '.join(choices)}."

@@ -12,6 +12,7 @@ import pytest
 
 import compressors
 from compressors import CodecError, StreamError, UnavailableError
+from compressors.bounds import Bound
 from compressors.external.command.printed import Printed, ProgramError
 from compressors.stream.container import Header, pack
 from harness.check.checker import Checker
@@ -101,9 +102,9 @@ def test_size_and_error_are_ours_whatever_it_prints(tmp_path):
         tmp_path, FIELD, entry(compress=["tool", "{input}", "{stream}", "{output}", "{abs_bound}"], **options)
     )
     assert (figures["status"], figures["verified"], figures["max_error"]) == ("violated", True, FIELD.max())
-    assert figures["compressed_bytes"] == Header("command", {}, FIELD.shape, FIELD.dtype, 0.01).stream_size(
-        10
-    )
+    assert figures["compressed_bytes"] == Header(
+        "command", {}, FIELD.shape, FIELD.dtype, Bound("abs", 0.01)
+    ).stream_size(10)
     assert (figures["compress"], figures["decompress"].samples) == (None, 3)
 
 

@@ -24,7 +24,7 @@ def describe_file(path: Path, as_json: bool) -> str:
         "shape": header.shape,
         "order": order_of(header),
         "byte_order": _byte_order(header),
-        "abs_bound": header.abs_bound,
+        "abs_bound": header.bound.value if header.bound else None,
         "fill_values": slabbing.fill_values if slabbing else (),
         "slabs": slabbing.count(header.shape) if slabbing else 1,
         "slab_shape": stored_shape(slabbing.slab_shape, slabbing.order) if slabbing else header.shape,

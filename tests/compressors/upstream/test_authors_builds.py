@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import compressors
+from compressors.bounds import Bound
 from compressors.external.command import Command
 from harness.check.inputs import HARD_VALUES
 from harness.check.samples import Sample, smooth_field
@@ -45,7 +46,9 @@ def load(samples, field):
 
 def payload_bytes(codec, data, bound):
     if isinstance(codec, Command):
-        return codec.run_compress(data, codec.job_for(data.shape, data.dtype, bound, "gpu")).payload_bytes
+        return codec.run_compress(
+            data, codec.job_for(data.shape, data.dtype, Bound("abs", bound), "gpu")
+        ).payload_bytes
     with codec.prepare(data.shape, data.dtype, bound) as plan:
         return compress_with_guard(plan, data).size
 

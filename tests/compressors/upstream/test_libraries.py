@@ -8,6 +8,7 @@ import pytest
 
 import compressors
 from compressors import CodecError, StreamError, UnavailableError
+from compressors.bounds import Bound
 from compressors.stream.container import Header, pack
 from tests.compressors.measuring import measure
 from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
@@ -144,6 +145,8 @@ def test_a_stream_never_supplies_a_library(library):
     assert library.name.encode() not in stream
     with pytest.raises(UnavailableError, match="GPRESS_FSZ"):
         compressors.decompress(stream)
-    forged = pack(Header("upstream-fsz", {"path": str(library)}, (9,), np.dtype("f4"), BOUND), bytes(44))
+    forged = pack(
+        Header("upstream-fsz", {"path": str(library)}, (9,), np.dtype("f4"), Bound("abs", BOUND)), bytes(44)
+    )
     with pytest.raises(StreamError, match="never takes from a stream"):
         compressors.decompress(forged)

@@ -38,7 +38,7 @@ def test_bound_and_specials_hold(gpress, codec):
     assert_within_bound(FIELD, decoded, 1e-2)
     assert info["ratio"] > 1.5
     if not codec.startswith("nvcomp"):
-        assert ("broke its promise" in gpress.printed) == (codec == "zfp")
+        assert ("broke its guarantee" in gpress.printed) == (codec == "zfp")
 
 
 @pytest.mark.parametrize("codec", ["zstd", "lz4", pytest.param("nvcomp-zstd", marks=pytest.mark.gpu)])

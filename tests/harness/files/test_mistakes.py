@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import compressors
-from harness.cli.files.slab_writer import SlabWriter
+from compressors.stream.slabbed import SlabWriter
 from tests.helpers import assert_within_bound, waves
 
 FIELD = waves((20, 30))
@@ -52,7 +52,7 @@ def _files(gpress):
         ("compress none y --abs 1", "there is no file none"),
         ("decompress none y", "cannot read none"),
         ("compress x.npy y", "needs one bound"),
-        ("compress x.npy y --abs 1 --rel 1", "needs one bound"),
+        ("compress x.npy y --abs 1 --rel 1", "give --rel or --abs, not both"),
         *((f"compress x.npy y --rel {bound}", "--rel must be") for bound in ("0", "-1", "nan", "inf")),
         ("compress x.npy y --abs 1 --codec cuzsp", "Did you mean 'cuszp'"),
         ("compress x.npy y --abs 1 --option mode", "KEY=VALUE"),

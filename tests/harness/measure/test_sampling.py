@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from compressors import CodecError
+from compressors.bounds import Bound
 from harness.measure.matching import Knob, match_target
 from harness.measure.round_trip import poison
 from harness.measure.timer import sample_until_steady
 from harness.sweep.schema import TimingSettings
-from harness.sweep.values import Bound
 
 PATIENT = TimingSettings(max_seconds=1e6)
 

@@ -1,10 +1,10 @@
 from dataclasses import replace
 
+from compressors.bounds import Bound
 from harness.run.identity import case_id
 from harness.run.in_worker import Prospect
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
-from harness.sweep.values import Bound
 
 
 def test_everything_that_could_change_a_row_changes_its_identity(project):

@@ -74,7 +74,7 @@ def test_broken_promises_fail_the_run(project):
     reasons = list(project.rows().reason)
     assert reasons[0] == ""
     for reason, words in zip(
-        reasons[1:], ["above the bound", "bit for bit", "NaN", "NaN", "bit"], strict=True
+        reasons[1:], ["2% over the bound", "bits differ", "NaN", "NaN", "bits differ"], strict=True
     ):
         assert words in reason
 

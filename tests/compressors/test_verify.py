@@ -1,3 +1,4 @@
+import itertools
 import math
 import sys
 
@@ -5,9 +6,10 @@ import numpy as np
 import pytest
 from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
 
+from compressors import Kind
 from compressors.arrays import INTEGERS, NUMBERS, move
-from compressors.bounds import value_range
-from compressors.verify import Quality, compare
+from compressors.bounds import Bound, value_range
+from compressors.verify import Quality, compare, digest, wrong_values
 from tests.helpers import span, waves
 
 
@@ -103,3 +105,35 @@ def test_squares_neither_vanish_nor_overflow(original, decoded, nrmse, device):
     original, decoded = (move(np.float64(values), device) for values in (original, decoded))
     found = compare(original, decoded, value_range(original)).nrmse
     assert found == pytest.approx(nrmse / 2**0.5, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "start"), [("i8", 1_700_000_000 * 10**9), ("i8", -(2**63)), ("u8", 2**64 - 2000)]
+)
+def test_wide_integers_are_compared_exactly(dtype, start, device):
+    original = np.arange(1000, dtype=dtype) + np.array(start, dtype)
+    decoded = original.copy()
+    decoded[500] += 3
+    result = quality(original, decoded, device)
+    assert (result.max_error, result.nrmse) == (3, pytest.approx(3 / 1000**0.5 / 999))
+    assert np.flatnonzero(wrong_values(original, decoded, Kind.ERROR_BOUNDED, Bound("abs", 2))) == [500]
+
+
+@pytest.mark.parametrize("bound", [None, Bound("abs", 0), Bound("abs", 0.5), Bound("abs", 1)])
+@pytest.mark.parametrize("kind", Kind)
+def test_the_mask_of_wrong_values_agrees_with_the_verdict(kind, bound):
+    values = np.float32([0, -0.0, 1, np.nan, np.inf, -np.inf])
+    for before, after in itertools.product(values.reshape(-1, 1), repeat=2):
+        violated = bool(quality(before, after, "cpu").violation(kind, bound))
+        assert wrong_values(before, after, kind, bound) == [violated], (before, after)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 100001), ("f8", 5000), ("u1", 4099), ("f2", 333)])
+def test_a_digest_sees_values_that_change_places(dtype, size, device):
+    values = np.random.default_rng(0).uniform(0, 200, size).astype(dtype)
+    swapped, last_changed = values.copy(), values.copy()
+    swapped[[1, 9]] = swapped[[9, 1]]
+    last_changed[-1] += 1
+    found = [int(digest(move(each, device))) for each in (values, np.sort(values), swapped, last_changed)]
+    assert len(set(found)) == 4
+    assert int(digest(move(np.insert(values, 0, 0), device)[1:].copy())) == found[0]
