@@ -1,30 +1,63 @@
-"""Whether this machine can run CUDA code, and if not, the mend."""
+"""Whether this machine can run CUDA code, and if not, how to fix that."""
 
 import ctypes
+import os
 from functools import cache
 from importlib.metadata import distributions
 
+from compressors.errors import UnavailableError
+
 _OLDEST_CUDA, _OLDEST_CUPY = 12, 14
+_OLDEST_ARCHITECTURE = 70  # the kernels use __grid_constant__
 _CAPABILITY_ATTRIBUTES = 75, 76  # cudaDevAttrComputeCapabilityMajor and Minor
 
+_cuda_started_before_fork = _forked_from_cuda = False
 
-def driver_major_version() -> int | None:
-    """The newest major CUDA version that the driver runs; None without a driver."""
+
+def gpu_problem() -> str | None:
+    """One line on why no GPU can be used; None if one can.
+
+    Raises in a process that lost its GPU by a fork, so that the far slower CPU is not chosen unnoticed.
+    """
+    problem = _problem()
+    if _forked_from_cuda and not problem:
+        raise UnavailableError(
+            "the GPU",
+            "this process was forked after CUDA had started; "
+            "start it with multiprocessing's 'spawn' method, or pass device='cpu'",
+        )
+    return problem
+
+
+@cache
+def _driver() -> ctypes.CDLL | None:
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        return ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    version = ctypes.c_int()
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return version.value // 1000 or None
 
 
-def install_hint(*conflicting: str, extra: str | None = None) -> str:
-    """The commands that install an extra: by default, the one that fits the driver."""
-    extra = extra or ("cuda12" if driver_major_version() == 12 else "cuda13")
-    # Builds for different CUDA versions share their files, so the wrong one has to go first.
-    first = f"pip uninstall {' '.join(conflicting)} && " if conflicting else ""
-    return f"run: {first}pip install 'gpress[{extra}]'"
+def _ask_driver(function: str, *arguments: int) -> int:
+    """The integer that a driver function gives through its first parameter; 0 if it fails."""
+    answer, driver = ctypes.c_int(), _driver()
+    return 0 if not driver or getattr(driver, function)(ctypes.byref(answer), *arguments) else answer.value
+
+
+def driver_major_version() -> int:
+    """The newest major CUDA version that the driver runs; 0 without a driver."""
+    return _ask_driver("cuDriverGetVersion") // 1000
+
+
+def device_attribute(attribute: int) -> int:
+    """A CUdevice_attribute of the first GPU, once `gpu_problem` has found one; 0 if the driver lacks it."""
+    return _ask_driver("cuDeviceGetAttribute", attribute, _ask_driver("cuDeviceGet", 0))
+
+
+def cupy_cuda_version() -> int:
+    """The major CUDA version that CuPy is built for."""
+    import cupy
+
+    return int(cupy.cuda.runtime.runtimeGetVersion()) // 1000
 
 
 def installed(prefix: str) -> list[str]:
@@ -33,22 +66,33 @@ def installed(prefix: str) -> list[str]:
     return sorted(name for name in names if name.startswith(prefix))
 
 
+def install_hint(extra: str, *conflicting: str) -> str:
+    # Builds for different CUDA versions share their files, so the wrong one has to go first.
+    first = f"pip uninstall {' '.join(conflicting)} && " if conflicting else ""
+    return f"run: {first}pip install 'gpress[{extra}]'"
+
+
+def _base_hint(cuda: int, *conflicting: str) -> str:
+    """Names an extra without nvCOMP, which leaves another package's nvCOMP alone."""
+    return install_hint(f"cuda{min(cuda, 13)}-base", *conflicting)
+
+
 @cache
-def gpu_problem() -> str | None:
-    """One line on why no GPU can be used; None if one can."""
+def _problem() -> str | None:
     driver = driver_major_version()
-    if driver is None:
+    if not driver:
         return "no NVIDIA driver was found; run on a machine with an NVIDIA GPU"
     if driver < _OLDEST_CUDA:
         return f"the NVIDIA driver supports only CUDA {driver}; update it to CUDA {_OLDEST_CUDA} or later"
-    return _cupy_problem(driver) or _nvrtc_problem(driver) or _device_problem()
+    problem = _cupy_problem(driver) or _nvrtc_problem(driver)
+    return problem if problem or _forked_from_cuda else _device_problem()
 
 
 def _cupy_problem(driver: int) -> str | None:
     try:
         import cupy
 
-        built_for = cupy.cuda.runtime.runtimeGetVersion() // 1000
+        built_for = cupy_cuda_version()
     except (ImportError, RuntimeError, AttributeError):  # the last, if an uninstall left its folder behind
         problem = "CuPy does not load" if installed("cupy") else "CuPy is not installed"
     else:
@@ -58,7 +102,7 @@ def _cupy_problem(driver: int) -> str | None:
             problem = f"CuPy {cupy.__version__} is older than {_OLDEST_CUPY}"
         else:
             return None
-    return f"{problem}; {install_hint(*installed('cupy'))}"
+    return f"{problem}; {_base_hint(driver, *installed('cupy'))}"
 
 
 def _nvrtc_problem(driver: int) -> str | None:
@@ -67,9 +111,9 @@ def _nvrtc_problem(driver: int) -> str | None:
 
         major = nvrtc.nvrtcVersion()[1]
     except (ImportError, RuntimeError):
-        return f"NVRTC is not installed; {install_hint()}"
+        return f"NVRTC is not installed; {_base_hint(cupy_cuda_version())}"
     if major > driver:
-        return f"NVRTC is for CUDA {major} but the driver has {driver}; {install_hint()}"
+        return f"NVRTC is for CUDA {major} but the driver has {driver}; {_base_hint(driver)}"
     return None
 
 
@@ -83,8 +127,24 @@ def _device_problem() -> str | None:
         major, minor = (cupy.cuda.runtime.deviceGetAttribute(each, 0) for each in _CAPABILITY_ATTRIBUTES)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return f"no GPU is usable ({error}); check nvidia-smi and CUDA_VISIBLE_DEVICES"
-    architecture = 10 * major + minor
-    if architecture in (known := nvrtc.nvrtcGetSupportedArchs()[1]):
+    architecture, known = 10 * major + minor, nvrtc.nvrtcGetSupportedArchs()[1]
+    if architecture < _OLDEST_ARCHITECTURE:
+        return f"this GPU has compute capability {major}.{minor}; use one with 7.0 or later, such as a V100"
+    if architecture in known:
         return None
-    mend = "use a Turing or later GPU" if architecture < min(known) else "upgrade cuda-toolkit with pip"
-    return f"this NVRTC cannot compile for compute capability {architecture / 10}; {mend}"
+    fix = _base_hint(12, *installed("cupy")) if architecture < min(known) else "upgrade cuda-toolkit with pip"
+    return f"this NVRTC cannot compile for compute capability {major}.{minor}; {fix}"
+
+
+def _before_fork() -> None:
+    global _cuda_started_before_fork
+    # This call fails until some library has started CUDA, and does not start it.
+    _cuda_started_before_fork = _forked_from_cuda or _ask_driver("cuDeviceGetCount") > 0
+
+
+def _after_fork() -> None:
+    global _forked_from_cuda
+    _forked_from_cuda = _cuda_started_before_fork
+
+
+os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

@@ -37,7 +37,7 @@ class PackageCodec(HostCodec):
         try:
             importlib.import_module(self.module_name)
         except ImportError as error:
-            return f"{error}; {install_hint(extra='cpu')}"
+            return f"{error}; {install_hint('cpu')}"
         return super().unavailable(device)
 
 

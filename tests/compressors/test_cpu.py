@@ -91,7 +91,7 @@ def test_sz3_reaches_its_own_ratio(samples, rel, ratio):
     assert data.nbytes / len(stream) == pytest.approx(ratio, rel=0.01)
 
 
-def test_missing_package_gives_the_mend(monkeypatch):
+def test_missing_package_gives_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "zfpy", None)
     with pytest.raises(UnavailableError, match=r"pip install 'gpress\[cpu\]'"):
         compressors.compress(waves((9,)), "zfp", abs_bound=1)

@@ -11,8 +11,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 import pydantic
 
-from compressors.arrays import INTEGERS, Array, array_module, divide_up, pointer, round_up
+from compressors.arrays import INTEGERS, Array, Device, array_module, divide_up, pointer, round_up
 from compressors.codec import Job, Kind, Plan
+from compressors.cuda.availability import device_attribute
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
@@ -23,12 +24,21 @@ CHUNK_KERNELS = Source(Path(__file__).with_name("chunks.cu"))
 _ALIGNMENT = 16  # enough for every algorithm
 _TABLE_THREADS, _THREADS, _GATHER_BYTES_PER_BLOCK = 1024, 256, 2**14
 _Size = ctypes.c_size_t
+# Values of nvcompDecompressBackend_t. Its default, 0, goes only to algorithms that have just one backend.
+_ONLY_BACKEND = struct.pack("<i", 0)
+_BACKENDS = {"hardware": struct.pack("<i", 1), "cuda": struct.pack("<i", 2)}
+_ENGINE_LIMIT_ATTRIBUTE = 137  # CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_MAXIMUM_LENGTH
 
 
 class ChunkOptions(CodecOptions):
     chunk_size: Annotated[ByteCount, pydantic.Field(ge=256, le=2**24, multiple_of=_ALIGNMENT)] = (
         pydantic.ByteSize(2**16)
     )
+
+
+class BackendOptions(ChunkOptions):
+    backend: Literal["cuda", "hardware"] = "cuda"
+    """What decompresses. Left to itself, nvCOMP would choose for each call and not say which."""
 
 
 class _OptionBlock(ctypes.Structure):
@@ -52,9 +62,24 @@ class BatchedCodec(NvcompCodec):
     def label(self) -> str:
         return f"nvCOMP {self.symbol}"
 
+    @property
+    def backend_field(self) -> bytes:
+        return _BACKENDS[self.options.backend] if isinstance(self.options, BackendOptions) else _ONLY_BACKEND
+
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         """The leading fields of the C options for compressing, and of those for decompressing."""
-        return b"", b""
+        return b"", self.backend_field
+
+    def unavailable(self, device: Device) -> str | None:
+        problem = super().unavailable(device)
+        if problem or self.backend_field != _BACKENDS["hardware"]:
+            return problem
+        # nvCOMP does not check the limit for this backend, and would fail later on the GPU.
+        if not (limit := device_attribute(_ENGINE_LIMIT_ATTRIBUTE)):
+            return "this GPU has no decompression engine; use the backend cuda"
+        if self.options.chunk_size >= limit:
+            return f"the decompression engine takes chunks under {limit} bytes; use a smaller chunk_size"
+        return None
 
     def make_plan(self, job: Job) -> Plan:
         fields = self.option_fields(self.element_type(job.dtype))
@@ -160,7 +185,6 @@ class _BatchedPlan(Plan):
 
 
 _TYPE_CODES = {name: code for code, name in enumerate(INTEGERS)} | {"float16": 10, "float32": 11}
-_DEFAULT_BACKEND = struct.pack("<i", 0)
 
 
 class _TypedOptions(ChunkOptions):
@@ -176,7 +200,7 @@ class _TypedOptions(ChunkOptions):
         return name
 
 
-class Lz4Options(_TypedOptions):
+class Lz4Options(_TypedOptions, BackendOptions):
     known_types = INTEGERS[:6]
     bitshuffle: Literal["none", "msb-first", "lsb-first"] = "none"
 
@@ -192,20 +216,25 @@ class Lz4(BatchedCodec):
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         shuffle = ("none", "msb-first", "lsb-first").index(self.options.bitshuffle)
         common = struct.pack("<ii", _TYPE_CODES[element.name], shuffle)
-        return common, _DEFAULT_BACKEND + struct.pack("<i", 0) + common
+        return common, self.backend_field + struct.pack("<i", 0) + common
 
 
 class Snappy(BatchedCodec):
     symbol = "Snappy"
+    Options = BackendOptions
 
 
 class Zstd(BatchedCodec):
     symbol = "Zstd"
 
 
-class DeflateOptions(ChunkOptions):
+class GdeflateOptions(ChunkOptions):
     level: Annotated[int, pydantic.Field(ge=0, le=5)] = 1
     """nvCOMP's `algorithm`: 0 codes entropy only, and higher levels are slower and denser."""
+
+
+class DeflateOptions(GdeflateOptions, BackendOptions):
+    pass
 
 
 class Deflate(BatchedCodec):
@@ -213,11 +242,12 @@ class Deflate(BatchedCodec):
     Options: ClassVar[type[CodecOptions]] = DeflateOptions
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
-        return struct.pack("<i", self.options.level), _DEFAULT_BACKEND
+        return struct.pack("<i", self.options.level), self.backend_field
 
 
 class Gdeflate(Deflate):
     symbol = "Gdeflate"
+    Options = GdeflateOptions
 
     @property
     def label(self) -> str:
@@ -251,7 +281,7 @@ class Ans(BatchedCodec):
         )
         return (
             rans + common + bytes([options.histogram_reduction_log2]),
-            _DEFAULT_BACKEND + common + bytes([options.skip_validate]),
+            self.backend_field + common + bytes([options.skip_validate]),
         )
 
 
@@ -287,4 +317,4 @@ class Cascaded(BatchedCodec):
         common = struct.pack("<iiQQ", _TYPE_CODES[element.name], mode, bitpack, no_coarse_encoding)
         encodings = sum(1 << _ENCODINGS.index(name) for name in set(self.options.encodings))
         encoding = common + struct.pack("<QB", encodings, self.options.level)
-        return encoding, _DEFAULT_BACKEND + bytes(4) + common
+        return encoding, self.backend_field + bytes(4) + common

@@ -10,7 +10,7 @@ import numpy as np
 
 from compressors.arrays import Device
 from compressors.codec import Codec, source_hash
-from compressors.cuda.availability import driver_major_version, install_hint, installed
+from compressors.cuda.availability import cupy_cuda_version, driver_major_version, install_hint, installed
 
 _RELEASE = 6  # whose option structures we lay out
 
@@ -41,18 +41,21 @@ def _versions() -> tuple[int, int]:
 
 @cache
 def library_problem() -> str | None:
-    """One line on why nvCOMP cannot be used with this driver; None if it can."""
+    """One line on why nvCOMP cannot be used on a GPU that works; None if it can."""
+    extra = f"cuda{cupy_cuda_version()}"
     if load_library() is None:
-        problem = "nvCOMP does not load" if installed("nvidia-libnvcomp") else "nvCOMP is not installed"
+        if not installed("nvidia-libnvcomp"):
+            return f"nvCOMP is not installed; {install_hint(extra)}"
+        problem = "nvCOMP does not load"
     else:
         release, built_for = (each // 1000 for each in _versions())
         if release != _RELEASE:
             problem = f"nvCOMP {release} is installed, but gpress needs {_RELEASE}"
-        elif built_for > (driver := driver_major_version() or built_for):
+        elif built_for > (driver := driver_major_version()):
             problem = f"nvCOMP is built for CUDA {built_for} but the driver has {driver}"
         else:
             return None
-    return f"{problem}; {install_hint(*installed('nvidia-libnvcomp'))}"
+    return f"{problem}; another package may need that one, so install 'gpress[{extra}]' in a new environment"
 
 
 class NvcompCodec(Codec):

@@ -3,10 +3,12 @@ import pytest
 
 import compressors
 from compressors.arrays import move
+from compressors.external.nvcomp import batched, library
 from compressors.stream.container import pack, unpack
 from tests.helpers import compress_with_guard, decompress_with_guard
 
 NAMES = [name for name in compressors.names() if name.startswith("nvcomp-") and "lossy" not in name]
+WITH_ENGINE = ["nvcomp-lz4", "nvcomp-snappy", "nvcomp-deflate", "nvcomp-gzip"]
 RNG = np.random.default_rng(0)
 STEPS = np.repeat(np.array([0, 9, 0], "i4"), 16384)
 WIDE = np.arange(9000, dtype="i8") * (2**33 + 1)
@@ -100,6 +102,8 @@ def test_payload_that_is_cut_short_is_refused():
         ("nvcomp-lz4", {"chunk_size": "32MiB"}, "chunk_size"),
         ("nvcomp-zstd", {"chunk_size": 1000}, "multiple of 16"),
         ("nvcomp-zstd", {"level": 3}, "unknown option"),
+        ("nvcomp-gdeflate", {"backend": "hardware"}, "unknown option"),
+        ("nvcomp-lz4", {"backend": "default"}, "'cuda' or 'hardware'"),
         ("nvcomp-cascaded", {"encodings": ["delta"]}, "needs 'for'"),
         ("nvcomp-cascaded", {"mode": "symmetric", "data_type": "int16"}, "32 or 64"),
     ],
@@ -107,6 +111,50 @@ def test_payload_that_is_cut_short_is_refused():
 def test_bad_options_are_refused_without_a_gpu(name, options, message):
     with pytest.raises(compressors.CodecError, match=message):
         compressors.create(name, **options)
+
+
+@pytest.mark.parametrize("name", WITH_ENGINE)
+def test_backend_is_never_left_to_nvcomp_and_is_recorded_but_not_stored(name):
+    # The numbers are those of nvcompDecompressBackend_t, the first field of every decoder's options.
+    for options, backend, number in (({}, "cuda", 2), ({"backend": "hardware"}, "hardware", 1)):
+        codec = compressors.create(name, **options)
+        assert codec.option_fields(np.dtype("u1"))[1][:4] == number.to_bytes(4, "little")
+        assert codec.options.model_dump()["backend"] == backend
+        assert "backend" not in codec.stored_options
+
+
+@pytest.mark.parametrize(
+    ("limit", "options", "problem"),
+    [
+        (0, {}, None),
+        (0, {"backend": "hardware"}, "this GPU has no decompression engine; use the backend cuda"),
+        (2**22, {"backend": "hardware"}, None),
+        (2**22, {"chunk_size": "8MiB"}, None),
+        (
+            2**22,
+            {"backend": "hardware", "chunk_size": "8MiB"},
+            "the decompression engine takes chunks under 4194304 bytes; use a smaller chunk_size",
+        ),
+    ],
+)
+def test_hardware_backend_needs_an_engine_that_takes_the_chunks(monkeypatch, limit, options, problem):
+    monkeypatch.setattr(library.NvcompCodec, "unavailable", lambda *_: None)
+    monkeypatch.setattr(batched, "device_attribute", lambda _: limit)
+    assert compressors.create("nvcomp-lz4", **options).unavailable("gpu") == problem
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", WITH_ENGINE)
+def test_hardware_backend_decodes_the_same_stream_or_is_unavailable(name):
+    from cuda.bindings import driver
+
+    stream = compressors.compress(FLOATS, name)
+    engines = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK
+    if driver.cuDeviceGetAttribute(engines, driver.cuDeviceGet(0)[1])[1]:
+        np.testing.assert_array_equal(compressors.decompress(stream, backend="hardware"), FLOATS)
+    else:
+        with pytest.raises(compressors.UnavailableError, match="no decompression engine"):
+            compressors.decompress(stream, backend="hardware")
 
 
 def test_size_must_be_a_multiple_of_the_element():

@@ -121,7 +121,7 @@ def test_version_identifies_the_build(library, tmp_path):
     assert version(library.read_bytes()) == original != version(library.read_bytes() + b"\0")
 
 
-def test_unusable_builds_give_the_mend(library, tmp_path, monkeypatch):
+def test_unusable_builds_give_the_fix(library, tmp_path, monkeypatch):
     (tmp_path / "notes.txt").write_text("no library")
     for name in ("a", "b"):
         (tmp_path / name).mkdir()
