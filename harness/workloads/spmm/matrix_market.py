@@ -49,7 +49,10 @@ def read_shape(path: Path) -> tuple[int, int]:
 
 
 def read_matrix(path: Path) -> Any:
-    """A CSR array of float64. Repeated entries are summed."""
+    """A COO array of float64, whose memory follows the entries that the file holds, whatever size it states.
+
+    Repeated entries are summed, and a zero that a coordinate file lists is an entry.
+    """
     with _opened(path) as (header, lines):
         return _assemble(header, _entries(header, lines))
 
@@ -107,7 +110,7 @@ def _entries(header: _Header, lines: _Lines) -> Any:
         try:
             batches.append(_parse(header, (text for _, text in batch)))
         except ValueError:
-            _blame_a_line(header, batch)
+            _report_bad_line(header, batch)
             raise
         count += len(batch)
     if count != header.entries:
@@ -141,7 +144,7 @@ def _parse(header: _Header, texts: Iterable[str]) -> Any:
     return table
 
 
-def _blame_a_line(header: _Header, batch: list[tuple[int, str]]) -> None:
+def _report_bad_line(header: _Header, batch: list[tuple[int, str]]) -> None:
     for number, text in batch:
         try:
             _parse(header, [text])
@@ -158,23 +161,27 @@ def _assemble(header: _Header, table: Any) -> Any:
     else:
         columns, rows = np.divmod(np.arange(height * width), height)
     values = np.ones(len(table)) if header.pattern else table[:, -1]
-    matrix = scipy.sparse.csr_array((values, (rows, columns)), header.shape)
-    if sign:
-        matrix = _mirrored(matrix, sign)
+    matrix = scipy.sparse.coo_array((values, (rows, columns)), header.shape)
+    matrix.sum_duplicates()
     if header.dense:
         matrix.eliminate_zeros()
-    return matrix
+    return _mirrored(matrix, sign) if sign else matrix
 
 
 def _mirrored(triangle: Any, sign: int) -> Any:
-    if sign < 0 and triangle.diagonal().any():
+    """By joining lists of entries, since adding two sparse arrays would drop the zeros that they list."""
+    rows, columns, values = triangle.row, triangle.col, triangle.data
+    beside = rows != columns
+    if sign < 0 and values[~beside].any():
         raise UsageError("a skew-symmetric matrix has zeros on its diagonal; correct line 1")
-    mirror = (scipy.sparse.tril(triangle, -1) + scipy.sparse.triu(triangle, 1)).T
-    twice = (triangle != 0).multiply(mirror != 0).tocoo()
-    if twice.nnz:
-        row, column = twice.row[0] + 1, twice.col[0] + 1
+    nonzero = beside & (values != 0)
+    listed = np.ravel_multi_index((rows[nonzero], columns[nonzero]), triangle.shape)
+    implied = np.ravel_multi_index((columns[nonzero], rows[nonzero]), triangle.shape)
+    if (twice := np.intersect1d(listed, implied, assume_unique=True)).size:
+        row, column = np.add(np.unravel_index(twice[0], triangle.shape), 1)
         raise UsageError(
             f"it lists both ({row}, {column}) and ({column}, {row}), but line 1 says that one stands for "
             "both; keep one triangle, or call it general"
         )
-    return (triangle + sign * mirror).tocsr()
+    both = np.r_[rows, columns[beside]], np.r_[columns, rows[beside]]
+    return scipy.sparse.coo_array((np.r_[values, sign * values[beside]], both), triangle.shape)

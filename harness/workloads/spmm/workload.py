@@ -159,7 +159,10 @@ def _largest_entry(path: Path) -> float:
 @lru_cache(maxsize=1)
 def _operator(source: Any, dtype: str, device: Any) -> tuple[Any, Any, float, int]:
     """A in the field's type, the same values in float64, ‖A‖∞, and the most entries in a row."""
-    matrix = read_matrix(source).astype(dtype) if isinstance(source, Path) else stencil_matrix(dtype, *source)
+    if isinstance(source, Path):
+        matrix = read_matrix(source).tocsr().astype(dtype)
+    else:
+        matrix = stencil_matrix(dtype, *source)
     matrix.sum_duplicates()
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     exact = matrix.astype(np.float64)

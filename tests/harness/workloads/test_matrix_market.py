@@ -2,6 +2,7 @@ import bz2
 import gzip
 import io
 import tarfile
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -63,6 +64,36 @@ def test_symmetric_pattern_may_list_either_triangle(read, entry):
         [1, 1],
         [1, 0],
     ]
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "lines", "entries"),
+    [
+        ("general", ["1 1 5", "2 1 0", "2 2 1"], 3),
+        ("symmetric", ["1 1 5", "2 1 0", "2 2 1"], 4),
+        ("symmetric", ["1 1 0", "2 1 3", "2 1 -3"], 3),
+        ("symmetric", ["2 1 0", "1 2 7"], 2),
+        ("skew-symmetric", ["1 1 0", "2 1 0"], 3),
+    ],
+)
+def test_explicit_zeros_are_entries_as_in_scipy(tmp_path, symmetry, lines, entries):
+    path = tmp_path / "a.mtx"
+    path.write_text(BANNER.replace("general", symmetry) + "\n".join([f"2 2 {len(lines)}", *lines, ""]))
+    ours, theirs = read_matrix(path).tocsr(), scipy.io.mmread(path).tocsr()
+    assert ours.nnz == theirs.nnz == entries
+    np.testing.assert_array_equal(ours.toarray(), theirs.toarray())
+
+
+def test_memory_follows_the_entries_and_not_the_stated_size(tmp_path):
+    side = 2**31 - 1
+    (tmp_path / "a.mtx").write_text(BANNER.replace("general", "symmetric") + f"{side} {side} 1\n{side} 1 2\n")
+    tracemalloc.start()
+    try:
+        matrix, peak = read_matrix(tmp_path / "a.mtx"), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (matrix.row.tolist(), matrix.col.tolist()) == ([side - 1, 0], [0, side - 1])
+    assert peak < 2**24
 
 
 @pytest.mark.parametrize(

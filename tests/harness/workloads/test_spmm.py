@@ -93,6 +93,13 @@ def test_error_is_that_of_an_independent_product(measure, tmp_path, device, layo
     assert case["figures"]["gflop_s"] == pytest.approx(2 * matrix.nnz * 5 / case["time"].seconds / 1e9)
 
 
+def test_explicit_zeros_of_a_file_are_multiplied_and_counted(measure, tmp_path, device):
+    lines = ["%%MatrixMarket matrix coordinate real symmetric", "2 2 3", "1 1 5", "2 1 0", "2 2 1"]
+    (tmp_path / "a.mtx").write_text("\n".join(lines))
+    case = measure(waves((16, 2)), None, device, matrix="a.mtx")
+    assert (case["status"], case["figures"]["matrix_entries"]) == ("ok", 4)
+
+
 @pytest.mark.parametrize("codec", [None, "zstd", "cuszp"])
 def test_rounding_beyond_the_guarantee_is_not_blamed_on_the_codec(measure, codec):
     case = measure(waves((32, 6, 7)) * np.float32(1e4), codec, bound=1e-9, stencil=27)
