@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import array_module
-from compressors.cuda.nvrtc import Source, compile_cubin
+from compressors.cuda.nvrtc import Source, compile_source
 
 
 def c_struct(types: str, *values: Any) -> NDArray[np.void]:
@@ -91,5 +91,5 @@ def load_kernel(source: Source, name: str | None = None, dynamic_shared: bool = 
 def _kernel(source: Source, name: str, dynamic_shared: bool, device_id: int) -> Kernel:
     cuda = _cuda()
     module = cuda.Module()
-    module.load(compile_cubin(source, cuda.Device(device_id).compute_capability))
+    module.load(compile_source(source, cuda.Device(device_id).compute_capability))
     return Kernel(module, name, dynamic_shared)

@@ -8,7 +8,7 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Literal, Self
 
 import platformdirs
 
@@ -30,7 +30,7 @@ C_TYPES = {
 
 _SHARED_HEADERS = Path(__file__).parent
 # NumPy must be able to repeat every rounding, so nothing is fused or flushed behind our back.
-_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--generate-line-info")
+_OPTIONS = {"std": "c++17", "fma": False, "ftz": False, "lineinfo": True}
 
 
 @dataclass(frozen=True)
@@ -39,55 +39,38 @@ class Source:
 
     path: Path
     macros: tuple[str, ...] = ()
+    folders: tuple[Path, ...] = ()
+    """Of headers, besides its own folder and this one."""
 
     @classmethod
-    def of(cls, path: Path, **macros: str | int) -> Self:
-        return cls(path, tuple(f"{name}={value}" for name, value in macros.items()))
+    def of(cls, path: Path, *folders: Path, **macros: str | int) -> Self:
+        return cls(path, tuple(f"{name}={value}" for name, value in macros.items()), folders)
 
 
 def cache_folder() -> Path:
     return Path(os.environ.get("GPRESS_CACHE") or platformdirs.user_cache_path("gpress"))
 
 
-def compile_cubin(source: Source, architecture: str) -> bytes:
-    """Machine code for an architecture such as "90"."""
+def compile_source(source: Source, architecture: str, form: Literal["cubin", "ptx"] = "cubin") -> bytes:
+    """Code for an architecture such as "90". PTX, which later GPUs run too, needs a driver."""
     from cuda.bindings import nvrtc
 
-    options = [*_OPTIONS, f"--gpu-architecture=sm_{architecture}", *(f"-D{m}" for m in source.macros)]
-    headers = sorted({*_SHARED_HEADERS.glob("*.cuh"), *source.path.parent.glob("*.cuh")})
-    texts = {path.name: path.read_bytes() for path in (source.path, *headers)}
+    options = _OPTIONS | {"arch": f"sm_{architecture}", "define_macro": list(source.macros)}
+    folders = source.path.parent, *source.folders, _SHARED_HEADERS
+    files = source.path, *(header for folder in folders for header in sorted(folder.glob("*.cuh")))
+    texts = [(path.name, path.read_text("utf-8")) for path in files]
     key = hashlib.sha256(repr((nvrtc.nvrtcVersion()[1:], options, texts)).encode()).hexdigest()
-    cached = cache_folder() / "kernels" / f"{source.path.stem}-{key[:32]}.cubin"
+    cached = cache_folder() / "kernels" / f"{source.path.stem}-{key[:32]}.{form}"
     with contextlib.suppress(OSError):
         return cached.read_bytes()
-    cubin = _run_nvrtc(source.path.name, texts, options)
+
+    from cuda.core import Program, ProgramOptions  # slow to import, so only now
+
+    # Under a bare name, NVRTC would look for headers in the working folder first.
+    settings = ProgramOptions(name=str(source.path), include_path=list(map(str, folders)), **options)
+    code = bytes(Program(texts[0][1], "c++", settings).compile(form).code)
     with contextlib.suppress(OSError):  # a read-only home folder only costs time
         cached.parent.mkdir(parents=True, exist_ok=True)
         with writing_atomically(cached) as file:
-            file.write(cubin)
-    return cubin
-
-
-def _run_nvrtc(main: str, texts: dict[str, bytes], options: list[str]) -> bytes:
-    from cuda.bindings import nvrtc
-
-    def checked(result: tuple[Any, ...]) -> Any:
-        if result[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            raise RuntimeError(f"NVRTC failed on {main}: {result[0].name}")
-        return result[-1]
-
-    names = [name.encode() for name in texts]
-    program = checked(
-        nvrtc.nvrtcCreateProgram(texts[main], b"main.cu", len(texts), list(texts.values()), names)
-    )
-    try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [each.encode() for each in options])
-        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-            log = bytearray(checked(nvrtc.nvrtcGetProgramLogSize(program)))
-            checked(nvrtc.nvrtcGetProgramLog(program, log))
-            raise RuntimeError(f"{main} does not compile with {' '.join(options)}:\n{log[:-1].decode()}")
-        cubin = bytearray(checked(nvrtc.nvrtcGetCUBINSize(program)))
-        checked(nvrtc.nvrtcGetCUBIN(program, cubin))
-        return bytes(cubin)
-    finally:
-        nvrtc.nvrtcDestroyProgram(program)
+            file.write(code)
+    return code

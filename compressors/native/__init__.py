@@ -1,4 +1,4 @@
-"""What identifies a build of one of gpress's own codecs."""
+"""gpress's own codecs, and what they share."""
 
 from functools import cache
 from importlib.metadata import version
@@ -6,7 +6,10 @@ from pathlib import Path
 
 from compressors.codec import source_hash
 
-_SHARED_SOURCES = [Path(__file__).parents[1] / name for name in ("cuda", "native/quantiser.py", "arrays.py")]
+SHARED_HEADERS = Path(__file__).parent
+_SHARED_SOURCES = [
+    SHARED_HEADERS / name for name in ("../cuda", "../arrays.py", "quantiser.py", "quantiser.cuh")
+]
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The native codecs' quantiser, with the roundings of cuda/quantiser.cuh.
+"""The native codecs' quantiser, with the roundings of quantiser.cuh.
 
 Its constants are part of the format: a stream stores only the bound.
 """
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from compressors.arrays import round_down
 from compressors.cuda.kernel import c_struct
 
-# A step just under twice the bound leaves room for rounding, so that few values become exceptions.
+# A step just under twice the bound leaves room for rounding, so that few values become outliers.
 _STEP_PER_BOUND = 2 * (1 - 2**-8)
 _FLOAT32_CODES = 2**22
 _FLOAT64_ROUNDER = 1.5 * 2**52
 
 
 class Steps(NamedTuple):
-    """Scalars of the data's type, in the order of `Quantiser` in cuda/quantiser.cuh."""
+    """Scalars of the data's type, in the order of `Quantiser` in quantiser.cuh."""
 
     step: Any
     inverse_step: Any

@@ -8,8 +8,8 @@ import pytest
 
 import compressors
 import harness
-from compressors.cuda.nvrtc import C_TYPES, Source, compile_cubin
-from compressors.native.cuszi import sources as cuszi
+from compressors.cuda.nvrtc import C_TYPES, Source, compile_source
+from compressors.native.cuszi import gpu as cuszi
 from compressors.native.cuszi.layout import choose_layout
 from compressors.native.cuszp.geometry import choose_geometry
 from compressors.native.cuszp.gpu import kernel_source
@@ -53,4 +53,4 @@ def other_kernels():
     ids=lambda source: "-".join([source.path.stem, *(m.split("=")[1] for m in source.macros)]),
 )
 def test_compiles(source, architecture):
-    assert compile_cubin(source, architecture).startswith(b"\x7fELF")
+    assert compile_source(source, architecture).startswith(b"\x7fELF")

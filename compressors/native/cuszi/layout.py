@@ -1,4 +1,4 @@
-"""The levels and passes of an array, and the parts of its payload.
+"""The levels, passes and grids of an array, and the parts of its payload.
 
 A stream does not store its layout, so all of this is part of the format.
 """
@@ -7,10 +7,67 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
-from compressors.arrays import divide_up, without_unit_axes
-from compressors.native.cuszi.grid import BUNDLE_CHUNKS, Grid, Triple
+from compressors.arrays import Array, divide_up, without_unit_axes
+from compressors.codec import Job, Plan
+from compressors.errors import StreamError
+from compressors.native.quantiser import choose_steps
+
+Triple: TypeAlias = tuple[int, int, int]
+
+ROW_SLOTS = 4
+BRICK_ROWS = 16
+BRICK_SLOTS = BRICK_ROWS * ROW_SLOTS
+CHUNK_BRICKS = 16
+BUNDLE_CHUNKS = 32
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The points that one pass of a predictor codes. kernels/grid.cuh is the GPU's side of this.
+
+    The point (z, y, x) is value `origin + z·strides[0] + y·strides[1] + x·strides[2]` of the array.
+    A grid is cut into bricks of 16 rows of 4 points. A chunk is up to 16 bricks of one column, or of several
+    if they are shorter than that, and a bundle is 32 chunks.
+    """
+
+    depth: int
+    height: int
+    width: int
+    origin: int
+    strides: Triple
+
+    @classmethod
+    def of_line(cls, length: int, origin: int, stride: int) -> Self:
+        """Wrapped into rows. The last row is filled up with zeros that lie beyond the array."""
+        return cls(1, divide_up(length, ROW_SLOTS), ROW_SLOTS, origin, (0, ROW_SLOTS * stride, stride))
+
+    @cached_property
+    def row_shift(self) -> int:
+        """A brick is 2 to this power rows high: a cube, unless the grid is too thin for one."""
+        if self.depth <= 2:
+            return 4 if self.depth <= 1 else 3
+        return 2 if self.height > 2 else max(self.height - 1, 0)
+
+    @cached_property
+    def columns(self) -> int:
+        return divide_up(self.width, ROW_SLOTS)
+
+    @cached_property
+    def bricks_down(self) -> int:
+        return divide_up(self.height, 1 << self.row_shift)
+
+    @cached_property
+    def column_bricks(self) -> int:
+        return self.bricks_down * divide_up(self.depth, BRICK_ROWS >> self.row_shift) if self.width else 0
+
+    @cached_property
+    def chunks(self) -> int:
+        if self.column_bricks < CHUNK_BRICKS:
+            return divide_up(self.columns * self.column_bricks, CHUNK_BRICKS)
+        return self.columns * divide_up(self.column_bricks, CHUNK_BRICKS)
+
 
 Predictor: TypeAlias = Literal["spline", "lorenzo"]
 
@@ -148,3 +205,37 @@ def choose_layout(shape: tuple[int, ...], itemsize: int, predictor: Predictor) -
         lengths[:2] = [lengths[0] * lengths[1]]
     *leading, height, width = 1, *lengths
     return Layout((math.prod(leading), height, width), itemsize, predictor)
+
+
+DAMAGED = "the stream is damaged: its codes do not fit their index, its length or the array"
+_FOOTER_BYTES = 8
+
+
+class CusziPlan(Plan):
+    """An array that coding would not shrink is stored verbatim, and the payload's length says so.
+
+    A CUDA graph cannot cut a buffer to its payload. So a buffer is longer than any payload, and ends with a
+    footer that gives the length. See `Footer` in kernels/grid.cuh.
+    """
+
+    def __init__(self, job: Job, predictor: Predictor, second_pass: bool) -> None:
+        assert job.abs_bound is not None
+        self.layout = layout = choose_layout(job.shape, job.dtype.itemsize, predictor)
+        self.second_pass = second_pass
+        self.steps = choose_steps(job.abs_bound, job.dtype)
+        self.level_steps = [choose_steps(level.bound(job.abs_bound), job.dtype) for level in layout.levels]
+        self.min_payload_bytes = min(layout.body_start, job.nbytes)
+        self.alignment = job.dtype.itemsize
+        self.footer_start = max(layout.body_start, job.nbytes)
+        super().__init__(job, self.footer_start + _FOOTER_BYTES)
+
+    def is_whole_buffer(self, payload: Array) -> bool:
+        return bool(payload.size >= self.max_payload_bytes)
+
+    def is_verbatim(self, payload: Array) -> bool:
+        """Whether its length alone shows that. A whole buffer's does only for an array too small to code."""
+        if self.is_whole_buffer(payload):
+            return self.layout.body_start >= self.job.nbytes
+        if payload.size % 4 or payload.size > self.job.nbytes:
+            raise StreamError(f"the stream is damaged: no payload of this array has {payload.size} bytes")
+        return bool(payload.size == self.job.nbytes)

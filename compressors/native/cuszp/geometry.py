@@ -80,11 +80,11 @@ class Geometry:
         return divide_up(self.sheets, self.tile_sheets)
 
     @cached_property
-    def whole_slabs(self) -> int:
+    def whole_layers(self) -> int:
         return self.depth // self.tile_sheets
 
     @cached_property
-    def last_slab_depth(self) -> int:
+    def last_layer_depth(self) -> int:
         return self.depth % self.tile_sheets or self.tile_sheets
 
     @cached_property
@@ -92,17 +92,17 @@ class Geometry:
         """The share of slots that hold a value."""
         return Fraction(self.height * self.width, self.piles * SHEET_CAPACITY)
 
-    def slab_depth(self, slab: NDArray[np.int64]) -> NDArray[np.int64]:
-        return np.where(slab < self.whole_slabs, self.tile_sheets, self.last_slab_depth)
+    def layer_depth(self, layer: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.where(layer < self.whole_layers, self.tile_sheets, self.last_layer_depth)
 
     def locate(self, tiles: NDArray[np.int64]) -> SheetPlaces:
-        """The sheets of these tiles, in order. Sheets are numbered by slab, then pile, then plane."""
+        """The sheets of these tiles, in order. Sheets are numbered by layer, then pile, then plane."""
         number = (tiles[:, None] * self.tile_sheets + np.arange(self.tile_sheets)).ravel()
-        slab = np.minimum(number // (self.piles * self.tile_sheets), self.whole_slabs)
-        pile, level = np.divmod(number - slab * self.piles * self.tile_sheets, self.slab_depth(slab))
+        layer = np.minimum(number // (self.piles * self.tile_sheets), self.whole_layers)
+        pile, level = np.divmod(number - layer * self.piles * self.tile_sheets, self.layer_depth(layer))
         down, across = np.divmod(pile, self.piles_across)
         return SheetPlaces(
-            plane=slab * self.tile_sheets + level,
+            plane=layer * self.tile_sheets + level,
             top=down * self.sheet_height,
             left=across * self.sheet_width,
             exists=number < self.sheets,

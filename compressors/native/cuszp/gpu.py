@@ -12,9 +12,9 @@ from compressors.codec import Job
 from compressors.cuda.kernel import BoundKernel, c_struct, load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.errors import StreamError
+from compressors.native import SHARED_HEADERS
 from compressors.native.cuszp.geometry import LANES, Geometry
-from compressors.native.cuszp.plan import CuszpPlan
-from compressors.native.cuszp.window import Window
+from compressors.native.cuszp.plan import CuszpPlan, Window
 
 _KERNELS = Path(__file__).with_name("kernels")
 _ALL_TILES = 0  # a null list
@@ -23,6 +23,7 @@ _ALL_TILES = 0  # a null list
 def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode: str) -> Source:
     return Source.of(
         _KERNELS / f"{direction}.cu",
+        SHARED_HEADERS,
         REAL=C_TYPES[dtype.name],
         MODE=f"{mode.capitalize()}Mode",
         PATCH_WIDTH=geometry.patch_width,
@@ -32,7 +33,7 @@ def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode
 
 
 def ledger_bytes(tiles: int) -> int:
-    """All the scratch memory there is. See `Ledger` in place.cuh, which starts with the payload's size."""
+    """All the scratch memory there is. `Ledger` in manage_tiles.cuh starts with the payload's size."""
     return 128 + 2 * divide_up(tiles, 32) * (32 + 1) * 4
 
 
@@ -97,13 +98,13 @@ def _window_argument(window: Window) -> NDArray[np.void]:
 
 def _shape_argument(geometry: Geometry) -> NDArray[np.void]:
     """`Shape` in layout.cuh."""
-    divisors = geometry.piles, geometry.piles_across, geometry.last_slab_depth
+    divisors = geometry.piles, geometry.piles_across, geometry.last_layer_depth
     return c_struct(
         "QII" * 3 + "QIIII",
         *(field for divisor in divisors for field in ((2**64 - 1) // divisor, divisor, 0)),
         geometry.height,
         geometry.width,
-        geometry.whole_slabs,
+        geometry.whole_layers,
         geometry.sheets,
         geometry.tiles,
     )

@@ -5,8 +5,7 @@ import math
 
 import pytest
 
-from compressors.native.cuszi.grid import BUNDLE_CHUNKS, CHUNK_BRICKS
-from compressors.native.cuszi.layout import MAX_BYTES, choose_layout
+from compressors.native.cuszi.layout import BUNDLE_CHUNKS, CHUNK_BRICKS, MAX_BYTES, choose_layout
 from tests.compressors.native.inputs import PREDICTORS
 
 

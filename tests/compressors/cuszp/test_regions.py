@@ -5,7 +5,7 @@ from hypothesis.extra import numpy as arrays
 
 import compressors
 from compressors.arrays import move
-from compressors.native.cuszp.window import Window
+from compressors.native.cuszp.plan import Window
 from tests.helpers import compress_with_guard, waves
 
 SHAPES = [(19, 70, 90), (3, 1, 7, 40, 64), (200, 333), (40, 50, 3), (300, 5, 5), (30011,), ()]

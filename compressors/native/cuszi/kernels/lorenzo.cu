@@ -1,8 +1,9 @@
-// Dual quantisation: values become integers first, and those are differenced along each axis of a tile.
+// The Lorenzo predictor with dual quantisation: values become integers first, and those are differenced
+// along each axis of a tile.
 //
 // A warp takes a tile of 16 planes of 32 by 32, a plane at a time. Each lane holds 8 rows of one quad.
 // A 1D array has tiles of one plane, whose rows continue one another.
-#include "quad.cuh"
+#include "grid.cuh"
 #include "quantiser.cuh"
 
 constexpr u32 THREADS = 128, SIDE = 32, TILE_DEPTH = 16, ROWS = 8, LANES_ACROSS = SIDE / 4;

@@ -3,7 +3,6 @@
 //
 // Whatever the payload holds, every loop is bounded, and a symbol that sends a predictor to `wide_codes`
 // or to the array is written only for a point of the array.
-#include "bit_stream.cuh"
 #include "brick.cuh"
 
 constexpr u32 MIN_BLOCKS = 8;

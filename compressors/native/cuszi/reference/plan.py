@@ -8,16 +8,19 @@ from numpy.typing import NDArray
 
 from compressors.arrays import as_bytes
 from compressors.errors import StreamError
-from compressors.native.cuszi.grid import BUNDLE_CHUNKS
-from compressors.native.cuszi.layout import CHOICE_BYTES, STENCILS
-from compressors.native.cuszi.plan import DAMAGED, CusziPlan
-from compressors.native.cuszi.reference.bricks import Slots, locate
-from compressors.native.cuszi.reference.lorenzo import decode_lorenzo, encode_lorenzo
-from compressors.native.cuszi.reference.pack import pack_bundles
-from compressors.native.cuszi.reference.spline import decode_points, encode_points, points_of, refine_level
-from compressors.native.cuszi.reference.symbols import Reals, Symbols
-from compressors.native.cuszi.reference.tune import tune
-from compressors.native.cuszi.reference.unpack import unpack_bundles
+from compressors.native.cuszi.layout import BUNDLE_CHUNKS, CHOICE_BYTES, DAMAGED, STENCILS, CusziPlan
+from compressors.native.cuszi.reference.coder import Slots, locate, pack_bundles, unpack_bundles
+from compressors.native.cuszi.reference.predictors import (
+    Reals,
+    Symbols,
+    decode_lorenzo,
+    decode_points,
+    encode_lorenzo,
+    encode_points,
+    points_of,
+    refine_level,
+    tune,
+)
 
 Bytes = NDArray[np.uint8]
 

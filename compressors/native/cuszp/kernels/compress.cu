@@ -1,6 +1,5 @@
 // The encoder. Each warp but the last takes one sheet of every tile through fetch, quantise, predict
 // and pack; the last warp places the tiles.
-#include "exceptions.cuh"
 #include "manage_tiles.cuh"
 
 struct EncoderMemory {
@@ -34,26 +33,26 @@ class SheetEncoder {
     finish_copies();
 
     Patch patch;
-    Exceptions<Real> exceptions;
+    Outliers<Real> outliers;
     if (!all_lanes(quantise<Sheets>(quantiser, shared.sheets[position], patch)))
-      exceptions = find_exceptions<Sheets>(quantiser, shared.sheets[position], inside, patch);
+      outliers = find_outliers<Sheets>(quantiser, shared.sheets[position], inside, patch);
     SheetSummary& summary = slot.summaries[position];
-    if (lane() == 0) summary.level = exceptions.present ? exceptions.fill : quantiser.value(patch[0]);
+    if (lane() == 0) summary.level = outliers.present ? outliers.fill : quantiser.value(patch[0]);
 
     const Mode::Prediction prediction = predict_across(patch, has_slot(slot.following, position), inside);
     until_next_is_located();
     Mode::predict_within(patch, prediction);
     clear_outside<Sheets>(patch, inside);
 
-    const Mode::Packer packer(patch, prediction, exceptions.present);
+    const Mode::Packer packer(patch, prediction, outliers.present);
     fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
-    const u32 words = summarise(packer, exceptions, inside, summary);
+    const u32 words = summarise(packer, outliers, inside, summary);
     until_tile_is_measured();
     u32* out = claim_room(slot);
     if (words == 0 || words > MAX_SHEET_WORDS) return;
     packer.write(patch, out);
-    if (exceptions.present)
-      write_exceptions<Sheets>(exceptions, slot.extents[position].origin, pitch, out + words);
+    if (outliers.present)
+      write_outliers<Sheets>(outliers, slot.extents[position].origin, pitch, out + words);
   }
 
   DEVICE u32* claim_room(const TileSlot& slot) {
@@ -77,14 +76,14 @@ class SheetEncoder {
   }
 
   // Returns the sheet's words; none if the array ends before it.
-  static DEVICE u32 summarise(const Mode::Packer& packer, const Exceptions<Real>& exceptions, u32 inside,
+  static DEVICE u32 summarise(const Mode::Packer& packer, const Outliers<Real>& outliers, u32 inside,
                               SheetSummary& summary) {
     const bool exists = any_lane(inside);
-    const u32 words = exists ? packer.words() + exceptions.words() : 0;
-    const bool flat = exceptions.present ? all_lanes(exceptions.fills == inside) : packer.is_blank();
+    const u32 words = exists ? packer.words() + outliers.words() : 0;
+    const bool flat = outliers.present ? all_lanes(outliers.fills == inside) : packer.is_blank();
     if (lane() == 0) {
       summary.words = words;
-      summary.entry = SheetEntry::of(words, exceptions.present, exists ? packer.flags() : 0);
+      summary.entry = SheetEntry::of(words, outliers.present, exists ? packer.flags() : 0);
       summary.flat = Mode::has_constant_tiles && flat;
     }
     return words;

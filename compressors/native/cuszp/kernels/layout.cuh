@@ -1,7 +1,6 @@
 // Where values lie. A lane holds a patch, a warp a sheet of 32 patches, a block a tile of sheets.
 // geometry.py chooses the layout and fills the structures below.
 #pragma once
-#include "bits.cuh"
 #include "memory.cuh"
 
 // One value per slot of a lane's patch, row by row. Index it with constants only, so that it
@@ -54,12 +53,12 @@ struct Divisor {
   DEVICE u32 quotient(u32 n) const { return __umul64hi(reciprocal, n + 1); }
 };
 
-// The array, folded to three axes. A pile is the sheets at one (y, x); a slab is TILE_SHEETS planes.
+// The array, folded to three axes. A pile is the sheets at one (y, x); a layer is TILE_SHEETS planes.
 struct Shape {
   Divisor piles, piles_across;
-  Divisor last_slab_depth;  // of the planes left after the whole slabs
+  Divisor last_layer_depth;  // of the planes left after the whole layers
   u64 height;
-  u32 width, whole_slabs, sheets, tiles;
+  u32 width, whole_layers, sheets, tiles;
 };
 
 // The part of the array that is in memory. Its edges never cut a sheet.
@@ -86,23 +85,23 @@ struct Sheet {
   }
 };
 
-// Sheets are numbered by slab, then pile, then plane. A shallow last slab therefore packs several
+// Sheets are numbered by layer, then pile, then plane. A shallow last layer therefore packs several
 // piles into a tile and leaves no warp idle.
 template <class T, class L>
 DEVICE Sheet locate_sheet(const Shape& shape, u32 tile, u32 position) {
   const u32 number = tile * TILE_SHEETS<T> + position;
-  u32 pile = number, slab = 0, level = 0;
+  u32 pile = number, layer = 0, level = 0;
   if constexpr (L::stacked) {
-    slab = min(shape.piles.quotient(tile), shape.whole_slabs);
-    const u32 in_slab = number - slab * shape.piles.value * TILE_SHEETS<T>;
-    const bool whole = slab < shape.whole_slabs;
-    pile = whole ? in_slab / TILE_SHEETS<T> : shape.last_slab_depth.quotient(in_slab);
-    level = in_slab - pile * (whole ? TILE_SHEETS<T> : shape.last_slab_depth.value);
+    layer = min(shape.piles.quotient(tile), shape.whole_layers);
+    const u32 in_layer = number - layer * shape.piles.value * TILE_SHEETS<T>;
+    const bool whole = layer < shape.whole_layers;
+    pile = whole ? in_layer / TILE_SHEETS<T> : shape.last_layer_depth.quotient(in_layer);
+    level = in_layer - pile * (whole ? TILE_SHEETS<T> : shape.last_layer_depth.value);
   }
   const u32 down = L::contiguous ? pile : shape.piles_across.quotient(pile);
 
   Sheet sheet;
-  sheet.plane = slab * TILE_SHEETS<T> + level;
+  sheet.plane = layer * TILE_SHEETS<T> + level;
   sheet.top = u64(down) * L::height;
   sheet.left = L::contiguous ? 0 : (pile - down * shape.piles_across.value) * L::width;
   sheet.rows = number < shape.sheets ? min(shape.height - sheet.top, u64(L::height)) : 0;
@@ -133,5 +132,108 @@ DEVICE void replace_patch(u32* sheet, const Patch& patch) {
 #pragma unroll
     for (int i = 0; i < L::run; ++i) run.at[i] = patch[slot + i];
     vector_at<L::run>(sheet + L::place_of(slot)) = run;
+  }
+}
+
+// --- Sheets between the array and shared memory. Neighbouring threads always touch neighbouring
+// addresses: 16 bytes each where the rows are aligned, one value each where they are not.
+
+// A sheet's place in memory. A contiguous sheet counts as one long row.
+template <class T>
+struct alignas(16) Extent {
+  T* origin;
+  u32 rows, length;
+
+  DEVICE u32 values() const { return rows * length; }
+};
+
+template <class L, class T>
+DEVICE Extent<T> extent_of(const Sheet& sheet, T* array, const Window& window) {
+  T* origin = array + sheet.origin_in(window);
+  if constexpr (L::contiguous) return {origin, 1, sheet.values()};
+  else return {origin, sheet.rows, sheet.columns};
+}
+
+// One bit for each slot of this lane's patch that lies inside the array.
+template <class L, class T>
+DEVICE u32 slots_inside(const Extent<T>& extent) {
+  if constexpr (L::contiguous) return low_bits(min(max(int(extent.length - lane() * L::slots), 0), L::slots));
+  const int rows = max(int(extent.rows - L::top()), 0);
+  const int columns = min(max(int(extent.length - L::left()), 0), 4);
+  return low_bits(columns) * 0x11111111 & low_bits(4 * rows);
+}
+
+template <class T>
+constexpr int WIDE = 16 / sizeof(T);
+
+template <class L, class T>
+DEVICE bool allows_wide_access(const Extent<T>& extent, u32 pitch) {
+  const u32 lengths = L::contiguous ? extent.length : pitch;
+  return (u64(extent.origin) | lengths * sizeof(T)) % 16 == 0;
+}
+
+// The turn-th access of one of Threads threads that sweep a sheet together, Count values at a time.
+template <class L, int Threads, int Count>
+struct Access {
+  static constexpr u32 row_length = L::contiguous ? SHEET_CAPACITY : L::width;
+  static constexpr u32 stride = Threads * Count;
+  static constexpr int turns = (L::values + stride - 1) / stride;
+  u32 place, row, column;
+
+  // Both sizes are powers of two, so the thread's and the turn's shares never carry.
+  DEVICE Access(u32 thread, u32 turn)
+      : place(L::swizzle(thread * Count + turn * stride)),
+        row(thread * Count / row_length + turn * stride / row_length),
+        column(thread * Count % row_length + turn * stride % row_length) {}
+
+  template <class T>
+  DEVICE bool is_inside(const Extent<T>& extent) const {
+    return (L::contiguous || row < extent.rows) && column < extent.length;
+  }
+};
+
+template <class L, int Count, class T>
+DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
+  using Step = Access<L, 32, Count>;
+  const Step first(lane(), 0);
+  const T* start = extent.origin + (first.row * pitch + first.column);
+#pragma unroll
+  for (int turn = 0; turn < Step::turns; ++turn) {
+    const Step step(lane(), turn), shift(0, turn);
+    start_copy<Count>(sheet + step.place, start + u64(shift.row) * pitch + shift.column,
+                      step.is_inside(extent));
+  }
+}
+
+// A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array.
+template <class L, class T>
+DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
+  if (allows_wide_access<L>(extent, pitch)) start_fetch_by<L, WIDE<T>>(extent, pitch, sheet);
+  else if (extent.rows == L::height)  // as a constant, it spares a test per row
+    start_fetch_by<L, 1, T>({extent.origin, L::height, extent.length}, pitch, sheet);
+  else start_fetch_by<L, 1>(extent, pitch, sheet);
+}
+
+// A warp visits the values inside the array, and is given each one's rank, row by row, and address.
+// Rows are rotated so that its accesses start on a boundary, since partial sectors are slow to write.
+template <class L, class T, class Visit>
+DEVICE void for_each_value(const Extent<T>& extent, u32 pitch, Visit visit) {
+  using Step = Access<L, 32, 1>;
+#pragma unroll 8
+  for (int turn = 0; turn < 32; ++turn) {
+    Step step(lane(), turn);
+    T* row = extent.origin + step.row * pitch;
+    step.column = (step.column - u32(u64(row)) / u32(sizeof(T))) % Step::row_length;
+    if (step.is_inside(extent)) visit(step.row * extent.length + step.column, row + step.column);
+  }
+}
+
+// A warp starts to copy words of the stream into shared memory. Most sheets take one turn of the loop.
+DEVICE void start_reading(const u32* words, u32 count, u32* shared) {
+#pragma unroll 1
+  for (u32 first = lane(); first < count; first += 4 * 32) {
+#pragma unroll
+    for (u32 i = 0; i < 4 * 32; i += 32)
+      if (first + i < count) start_copy<1>(shared + first + i, words + first + i, true);
   }
 }

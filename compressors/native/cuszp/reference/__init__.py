@@ -3,6 +3,6 @@
 Everything works on a batch of sheets at once, as arrays indexed by sheet, lane and slot.
 """
 
-from compressors.native.cuszp.reference.plan import ReferencePlan
+from compressors.native.cuszp.reference.tiles import ReferencePlan
 
 __all__ = ["ReferencePlan"]

@@ -1,55 +1,109 @@
-"""Whole tiles: each is coded, raw or constant. See kernels/format.cuh and manage_tiles.cuh."""
+"""A whole payload: the index, and tiles that are coded, raw or constant. See kernels/format.cuh."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from compressors.codec import Job
 from compressors.errors import StreamError
-from compressors.native.cuszp.reference.exceptions import Exceptions, bridge_exceptions, restore_exceptions
-from compressors.native.cuszp.reference.mode import Mode
-from compressors.native.cuszp.reference.sheets import Sheets
-from compressors.native.cuszp.reference.words import (
+from compressors.native.cuszp.plan import CuszpPlan, Window
+from compressors.native.cuszp.reference.modes import BlockMode, Mode, TiledMode
+from compressors.native.cuszp.reference.sheets import (
     Counts,
     Mask,
     Reader,
     Section,
+    Sheets,
+    Words,
     joined,
     leading,
     read_values,
     section,
+    to_flags,
+    to_word,
     value_words,
 )
 from compressors.native.quantiser import Steps, dequantise, quantise
 
+
+class Outliers:
+    """Values stored exactly, at the end of their sheet. The first is its fill; others are literals."""
+
+    def __init__(self, values: NDArray[Any], failed: Mask) -> None:
+        self._values = values
+        self.present: Mask = np.asarray(failed.any(axis=(1, 2)))
+        self.fill = _first_in_sheet(values, failed)
+        same_as_fill = value_words(values) == value_words(self.fill)[:, None, None]
+        self.fills: Mask = failed & same_as_fill.all(axis=-1)
+        self._literals = failed & ~self.fills
+
+    def section(self) -> Section:
+        literal_masks, fill_masks = to_word(self._literals), to_word(self.fills)
+        lanes = np.stack([to_word(literal_masks != 0), to_word(fill_masks != 0)], axis=1)
+        return joined(
+            section(value_words(self._values), self._literals[..., None]),
+            section(literal_masks, literal_masks != 0),
+            section(fill_masks, fill_masks != 0),
+            section(np.hstack([value_words(self.fill), lanes]), self.present[:, None]),
+        )
+
+
+def bridge_outliers(codes: Words, sound: Mask) -> Words:
+    """Gives every other slot the last sound code before it in its patch; failing that, the patch's
+    first; failing that, the sheet's first, or zero."""
+    last_sound = np.maximum.accumulate(np.where(sound, np.arange(sound.shape[2]), 0), axis=2)
+    source = np.maximum(last_sound, sound.argmax(axis=2, keepdims=True))
+    first_in_sheet = _first_in_sheet(codes * sound, sound)[:, None, None]
+    return np.where(
+        sound.any(axis=2, keepdims=True), np.take_along_axis(codes, source, axis=2), first_in_sheet
+    )
+
+
+def restore_outliers(reader: Reader, present: Mask, values: NDArray[Any]) -> NDArray[Any]:
+    """Puts the exact values in place of decoded ones."""
+    lanes_with_fills, lanes_with_literals = reader.read_back(present), reader.read_back(present)
+    fill = read_values(reader.read_back, present, values.dtype)
+    fills = to_flags(reader.read_back(to_flags(lanes_with_fills)))
+    literals = to_flags(reader.read_back(to_flags(lanes_with_literals)))
+    exact = np.where(literals, read_values(reader.read_back, literals, values.dtype), fill[:, None, None])
+    return np.where(fills | literals, exact, values)
+
+
+def _first_in_sheet(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
+    sheets = len(values)
+    return np.asarray(
+        values.reshape(sheets, -1)[np.arange(sheets), chosen.reshape(sheets, -1).argmax(axis=1)]
+    )
+
+
 CODED, RAW, CONSTANT = 0, 1, 2
 _MAX_SHEET_WORDS = 960
-# A directory entry is the sheet's words, then a bit for exceptions, then the mode's flags.
-_EXCEPTIONS_BIT, _FLAGS_SHIFT = 1 << 10, 11
+# A directory entry is the sheet's words, then a bit for outliers, then the mode's flags.
+_OUTLIERS_BIT, _FLAGS_SHIFT = 1 << 10, 11
 
 
 def encode_tiles(grid: NDArray[Any], sheets: Sheets, steps: Steps, mode: Mode) -> tuple[Counts, Section]:
     """The kind and the words of each tile."""
     values, inside = sheets.to_patches(grid), sheets.to_patches(sheets.inside)
     codes, kept = quantise(values, steps)
-    exceptions = Exceptions(values, inside & ~kept)
-    if exceptions.present.any():
-        codes = bridge_exceptions(codes, inside & kept)
-    packed = mode.pack(codes, sheets, exceptions.present)
-    body = joined(packed.section, exceptions.section()).only_where(sheets.exists)
+    outliers = Outliers(values, inside & ~kept)
+    if outliers.present.any():
+        codes = bridge_outliers(codes, inside & kept)
+    packed = mode.pack(codes, sheets, outliers.present)
+    body = joined(packed.section, outliers.section()).only_where(sheets.exists)
 
-    entries = (
-        body.lengths | exceptions.present * _EXCEPTIONS_BIT | packed.flags * sheets.exists << _FLAGS_SHIFT
-    )
+    entries = body.lengths | outliers.present * _OUTLIERS_BIT | packed.flags * sheets.exists << _FLAGS_SHIFT
     directory = sheets.by_tile(entries.astype(np.uint16)).view(np.uint32)
     coded = joined(section(directory), _by_tile(body, sheets))
     raw = _by_tile(section(value_words(grid), sheets.inside[..., None]), sheets)
     too_long = (sheets.by_tile(body.lengths) > _MAX_SHEET_WORDS).any(axis=1) | (coded.lengths >= raw.lengths)
     kinds = np.where(too_long, RAW, CODED)
 
-    levels = np.where(exceptions.present, exceptions.fill, dequantise(codes[:, 0, 0].copy(), steps))
+    levels = np.where(outliers.present, outliers.fill, dequantise(codes[:, 0, 0].copy(), steps))
     if mode.has_constant_tiles:
-        flat = packed.blank | exceptions.present & (exceptions.fills == inside).all(axis=(1, 2))
+        flat = packed.blank | outliers.present & (outliers.fills == inside).all(axis=(1, 2))
         kinds[_is_constant(levels, flat, sheets)] = CONSTANT
     constant = section(value_words(sheets.by_tile(levels)[:, 0]))
     return kinds, joined(
@@ -83,7 +137,7 @@ def _is_constant(levels: NDArray[Any], flat: Mask, sheets: Sheets) -> Mask:
 def _decode_coded(reader: Reader, coded: Mask, sheets: Sheets, steps: Steps, mode: Mode) -> NDArray[Any]:
     directory_words = sheets.geometry.tile_sheets // 2
     entries = reader.read(leading(coded * directory_words, directory_words)).view(np.uint16).astype(np.int64)
-    lengths = entries % _EXCEPTIONS_BIT
+    lengths = entries % _OUTLIERS_BIT
     ends = reader.cursor[:, None] + np.cumsum(lengths, axis=1)
     if np.any(ends[:, -1] > reader.end):
         raise StreamError("the stream is damaged: a tile's sheets are longer than the tile")
@@ -92,6 +146,66 @@ def _decode_coded(reader: Reader, coded: Mask, sheets: Sheets, steps: Steps, mod
     in_coded_tile = sheets.by_sheet(coded) & sheets.exists
     codes = mode.unpack(Reader(reader.stream, starts, ends), entries >> _FLAGS_SHIFT, sheets, in_coded_tile)
     values = dequantise(codes, steps)
-    if (has_exceptions := entries & _EXCEPTIONS_BIT > 0).any():
-        values = restore_exceptions(Reader(reader.stream, starts, ends), has_exceptions, values)
+    if (has_outliers := entries & _OUTLIERS_BIT > 0).any():
+        values = restore_outliers(Reader(reader.stream, starts, ends), has_outliers, values)
     return sheets.to_grid(values)
+
+
+_MODES: dict[str, Mode] = {
+    "tiled": TiledMode(),
+    "fixed": BlockMode(differences=False, first_apart=False),
+    "plain": BlockMode(differences=True, first_apart=False),
+    "outlier": BlockMode(differences=True, first_apart=True),
+}
+_BATCH_TILES = 32
+_KIND_SHIFT = 62  # an index entry is the tile's kind above its end in words
+
+
+class ReferencePlan(CuszpPlan):
+    """Takes the tiles a batch at a time, to bound the memory."""
+
+    tiles_per_call = 2
+
+    def __init__(self, job: Job, mode: str) -> None:
+        super().__init__(job, mode)
+        self._mode = _MODES[mode]
+        self._size = 0
+
+    def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
+        index = buffer[: self.index_bytes].view(np.uint64)
+        body = buffer[self.index_bytes : self.max_payload_bytes].view(np.uint32)
+        start = 0
+        for tiles in _batches(np.arange(self.geometry.tiles)):
+            sheets = Sheets(self.geometry, tiles)
+            kinds, encoded = encode_tiles(sheets.gather(data), sheets, self.steps, self._mode)
+            ends = start + np.cumsum(encoded.lengths)
+            index[tiles] = kinds.astype(np.uint64) << _KIND_SHIFT | ends.astype(np.uint64)
+            body[start : ends[-1]] = encoded.words[encoded.kept]
+            start = int(ends[-1])
+        self._size = self.index_bytes + 4 * start
+
+    def payload_size(self) -> int:
+        return self._size
+
+    def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
+        self.decode_window(payload, Window.whole(self.geometry), out)
+
+    def decode_window(self, payload: NDArray[np.uint8], window: Window, out: NDArray[Any]) -> None:
+        for tiles in _batches(window.tiles(self.geometry)):
+            sheets = Sheets(self.geometry, tiles)
+            sheets.scatter(self._decode_tiles(payload, tiles, sheets), window, out)
+
+    def _decode_tiles(self, payload: NDArray[np.uint8], tiles: Counts, sheets: Sheets) -> NDArray[Any]:
+        body_words = self.body_words(payload)
+        index, body = payload[: self.index_bytes].view(np.uint64), payload[self.index_bytes :].view(np.uint32)
+        kinds = (index[tiles] >> _KIND_SHIFT).astype(np.int64)
+        ends = (index[tiles] % 2**_KIND_SHIFT).astype(np.int64)
+        starts = (index[tiles - 1] % 2**_KIND_SHIFT).astype(np.int64) * (tiles > 0)
+        if np.any((starts > ends) | (ends > body_words) | (kinds > CONSTANT)):
+            raise StreamError("the stream is damaged: its index does not fit its length")
+        return decode_tiles(Reader(body, starts, ends), kinds, sheets, self.steps, self._mode)
+
+
+def _batches(tiles: Counts) -> Iterator[Counts]:
+    for first in range(0, len(tiles), _BATCH_TILES):
+        yield tiles[first : first + _BATCH_TILES]

@@ -1,6 +1,6 @@
-// Values to integer codes and back. ../quantiser.py repeats this arithmetic bit for bit.
+// Values to integer codes and back. quantiser.py repeats this arithmetic bit for bit.
 #pragma once
-#include "bits.cuh"
+#include "warp.cuh"
 
 template <class T>
 struct Quantiser;
