@@ -55,7 +55,7 @@ def compile_source(source: Source, architecture: str, form: Literal["cubin", "pt
     """Code for an architecture such as "90". PTX, which later GPUs run too, needs a driver."""
     from cuda.bindings import nvrtc
 
-    options = _OPTIONS | {"arch": f"sm_{architecture}", "define_macro": list(source.macros)}
+    options = _OPTIONS | {"arch": f"sm_{architecture}", "define_macro": list(source.macros) or None}
     folders = source.path.parent, *source.folders, _SHARED_HEADERS
     files = source.path, *(header for folder in folders for header in sorted(folder.glob("*.cuh")))
     texts = [(path.name, path.read_text("utf-8")) for path in files]
