@@ -12,7 +12,7 @@ from nvidia import nvcomp
 
 import compressors
 from compressors.arrays import Array, as_bytes
-from harness.data.acoustic import REFERENCE_SHAPE, Solver
+from harness.data.generators.rtm import REFERENCE_SHAPE, Solver
 from harness.measure.timer import device_seconds, sample_until_steady
 from harness.report.table import Table
 from harness.sweep.schema import TimingSettings

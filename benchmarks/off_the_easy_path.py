@@ -19,7 +19,7 @@ import xarray
 import compressors
 from compressors.arrays import Array
 from compressors.bounds import Bound, value_range
-from harness.data.mirror import reflect_to
+from harness.data.field import reflect_to
 from harness.measure.machine import device_name
 from harness.measure.round_trip import measure_round_trip
 from harness.measure.timer import device_seconds, host_seconds

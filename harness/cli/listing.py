@@ -1,14 +1,16 @@
-"""The tables of `gpress list`."""
+"""`gpress list`, and `gpress fetch`, which brings a real data set here ahead of a run."""
 
 from pathlib import Path
 
+from rich.console import Console
 from rich.filesize import decimal
 
 import compressors
 from compressors.registry import codec_class
 from harness.data import resolve_fields
 from harness.data.catalogue import catalogue
-from harness.data.sdrbench_files import files_of, find_copy, size_of
+from harness.data.sdrbench_sets import files_of, find_copy, obtain, size_of
+from harness.errors import UsageError
 from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep, shipped_sweeps
@@ -79,3 +81,17 @@ def list_workloads() -> Table:
 def list_configs() -> Table:
     rows = [[name, load_sweep(str(path)).sweep.description] for name, path in shipped_sweeps().items()]
     return Table("Shipped sweeps", ["Name", "What it measures"], rows, 2, [])
+
+
+def fetch_dataset(name: str, fields: list[str] | None, console: Console) -> None:
+    if not name:
+        raise UsageError("give the name of a data set; `gpress list datasets` shows them")
+    wanted = resolve_fields(DatasetEntry(name=name, fields=fields or None), Path())
+    if not (files := files_of(wanted)):
+        console.out(f"{name} is generated when a sweep runs, so there is nothing to fetch.")
+        return
+    missing = [file for file in files if not find_copy(file)]
+    console.out(f"{name}: {size_of(files)} in all, of which {size_of(missing)} must be downloaded.")
+    if unverified := [field.name for field in obtain(wanted) if field.origin != "real"]:
+        raise UsageError(f"{name}: the checksum is wrong for {', '.join(unverified)}")
+    console.out(f"{name} is here, and matches SDRBench's checksums.")

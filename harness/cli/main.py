@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from harness.cli.files import cli as file_commands
+from harness.cli import file_commands
 from harness.errors import UsageError, exit_status
 from harness.notices import show_notices
 
@@ -153,7 +153,7 @@ def fetch(
     field: Annotated[list[str] | None, typer.Option(help="Only this field. May be repeated.")] = None,
 ) -> None:
     """Download a real data set ahead of a run, for compute nodes that are offline."""
-    from harness.cli.fetch import fetch_dataset
+    from harness.cli.listing import fetch_dataset
 
     fetch_dataset(dataset, field, _console())
 

@@ -2,6 +2,6 @@
 
 from harness.data.field import Field, Origin
 from harness.data.resolve import resolve_fields
-from harness.data.sdrbench_files import obtain
+from harness.data.sdrbench_sets import obtain
 
 __all__ = ["Field", "Origin", "obtain", "resolve_fields"]

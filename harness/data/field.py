@@ -1,12 +1,21 @@
-"""A field is described when the sweep is checked, and read only when its turn comes."""
+"""A field, which is described when the sweep is checked and read only when its turn comes.
 
+Also what an entry can do to the fields of any data set: choose them, mask them and mirror them.
+"""
+
+import logging
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from compressors.arrays import Array, Device, move
+from compressors.arrays import Array, Device, array_module, device_of, move
+from compressors.errors import did_you_mean
+from harness.data.formats.variable import Encoding, storable, with_room_for_nan
+from harness.errors import UsageError
 
 if TYPE_CHECKING:
     import sdrbench
@@ -14,12 +23,16 @@ if TYPE_CHECKING:
 Origin: TypeAlias = Literal["real", "mirrored", "generated", "unverified"]
 """`unverified` is for a file that has the name and size of an SDRBench file, but not its checksum."""
 
+_MOST_LISTED = 12
+
+_log = logging.getLogger(__name__)
+
 
 class Source(Protocol):
     """Small and picklable: it says how to get the values, and holds none."""
 
     def read(self, device: Device) -> Array:
-        """The values, in any layout. `device` is where they are wanted, and only a hint."""
+        """A new array, in any layout. `device` is where it is wanted, and only a hint."""
 
     def fingerprint(self) -> str:
         """Changes whenever the values that `read` gives might, and is the same on every machine."""
@@ -39,12 +52,101 @@ class Field:
     mirrored: bool = False
     """Whatever its origin."""
     stored_dtype: np.dtype[Any] | None = None
-    """The type in the file, if the values had to be unpacked to `dtype`."""
+    """The type in the file, if the values were unpacked or widened to `dtype`."""
 
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def load(self, device: Device) -> Array:
-        """The values on `device`, C-contiguous."""
+        """A new C-contiguous array on `device`. Raises if a file changes while it is read."""
         return move(self.source.read(device), device)
+
+
+def select(wanted: Sequence[str], names: Collection[str], key: str = "fields") -> list[str]:
+    """In the order asked for, each once. `key` is where the user typed them."""
+    return list(dict.fromkeys(name for word in wanted for name in _matches(word.strip("/"), names, key)))
+
+
+def _matches(word: str, names: Collection[str], key: str) -> list[str]:
+    rules: list[Callable[[str], bool]] = [
+        lambda name: name == word,
+        lambda name: f"/{word}/" in f"/{name}/",  # a group, or a variable in every file or step
+        lambda name: fnmatchcase(name, word),
+    ]
+    for rule in rules:
+        if found := list(filter(rule, names)):
+            return found
+    hint = did_you_mean(word, {part for name in names for part in (name, *name.split("/"))})
+    hint = hint if hint.endswith("?") else f"Choose from: {listed(names)}."
+    raise UsageError(f"{key}: there is no {word!r}. {hint}")
+
+
+def listed(names: Collection[str]) -> str:
+    more = len(names) - _MOST_LISTED
+    return ", ".join(list(names)[:_MOST_LISTED]) + (f" and {more} more" if more > 0 else "")
+
+
+@dataclass(frozen=True)
+class _Masked:
+    source: Source
+    fills: tuple[float, ...]
+    title: str
+
+    def read(self, device: Device) -> Array:
+        stored = self.source.read(device)
+        for fill in self.fills:
+            if not (stored == fill).any():
+                _log.warning("%s: no value equals the fill_value %r; check its digits", self.title, fill)
+        return Encoding(self.fills).decode(stored)
+
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} without {self.fills}"
+
+
+def check_fills(field: Field, fills: Sequence[float], key: str = "fill_value") -> None:
+    for fill in fills:
+        if not storable([fill], field.dtype):
+            raise UsageError(f"{key}: {field.name} is {field.dtype}, which cannot hold {fill}; correct it")
+
+
+def masked(field: Field, fills: Sequence[float]) -> Field:
+    """Turns the fill values into NaN, so that they stay out of the range."""
+    check_fills(field, fills)
+    typed = fills if field.dtype.kind == "f" else storable(fills, field.dtype)
+    source = _Masked(field.source, tuple(typed), f"{field.dataset} {field.name}")
+    stored_dtype = field.stored_dtype if field.dtype.kind == "f" else field.dtype
+    return replace(field, dtype=with_room_for_nan(field.dtype), stored_dtype=stored_dtype, source=source)
+
+
+def reflect_to(values: Array, shape: tuple[int, ...]) -> Array:
+    """An axis that is longer than `shape` asks is cut."""
+    for axis, (length, wanted) in enumerate(zip(values.shape, shape, strict=True)):
+        indices = np.pad(np.arange(length), (0, wanted), mode="symmetric")[:wanted]
+        values = values.take(array_module(device_of(values)).asarray(indices), axis=axis)
+    return values
+
+
+@dataclass(frozen=True)
+class _Mirrored:
+    source: Source
+    shape: tuple[int, ...]
+
+    def read(self, device: Device) -> Array:
+        return reflect_to(move(self.source.read(device), device), self.shape)
+
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} mirrored to {self.shape}"
+
+
+def mirrored(field: Field, shape: tuple[int, ...]) -> Field:
+    """Grows a field by reflecting it at its ends, which keeps its local statistics."""
+    if len(shape) != len(field.shape) or any(map(int.__lt__, shape, field.shape)):
+        raise UsageError(
+            f"mirror is {list(shape)} but {field.name} is {list(field.shape)}; "
+            "give one length per axis, none shorter than the field's"
+        )
+    if shape == field.shape:
+        return field
+    origin: Origin = "mirrored" if field.origin == "real" else field.origin
+    return replace(field, shape=shape, origin=origin, mirrored=True, source=_Mirrored(field.source, shape))

@@ -1,17 +1,19 @@
-"""Turns a data set entry into descriptions of its fields, checking all that can be checked unread."""
+"""Turns a sweep's data sets into descriptions of their fields, checking all that can be checked first."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
 from harness.data.catalogue import catalogue
-from harness.data.field import Field
-from harness.data.files import file_fields
-from harness.data.fill import masked
+from harness.data.field import Field, masked, mirrored
+from harness.data.files import expand_path, file_fields
 from harness.data.generators import generated_fields
-from harness.data.mirror import mirrored
-from harness.data.paths import expand_path
-from harness.data.sdrbench_sets import sdrbench_fields
+from harness.data.sdrbench_sets import catalogue_entry, open_dataset, sdrbench_fields
+from harness.errors import UsageError
 from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.loading import SweepFile
+
+_log = logging.getLogger(__name__)
 
 
 def resolve_fields(entry: DatasetEntry, folder: Path) -> list[Field]:
@@ -29,3 +31,31 @@ def resolve_fields(entry: DatasetEntry, folder: Path) -> list[Field]:
     if entry.mirror:
         fields = [mirrored(field, entry.mirror) for field in fields]
     return [replace(field, citation=entry.citation or field.citation) for field in fields]
+
+
+def with_stand_ins(file: SweepFile) -> SweepFile:
+    entries = []
+    for position, entry in enumerate(file.sweep.datasets):
+        try:
+            if found := _stand_in(entry):
+                entries.append(found)
+        except UsageError as error:
+            raise file.error(f"datasets[{position}] ({entry.title})", error) from None
+    if file.sweep.datasets and not entries:
+        known = ", ".join(name for name, each in catalogue().items() if each.stand_in)
+        raise file.error("datasets", f"none has a generated stand-in; only {known} do")
+    return replace(file, sweep=file.sweep.model_copy(update={"datasets": entries}))
+
+
+def _stand_in(entry: DatasetEntry) -> DatasetEntry | None:
+    known = catalogue().get((entry.name or "").lower())
+    if entry.path or (known and known.generator):
+        return entry
+    real = catalogue_entry(open_dataset(str(entry.name)))
+    if not (real and real.stand_in):
+        _log.warning("%s has no generated stand-in, and is left out", entry.title)
+        return None
+    label = entry.label and f"{entry.label}-like"
+    return entry.model_copy(
+        update={"name": real.stand_in, "label": label, "citation": None, "fill_value": None}
+    )

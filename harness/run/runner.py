@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from harness.cli.report import print_tables
-from harness.data.stand_ins import with_stand_ins
+from harness.data.resolve import with_stand_ins
 from harness.measure.machine import Machine
 from harness.report.writing import PAGE_FILE, write_report
 from harness.results.folder import (

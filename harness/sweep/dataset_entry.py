@@ -36,7 +36,11 @@ def _expand_steps(value: Any) -> Any:
 
 Steps = Annotated[OneOrMore[pydantic.NonNegativeInt], pydantic.BeforeValidator(_expand_steps)]
 Size = Annotated[ByteCount, pydantic.Field(gt=0, le=MAX_FIELD_VALUES)]
-Format = Literal["raw", "npy", "npz", "hdf5", "netcdf", "rsf"]
+
+
+def as_text(name: str) -> str:
+    """A file's name may be bytes that are not UTF-8, which no record or page can hold. They are escaped."""
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 class DatasetEntry(Section):
@@ -57,7 +61,7 @@ class DatasetEntry(Section):
     seed: Annotated[int, pydantic.Field(ge=0, lt=2**64)] | None = None
     size: OneOrMore[Size] | None = None
 
-    format: Annotated[Format, ANY_CASE] | None = None
+    format: Annotated[str, ANY_CASE] | None = None
     byte_order: Annotated[Literal["little", "big"], ANY_CASE] | None = None
     offset: pydantic.NonNegativeInt | None = None
     order: Annotated[Literal["c", "f", "fortran"], ANY_CASE] | None = None
@@ -89,7 +93,7 @@ class DatasetEntry(Section):
             return title
         parts = PurePath(os.path.expandvars(self.path or "")).parts
         plain = [part for part in parts if not re.search(r"[*?]", part) and part not in ("/", "..")]
-        return PurePath(plain[-1]).stem if plain else "files"
+        return as_text(PurePath(plain[-1]).stem) if plain else "files"
 
     def allow_only(self, keys: Collection[str], subject: str) -> None:
         """Refuses every other key, except those that suit any entry."""

@@ -1,48 +1,35 @@
-"""One module per file format. Each lists a file's variables without reading their values."""
+"""The file formats. Each is one module, and one row of `FORMATS`."""
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-from harness.data.formats.hdf5 import hdf5_variables
-from harness.data.formats.netcdf import netcdf_variables
-from harness.data.formats.numpy_files import npy_variables, npz_variables
-from harness.data.formats.rsf import rsf_variables
+from harness.data.formats import hdf5, netcdf, numpy_files, rsf
 from harness.data.formats.variable import Variable
-from harness.sweep.dataset_entry import Format
 
-SELF_DESCRIBING: dict[Format, Callable[[Path], list[Variable]]] = {
-    "npy": npy_variables,
-    "npz": npz_variables,
-    "hdf5": hdf5_variables,
-    "netcdf": netcdf_variables,
-    "rsf": rsf_variables,
-}
-_BY_SUFFIX: dict[str, Format] = {
-    ".npy": "npy",
-    ".npz": "npz",
-    ".h5": "hdf5",
-    ".hdf5": "hdf5",
-    ".nc": "netcdf",
-    ".nc4": "netcdf",
-    ".rsf": "rsf",
-}
-_BY_SIGNATURE: dict[bytes, Format] = {
-    b"\x93NUMPY": "npy",
-    b"\x89HDF\r\n\x1a\n": "hdf5",
-    b"CDF\x01": "netcdf",
-    b"CDF\x02": "netcdf",
-    b"CDF\x05": "netcdf",
+
+class Format(NamedTuple):
+    suffixes: tuple[str, ...]
+    variables: Callable[[Path], list[Variable]]
+    recognises: Callable[[Path], bool] | None = None
+    """Asks the format's own library about a file whose suffix says nothing."""
+
+
+# A file in none of these is raw. netCDF comes before HDF5, on which its version 4 is built.
+FORMATS = {
+    "npy": Format((".npy",), numpy_files.npy_variables, numpy_files.is_npy),
+    "npz": Format((".npz",), numpy_files.npz_variables),
+    "netcdf": Format((".nc", ".nc4"), netcdf.variables, netcdf.is_netcdf),
+    "hdf5": Format((".h5", ".hdf5"), hdf5.variables, hdf5.is_hdf5),
+    "rsf": Format((".rsf",), rsf.variables),
 }
 
 
-def format_by_suffix(path: Path) -> Format | None:
-    return _BY_SUFFIX.get(path.suffix.lower())
+def format_by_suffix(path: Path) -> str | None:
+    return next((name for name, each in FORMATS.items() if path.suffix.lower() in each.suffixes), None)
 
 
-def format_of(path: Path) -> Format:
-    """By suffix, or else by signature, since many simulations name their output freely."""
-    if by_suffix := format_by_suffix(path):
-        return by_suffix
-    with path.open("rb") as file:
-        start = file.read(8)
-    return next((name for signature, name in _BY_SIGNATURE.items() if start.startswith(signature)), "raw")
+def format_of(path: Path) -> str:
+    """By suffix, or else by contents, since many simulations name their output freely."""
+    by_contents = (name for name, each in FORMATS.items() if each.recognises and each.recognises(path))
+    return format_by_suffix(path) or next(by_contents, "raw")

@@ -1,88 +1,215 @@
-"""HDF5 through h5py. Fill values and packing are decoded by xarray, as for netCDF."""
+"""HDF5 through h5py, with its links, virtual data sets and external storage."""
 
-import warnings
+import contextlib
+import importlib.util
+import itertools
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from compressors.arrays import NUMBERS, Array, Device
-from harness.data.formats.variable import Variable
-from harness.data.hashing import file_sha256
+from harness.data.formats.variable import CF_ATTRIBUTES, BrokenLink, Encoding, ReadBox, Variable, slices
 
-CF_ATTRIBUTES = ("_FillValue", "missing_value", "scale_factor", "add_offset", "_Unsigned")
+_FIRST_PLUGIN = 256  # filters with lower numbers are HDF5's own
 
 
-@dataclass(frozen=True)
-class _Hdf5Dataset:
-    path: Path
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class _Dataset(Variable):
+    @contextlib.contextmanager
+    def open(self) -> Iterator[ReadBox]:
+        with _opened(self.path, self.name) as dataset:
+            yield lambda box: dataset[slices(box)]
 
-    def read(self, device: Device) -> Array:
-        import h5py
-
-        with h5py.File(self.path, "r") as file:
-            dataset = file[self.name]
-            return decode_cf(self._stored_values(dataset), cf_attributes(dataset))
-
-    def _stored_values(self, dataset: Any) -> Array:
-        import h5py
-
-        written = dataset.id.get_storage_size() == dataset.nbytes
-        as_in_memory = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
-        if written and as_in_memory and (offset := dataset.id.get_offset()) is not None:
-            return np.asarray(np.memmap(self.path, dataset.dtype, "r", offset, dataset.shape))
-        return dataset[...]
-
-    def fingerprint(self) -> str:
-        import h5py
-
-        with h5py.File(self.path, "r") as file:
-            dataset = file[self.name]
-            parts = [each.file_name for each in dataset.virtual_sources()] if dataset.is_virtual else []
-            parts += [name for name, *_ in dataset.external or []]
-        holders = [self.path, *(self.path.parent / name for name in dict.fromkeys(parts))]
-        return f"{' '.join(file_sha256(each) for each in holders if each.is_file())} hdf5 {self.name}"
+    def parts(self) -> list[tuple[Path, str]]:
+        with _opened(self.path, self.name) as dataset:
+            return [(self.path, f"hdf5 {self.name}"), *parts_of(dataset, check_filters=True)]
 
 
-def hdf5_variables(path: Path) -> list[Variable]:
+def is_hdf5(path: Path) -> bool:
     import h5py
 
-    variables = []
+    return bool(h5py.is_hdf5(path))
 
-    def visit(name: str, item: Any) -> None:
-        if isinstance(item, h5py.Dataset):
-            dtype = item.dtype
-            if dtype.name in NUMBERS:
-                dtype = decode_cf(np.zeros(1, dtype), cf_attributes(item)).dtype
-            variables.append(Variable(name, item.shape or (), dtype, _Hdf5Dataset(path, name), item.is_scale))
+
+def variables(path: Path) -> list[Variable]:
+    import h5py
+
+    found: list[Variable] = []
+    first_names: dict[tuple[Path, str], str] = {}
+    with h5py.File(path, "r") as file:
+        links = []  # they wait, so that an array is first listed under the name where it is stored
+
+        def visit(name: str, above: frozenset[tuple[Path, str]]) -> None:
+            item = file.get(_encoded(name or "/"))
+            if isinstance(item, h5py.Dataset):
+                first = first_names.setdefault(_place(item), name)
+                found.append(_describe(path, name, item, None if first == name else first))
+            elif isinstance(item, h5py.Group) and (place := _place(item)) not in above:  # links can loop
+                for child in sorted(item.id):
+                    below = f"{name}/{child.decode(errors='surrogateescape')}".lstrip("/"), above | {place}
+                    if item.id.links.get_info(child).type == h5py.h5l.TYPE_HARD:
+                        visit(*below)
+                    else:
+                        links.append((*below, item.id.links.get_val(child)))
+
+        visit("", frozenset())
+        for name, above, target in links:
+            try:
+                file[_encoded(name)]
+            except (KeyError, RuntimeError):
+                external = isinstance(target, tuple)
+                text = os.fsdecode(b":".join(target) if external else target)
+                found.append(
+                    BrokenLink(
+                        path=path, name=name, shape=(), dtype=np.dtype("V"), target=text, leaves_file=external
+                    )
+                )
+            else:
+                visit(name, above)
+    return found
+
+
+def _describe(path: Path, name: str, dataset: Any, same_as: str | None) -> Variable:
+    attributes = {key: dataset.attrs[key] for key in CF_ATTRIBUTES if key in dataset.attrs}
+    # HDF5's own fill value is zero unless it was chosen, and in integers it is rarely a mask.
+    chosen = dataset.dtype.kind == "f" and dataset.fillvalue and not np.isnan(dataset.fillvalue)
+    return _Dataset(
+        path=path,
+        name=name,
+        shape=dataset.shape or (),
+        dtype=np.dtype(dataset.dtype.str).newbyteorder("="),
+        encoding=Encoding.from_cf(attributes, dataset.dtype, float(dataset.fillvalue) if chosen else None),
+        is_coordinate=dataset.is_scale,
+        same_as=same_as,
+    )
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")
+
+
+def _place(item: Any) -> tuple[Path, str]:
+    """The file that holds a group or data set, and its address there."""
+    import h5py
+
+    return Path(item.file.filename), f"at {h5py.h5g.get_objinfo(item.id).objno[0]}"
+
+
+@contextlib.contextmanager
+def _opened(path: Path, name: str) -> Iterator[Any]:
+    import h5py
+
+    _register_plugins()
+    with h5py.File(path, "r") as file:
+        dataset = file[_encoded(name)]
+        # HDF5 looks for external storage in the working folder only.
+        if not all(each.exists() for each, _ in _external_files(dataset)):
+            dataset.id.close()
+            beside = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+            beside.set_efile_prefix(b"${ORIGIN}")
+            dataset = h5py.Dataset(h5py.h5d.open(file.id, _encoded(name), beside))
+        try:
+            yield dataset
+        finally:
+            dataset.id.close()  # closing a file leaves open what its external links led to
+
+
+def parts_of(
+    dataset: Any, check_filters: bool = False, above: tuple[tuple[Path, str], ...] = ()
+) -> list[tuple[Path, str]]:
+    """As `Variable.parts`. HDF5 itself would silently give fill values for what is missing."""
+    import h5py
+
+    if (place := _place(dataset)) in above:
+        raise ValueError(f"the virtual data set {dataset.name} is its own source")
+    if check_filters:
+        _check_filters(dataset)
+    parts = [place]
+    for file, end in _external_files(dataset):
+        if not file.is_file() or file.stat().st_size < end:
+            raise ValueError(f"{dataset.name} is stored in {file}, which is missing or cut short")
+        parts.append((file, "storage"))
+    for file, name in _virtual_sources(dataset):
+        with h5py.File(file, "r") as source:
+            parts += parts_of(source[name], check_filters, (*above, place))
+    return list(dict.fromkeys(parts))
+
+
+def _external_files(dataset: Any) -> Iterator[tuple[Path, int]]:
+    """Each with the length that it must have."""
+    left = dataset.nbytes
+    for name, offset, size in dataset.external or []:
+        if left > 0:
+            folder = os.fsdecode(dataset.id.get_access_plist().get_efile_prefix())
+            yield Path(folder, name).absolute(), offset + min(size, left)
+        left -= size
+
+
+def _virtual_sources(dataset: Any) -> Iterator[tuple[Path, str]]:
+    settings = dataset.id.get_create_plist()
+    count = settings.get_virtual_count() if dataset.is_virtual else 0
+    stated = [(settings.get_virtual_filename(at), settings.get_virtual_dsetname(at)) for at in range(count)]
+    for patterns in dict.fromkeys(stated):
+        # %b stands for a number, in a series that ends at its first gap. %% is a percent sign.
+        pieces = [pattern.split("%%") for pattern in patterns]
+        is_series = any("%b" in piece for each in pieces for piece in each)
+        for number in itertools.count() if is_series else [0]:
+            file, name = ("%".join(piece.replace("%b", str(number)) for piece in each) for each in pieces)
+            if (path := _find_source(dataset, file)) and _holds(path, name):
+                yield path, name
+            elif number:
+                break
+            else:
+                raise ValueError(f"{dataset.name} is made from {file}:{name}, which is missing")
+
+
+def _find_source(dataset: Any, stated: str) -> Path | None:
+    """Looks in the places that HDF5 tries, in its order."""
+    holder, name = Path(dataset.file.filename), Path(stated)
+    if stated == ".":
+        return holder
+    prefix = os.fsdecode(dataset.id.get_access_plist().get_virtual_prefix())
+    prefixes = filter(None, [*os.environ.get("HDF5_VDS_PREFIX", "").split(os.pathsep), prefix])
+    folders: list[str | Path] = [*prefixes, holder.parent, Path.cwd(), holder.resolve().parent]
+    places = [Path(folder, name.name if name.is_absolute() else name).absolute() for folder in folders]
+    return next(filter(Path.is_file, [name, *places] if name.is_absolute() else places), None)
+
+
+def _holds(path: Path, name: str) -> bool:
+    import h5py
 
     with h5py.File(path, "r") as file:
-        file.visititems(visit)
-    return variables
+        return isinstance(file.get(name), h5py.Dataset)
 
 
-def cf_attributes(dataset: Any) -> dict[str, Any]:
-    attributes = {name: _scalar(dataset.attrs[name]) for name in CF_ATTRIBUTES if name in dataset.attrs}
-    # HDF5's own fill value is zero unless it was chosen, and in integers it is rarely a mask.
-    if dataset.dtype.kind == "f" and dataset.fillvalue and not np.isnan(dataset.fillvalue):
-        attributes.setdefault("_FillValue", dataset.fillvalue)
-    return attributes
+def filters_of(dataset: Any) -> dict[int, str]:
+    """The number and the name of each filter that needs a plugin."""
+    settings = dataset.id.get_create_plist()
+    filters = map(settings.get_filter, range(settings.get_nfilters()))
+    return {number: name.decode(errors="replace") for number, *_, name in filters if number >= _FIRST_PLUGIN}
 
 
-def decode_cf(values: Array, attributes: dict[str, Any]) -> Array:
-    if not attributes:
-        return values
-    import xarray
+def _check_filters(dataset: Any) -> None:
+    import h5py
 
-    encoded = xarray.Dataset({"values": ([f"axis{axis}" for axis in range(values.ndim)], values, attributes)})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", xarray.SerializationWarning)
-        return xarray.decode_cf(encoded)["values"].values
+    for number, name in filters_of(dataset).items():
+        if not h5py.h5z.filter_avail(number):
+            installed = _register_plugins()
+            fix = "add its plugin's folder to HDF5_PLUGIN_PATH" if installed else "pip install hdf5plugin"
+            raise ValueError(f"{dataset.name} needs the filter {name or 'with no name'} ({number}); {fix}")
 
 
-def _scalar(attribute: Any) -> Any:
-    """Most writers store one value as an array of one, and text as bytes."""
-    value = np.ravel(attribute)[0] if np.size(attribute) == 1 else attribute
-    return value.decode() if isinstance(value, bytes) else value
+@cache
+def _register_plugins() -> bool:
+    """Before a data set is open, since HDF5 cannot replace a filter that is in use."""
+    if not importlib.util.find_spec("hdf5plugin"):
+        return False
+    import hdf5plugin
+
+    # Importing netCDF4 puts its plugins on the path, and they are built for another copy of HDF5.
+    hdf5plugin.register(force=True)
+    return True

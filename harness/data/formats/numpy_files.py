@@ -1,52 +1,56 @@
 """NumPy's .npy and .npz files. Nothing in them is ever unpickled."""
 
+import contextlib
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from compressors.arrays import Array, Device
-from harness.data.formats.mapped import MappedArray
+from harness.data.formats.raw import RawArray
 from harness.data.formats.variable import Variable
-from harness.data.hashing import file_sha256
 
 
-@dataclass(frozen=True)
-class _Member:
-    path: Path
-    name: str
+@dataclass(frozen=True, kw_only=True)
+class _Member(RawArray):
+    @contextlib.contextmanager
+    def open_file(self) -> Iterator[IO[bytes]]:
+        with zipfile.ZipFile(self.path) as archive, archive.open(f"{self.name}.npy") as file:
+            yield file
 
-    def read(self, device: Device) -> Array:
-        with np.load(self.path) as archive:
-            return archive[self.name]
+    def parts(self) -> list[tuple[Path, str]]:
+        return [(self.path, f"npz {self.name}.npy")]
 
-    def fingerprint(self) -> str:
-        return f"{file_sha256(self.path)} npz {self.name}"
+
+def is_npy(path: Path) -> bool:
+    with path.open("rb") as file, contextlib.suppress(ValueError):
+        return bool(np.lib.format.read_magic(file))
+    return False
 
 
 def npy_variables(path: Path) -> list[Variable]:
     with path.open("rb") as file:
-        shape, fortran_order, dtype = read_header(file)
-        array = MappedArray(path, shape, dtype, file.tell(), "F" if fortran_order else "C")
-    if not dtype.hasobject and (size := path.stat().st_size) < array.end:
+        array = RawArray(path=path, **_read_header(file))
+    if not array.dtype.hasobject and (size := path.stat().st_size) < array.end:
         raise ValueError(f"it is cut short, with {size} of {array.end} bytes")
-    return [array.as_variable()]
+    return [array]
 
 
 def npz_variables(path: Path) -> list[Variable]:
-    variables = []
+    variables: list[Variable] = []
     with zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             if member.endswith(".npy"):
                 with archive.open(member) as file:
-                    shape, _, dtype = read_header(file)
-                variables.append(Variable(member.removesuffix(".npy"), shape, dtype, _Member(path, member)))
+                    variables.append(_Member(path=path, name=member[:-4], **_read_header(file)))
     return variables
 
 
-def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+def _read_header(file: IO[bytes]) -> dict[str, Any]:
     if np.lib.format.read_magic(file) == (1, 0):
-        return np.lib.format.read_array_header_1_0(file)
-    return np.lib.format.read_array_header_2_0(file)  # version 3 differs only in the names of records
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+    else:  # version 3 differs only in the names of records
+        shape, fortran, dtype = np.lib.format.read_array_header_2_0(file)
+    return {"shape": shape, "dtype": dtype, "order": "F" if fortran else "C", "offset": file.tell()}

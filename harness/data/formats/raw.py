@@ -1,14 +1,21 @@
-"""Raw binary files, whose layout the sweep file states."""
+"""Arrays that lie in a file as they do in memory, and raw files, whose layout the user states."""
 
+import contextlib
+import itertools
 import logging
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from harness.data.axis_order import looks_reversed
-from harness.data.formats.mapped import MappedArray
-from harness.data.formats.variable import Variable
+from compressors.arrays import as_bytes
+from compressors.stream.slabs import Box, Order, shape_of, stored_shape
+from harness.data.formats.variable import ReadBox, Variable
 from harness.errors import UsageError
 from harness.sweep.dataset_entry import DatasetEntry
 
@@ -17,8 +24,45 @@ RAW_KEYS = ("shape", "dtype", "byte_order", "offset", "order")
 _TYPES_BY_SIZE = {1: "uint8", 2: "float16 or int16", 4: "float32", 8: "float64"}
 _LARGEST_HEADER = 2**16
 _RECORD_MARKER = 4  # bytes; Fortran's unformatted output puts a record's length before and after it
+_RUNS, _RUN_LENGTH = 64, 512
+_FAR_SMOOTHER = 0.5
+_PIECE = 2**22  # bytes; an archive copies all that it is asked for at once
 
 _log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RawArray(Variable):
+    """Read, not mapped: a map would follow later writes, and its pages count against a job's memory."""
+
+    offset: int = 0
+
+    @property
+    def end(self) -> int:
+        return self.offset + math.prod(self.shape) * self.dtype.itemsize
+
+    def parts(self) -> list[tuple[Path, str]]:
+        return [(self.path, f"{self.dtype.str} {self.shape} {self.order} from {self.offset}")]
+
+    def open_file(self) -> contextlib.AbstractContextManager[IO[bytes]]:
+        return self.path.open("rb")
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[ReadBox]:
+        with self.open_file() as file:
+            yield partial(self._read, file)
+
+    def _read(self, file: Any, box: Box) -> NDArray[Any]:
+        shape, values = stored_shape(self.shape, self.order), np.empty(shape_of(box), self.dtype)
+        # From the last axis that the box cuts, values follow each other in the file.
+        cut = max((axis for axis, length in enumerate(shape) if len(box[axis]) < length), default=0)
+        corners = itertools.product(*box[:cut], *(each[:1] for each in box[cut:]))
+        runs = as_bytes(values).reshape(math.prod(values.shape[:cut]), -1)
+        for corner, run in zip(corners, runs, strict=True):
+            file.seek(self.offset + int(np.ravel_multi_index(corner, shape)) * self.dtype.itemsize)
+            if sum(file.readinto(run[at : at + _PIECE]) for at in range(0, run.size, _PIECE)) < run.size:
+                raise ValueError("it is cut short")
+        return values
 
 
 def raw_variables(path: Path, entry: DatasetEntry) -> list[Variable]:
@@ -26,27 +70,15 @@ def raw_variables(path: Path, entry: DatasetEntry) -> list[Variable]:
     if entry.shape is None or entry.dtype is None:
         raise UsageError(f"{path} has {size} bytes of raw binary; {_ask_for_layout(entry, size)}")
     dtype = np.dtype(entry.dtype).newbyteorder(">" if entry.byte_order == "big" else "<")
-    array = MappedArray(
-        path, entry.shape, dtype, entry.offset or 0, "C" if entry.order in (None, "c") else "F"
-    )
+    order: Order = "C" if entry.order in (None, "c") else "F"
+    array = RawArray(path=path, shape=entry.shape, dtype=dtype, offset=entry.offset or 0, order=order)
     if size != array.end and not (array.offset == _RECORD_MARKER and _is_one_record(array, size)):
         header = f" after an offset of {array.offset}" if array.offset else ""
         raise UsageError(
             f"{path} has {size} bytes, but {entry.dtype} {list(entry.shape)}{header} needs {array.end}; "
-            + _likely_mend(array, size)
+            + _likely_fix(array, size)
         )
-    return [array.as_variable()]
-
-
-def warn_if_reversed(array: MappedArray) -> bool:
-    values = array.read("cpu")
-    if reversed_ := looks_reversed(values if array.order == "C" else values.T):
-        _log.warning(
-            "%s is far smoother as %s than as %s. The %s axis is the fastest; a reversed shape ruins ratios.",
-            *(array.path, list(array.shape[::-1]), list(array.shape)),
-            "last" if array.order == "C" else "first",
-        )
-    return reversed_
+    return [array]
 
 
 def _ask_for_layout(entry: DatasetEntry, size: int) -> str:
@@ -65,7 +97,7 @@ def _type_that_fits(size: int, shape: tuple[int, ...]) -> str | None:
     return None if rest else _TYPES_BY_SIZE.get(itemsize)
 
 
-def _is_one_record(array: MappedArray, size: int) -> bool:
+def _is_one_record(array: RawArray, size: int) -> bool:
     length = array.end - array.offset
     if size != length + 2 * _RECORD_MARKER:
         return False
@@ -74,7 +106,7 @@ def _is_one_record(array: MappedArray, size: int) -> bool:
     return length in (int.from_bytes(marker, "little"), int.from_bytes(marker, "big"))
 
 
-def _likely_mend(array: MappedArray, size: int) -> str:
+def _likely_fix(array: RawArray, size: int) -> str:
     needed, available = array.end - array.offset, size - array.offset
     if _is_one_record(array, size):
         return f"it looks like a Fortran record, so try offset: {_RECORD_MARKER}"
@@ -90,3 +122,34 @@ def _likely_mend(array: MappedArray, size: int) -> str:
     return f"it holds {values} such values, so check the shape" + (
         ", and that the file is complete" if available < needed else ""
     )
+
+
+def warn_if_reversed(array: RawArray) -> bool:
+    """Notices, from a sample, a shape that was given with the fastest axis first.
+
+    Values a true row apart are neighbours, so they differ little: far less than at a wrong row length,
+    and less than at half a row. The second test keeps a few long, unrelated series from passing as an image.
+    """
+    shape = [length for length in stored_shape(array.shape, array.order) if length > 1]
+    if len(shape) < 2 or shape[0] == shape[-1]:
+        return False
+    flat = np.memmap(array.path, array.dtype, "r", array.offset, math.prod(shape))
+    as_given, as_reversed, at_half = (_roughness(flat, lag) for lag in (shape[-1], shape[0], shape[0] // 2))
+    if reversed_ := as_reversed < _FAR_SMOOTHER * min(as_given, at_half):
+        _log.warning(
+            "%s is far smoother as %s than as %s. The %s axis is the fastest; a reversed shape ruins ratios.",
+            *(array.path, list(array.shape[::-1]), list(array.shape)),
+            "last" if array.order == "C" else "first",
+        )
+    return reversed_
+
+
+def _roughness(flat: NDArray[Any], lag: int) -> float:
+    """The mean difference between values `lag` apart."""
+    length = min(_RUN_LENGTH, flat.size - lag)
+    starts = np.linspace(0, flat.size - lag - length, _RUNS, dtype=np.int64)
+    positions = starts[:, None] + np.arange(length)
+    with np.errstate(all="ignore"):
+        differences = np.abs(flat[positions + lag].astype(np.float64) - flat[positions])
+        finite = differences[np.isfinite(differences)]
+        return float(finite.mean()) if finite.size else math.nan

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.data.formats.mapped import MappedArray
+from harness.data.formats.raw import RawArray
 from harness.data.formats.variable import Variable
 
 _END_OF_HEADER = b"\x0c\x0c\x04"
@@ -30,7 +30,7 @@ _TYPES = {
 }
 
 
-def rsf_variables(path: Path) -> list[Variable]:
+def variables(path: Path) -> list[Variable]:
     with path.open("rb") as file:
         text = file.read(_LONGEST_HEADER).partition(_END_OF_HEADER)[0]
     # Each program appends to the header, so the last value of a key counts.
@@ -50,10 +50,11 @@ def rsf_variables(path: Path) -> list[Variable]:
         binary, offset = path, len(text) + len(_END_OF_HEADER)
     else:
         binary, offset = _find_binary(path, header["in"]), 0
-    array = MappedArray(binary, tuple(lengths[::-1]), np.dtype(_BYTE_ORDERS[form] + _TYPES[element]), offset)
+    dtype = np.dtype(_BYTE_ORDERS[form] + _TYPES[element])
+    array = RawArray(path=binary, shape=tuple(lengths[::-1]), dtype=dtype, offset=offset)
     if (size := binary.stat().st_size) != array.end:
         raise ValueError(f"{binary.name} has {size} bytes, but the header implies {array.end}")
-    return [array.as_variable()]
+    return [array]
 
 
 def _find_binary(header: Path, stated: str) -> Path:

@@ -26,7 +26,7 @@ def generating_device() -> Device:
 def cached(fingerprint: str, generate: Callable[[], Array]) -> Array:
     path = cache_folder() / "fields" / f"{hashlib.sha256(fingerprint.encode()).hexdigest()[:32]}.npy"
     with contextlib.suppress(OSError, ValueError, EOFError):  # absent or damaged
-        values = np.asarray(np.load(path, mmap_mode="r"))
+        values = np.load(path)
         with contextlib.suppress(OSError):
             path.touch()
         return values

@@ -12,8 +12,8 @@ import scipy.sparse
 
 from compressors.codec import source_hash
 from harness.data import Field
+from harness.data.files import expand_path
 from harness.data.hashing import file_sha256
-from harness.data.paths import expand_path
 from harness.errors import UsageError
 from harness.sweep.values import Shape
 from harness.workloads.accuracy import largest_magnitude, refuse_overflow, result_error, rounding_allowance

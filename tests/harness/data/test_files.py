@@ -116,20 +116,30 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     path, hashed, real_hash = tmp_path / "large", [], hashing._hash
     monkeypatch.setattr(hashing, "_hash", lambda path: hashed.append(path) or real_hash(path))
     path.write_bytes(bytes(2**22))
+    monkeypatch.setattr(hashing, "_COARSEST_CLOCK", np.inf)
+    assert hashing.file_sha256(path) == hashing.file_sha256(path)
+    assert len(hashed) == 2  # it is so new that another write might leave its stamp as it is
+    monkeypatch.setattr(hashing, "_COARSEST_CLOCK", 0)
     first, before = hashing.file_sha256(path), path.stat()
+    hashing._known.clear()  # as in another process
     assert hashing.file_sha256(path) == first
-    assert len(hashed) == 1
+    assert len(hashed) == 3
     path.write_bytes(b"x" * 2**22)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns + 1))
     assert hashing.file_sha256(path) != first
 
 
-@pytest.mark.parametrize("dtype", ["int16", "float16"])
-def test_a_codec_skips_a_type_that_it_does_not_take(tmp_path, dtype):
-    np.save(tmp_path / "x.npy", PLANE.astype(dtype))
-    (tmp_path / "sweep.yaml").write_text("datasets: {path: x.npy}\ncodecs: cuszp\nbounds: {rel: 1e-3}")
+def test_types_that_a_codec_does_not_take_are_skipped_and_latin_1_names_run(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"donn\xe9es")).mkdir()
+    for name, dtype in {b"a": "int16", b"b": "float16", b"temp\xe9rature": "float32"}.items():
+        np.save(folder / os.fsdecode(name), PLANE.astype(dtype))
+    (tmp_path / "sweep.yaml").write_text(
+        "datasets: {path: $DATA}\ncodecs: cuszp\nbounds: {rel: 1e-3}\ntiming: {max_seconds: 0.001}"
+    )
     command = [sys.executable, "-m", "harness", "run", "sweep.yaml", "--out", "out"]
-    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
-    (record,) = read_records(tmp_path / "out")
-    assert (record.status, record.dtype) == ("skipped", dtype)
-    assert f"not {dtype}" in record.reason
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"DATA": str(folder)}, check=True)
+    records = {record.field: record for record in read_records(tmp_path / "out")}
+    for name, dtype in {"a": "int16", "b": "float16"}.items():
+        assert (records[name].status, records[name].dtype) == ("skipped", dtype)
+        assert f"not {dtype}" in records[name].reason
+    assert (records[r"temp\xe9rature"].status, records["a"].dataset) == ("ok", r"donn\xe9es")

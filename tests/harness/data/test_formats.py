@@ -7,7 +7,6 @@ import xarray
 from numpy.testing import assert_array_equal
 
 from harness.errors import UsageError
-from tests.harness.data.mapping import is_mapped
 
 CUBE = np.arange(3 * 5 * 7, dtype="f4").reshape(3, 5, 7)
 
@@ -62,7 +61,7 @@ def test_hdf5_with_nested_groups(tmp_path, fields, load):
         "unwritten": 0 * CUBE,
     }
     np.testing.assert_equal(found, expected)
-    assert is_mapped(load("{path: x.h5, fields: /run/gas/rho}"))
+    assert_array_equal(load("{path: x.h5, fields: /run/gas/rho}"), CUBE)
     assert list(fields("{path: x.h5, fields: rho}")) == ["run/gas/rho", "run/stars/rho"]
     assert list(fields("{path: x.h5, fields: run/stars}")) == ["run/stars/rho"]
     assert list(fields("{path: x.h5, fields: '*endian'}")) == ["run/gas/big_endian"]

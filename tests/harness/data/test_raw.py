@@ -5,7 +5,6 @@ from scipy.io import FortranFile
 
 from compressors.bounds import value_range
 from harness.errors import UsageError
-from tests.harness.data.mapping import is_mapped
 from tests.helpers import waves
 
 CUBE = np.arange(3 * 5 * 7, dtype="f4").reshape(3, 5, 7)
@@ -30,11 +29,6 @@ def test_layouts_give_the_same_array(tmp_path, load, contents, keys):
     assert_array_equal(values, CUBE)
 
 
-def test_a_plain_file_is_mapped_not_copied(tmp_path, load):
-    CUBE.tofile(tmp_path / "x.bin")
-    assert is_mapped(load("{path: x.bin, shape: 3x5x7, dtype: f32}"))
-
-
 def test_a_fortran_record_is_recognised_and_read(tmp_path, load):
     with FortranFile(tmp_path / "x.dat", "w") as file:
         file.write_record(CUBE)
@@ -56,7 +50,7 @@ def test_a_fortran_record_is_recognised_and_read(tmp_path, load):
         (0, "shape: 3x5x7, dtype: f32", "has 0 bytes"),
     ],
 )
-def test_a_misfit_gets_the_sizes_and_the_likely_mend(tmp_path, fields, size, keys, message):
+def test_a_misfit_gets_the_sizes_and_the_likely_fix(tmp_path, fields, size, keys, message):
     (tmp_path / "x_3x5x7.f32").write_bytes(bytes(size))
     with pytest.raises(UsageError, match=message):
         fields(f"{{path: x_3x5x7.f32, {keys}}}")
@@ -96,10 +90,21 @@ def test_a_declared_fill_value_stays_out_of_the_range(tmp_path, load):
     assert value_range(values).scaled(1e-3) == pytest.approx(0.01, rel=0.01)
 
 
-def test_integers_with_fill_values_become_floats(tmp_path, load):
+def test_integers_with_fill_values_become_floats(tmp_path, fields):
     np.array([1, -999, 3, -1], "i2").tofile(tmp_path / "x.bin")
-    values = load("{path: x.bin, shape: 4, dtype: int16, fill_value: [-999, -1]}")
-    assert_array_equal(values, np.array([1, np.nan, 3, np.nan], "f4"), strict=True)
+    field = fields("{path: x.bin, shape: 4, dtype: int16, fill_value: [-999, -1]}")["x"]
+    assert_array_equal(field.load("cpu"), np.array([1, np.nan, 3, np.nan], "f4"), strict=True)
+    assert (field.dtype, field.stored_dtype) == ("f4", "i2")
+
+
+@pytest.mark.parametrize("large", [2**53 + 1, 2**63 - 1, -(2**62) - 1])
+def test_integers_are_never_rounded_to_make_room_for_nan(tmp_path, load, large):
+    entry = "{path: x.bin, shape: 3, dtype: int64, fill_value: -1}"
+    np.array([2**62, -1, 7]).tofile(tmp_path / "x.bin")
+    assert_array_equal(load(entry), [2.0**62, np.nan, 7])
+    np.array([large, -1, 7]).tofile(tmp_path / "x.bin")
+    with pytest.raises(UsageError, match=f"cannot hold {large}"):
+        load(entry)
 
 
 @pytest.mark.parametrize(("dtype", "fill"), [("uint8", -1), ("int8", 0.5), ("float16", 1e36)])

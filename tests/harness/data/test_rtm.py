@@ -3,8 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from compressors.cuda import gpu_problem
-from harness.data.acoustic import Solver
 from harness.data.generators import cache, rtm
+from harness.data.generators.rtm import Solver
 from harness.errors import UsageError
 
 SHAPE = (24, 20, 16)

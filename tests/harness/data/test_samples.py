@@ -46,6 +46,7 @@ def test_the_shape_in_vorticitys_name_is_warned_of(samples, fields, caplog):
     assert "far smoother as [41, 128, 128]" in caplog.text
 
 
+@pytest.mark.full
 def test_every_sample_runs_through_the_command(samples, tmp_path):
     sweep = tmp_path / "all.yaml"
     sweep.write_text(

@@ -1,8 +1,14 @@
-"""The real `sdrbench` package against local files. Its downloads are never exercised."""
+"""The real `sdrbench` package against local files, and against a server on the loopback interface."""
 
 import hashlib
 import io
 import pickle
+import socket
+import tarfile
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,15 +16,15 @@ import sdrbench
 from numpy.testing import assert_array_equal
 from rich.console import Console
 
-from harness.cli.fetch import fetch_dataset
-from harness.cli.listing import list_datasets
-from harness.data import resolve_fields
+from harness.cli.listing import fetch_dataset, list_datasets
+from harness.data import resolve_fields, sdrbench_sets
 from harness.errors import UsageError
 from harness.run.sweep_plan import plan_sweep
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep
 
 PEAKS = "{name: exafel/assembled, fields: nPeaks}"
+GETADDRINFO = socket.getaddrinfo
 
 
 @pytest.fixture
@@ -98,13 +104,15 @@ def test_a_file_with_only_the_right_name_and_size_is_never_real(place, fields, c
 
 
 @pytest.mark.parametrize(("name", "field"), [("qmcpack", "einspline"), ("s3d", "O2/1.1000E-03")])
-def test_derived_layouts_are_read_as_the_package_defines_them(place, name, field):
-    published = sdrbench.dataset(name).field(field)
-    stored = np.memmap(place(name, field), published.dtype, "r+", shape=published.stored_shape)
-    stored[1, 2, 3, 4] = 7
-    values = describe(name=name, fields=field)[field].source.read("cpu")
-    assert values.shape == published.shape
-    assert values[(4, 1, 2, 3) if name == "qmcpack" else (2, 3, 4)] == 7
+def test_derived_layouts_are_read_as_the_package_defines_them(tmp_path, name, field):
+    source = describe(name=name, fields=field)[field].source
+    stored = np.arange(11 * 2 * 3 * 4, dtype=source.file.dtype).reshape(11, 2, 3, 4)
+    expected = stored.transpose(source.file.transpose) if name == "qmcpack" else stored[source.file.index]
+    stored.tofile(tmp_path / source.file.filename)
+    sizes = {"shape": expected.shape, "file_shape": stored.shape, "nbytes": stored.nbytes}
+    small = replace(source.file, roots=(str(tmp_path),), **sizes)
+    assert_array_equal(small.load(), expected)
+    assert_array_equal(replace(source, file=small).read("cpu"), expected, strict=True)
 
 
 def test_a_file_in_the_packages_cache_is_found(genuine, fields, monkeypatch):
@@ -118,7 +126,7 @@ def test_a_file_in_the_packages_cache_is_found(genuine, fields, monkeypatch):
     assert fields(PEAKS)["nPeaks"].origin == "real"
 
 
-def test_data_that_cannot_be_had_stops_the_run_with_the_mend(fields):
+def test_data_that_cannot_be_had_stops_the_run_with_the_fix(fields):
     with pytest.raises(UsageError, match=r"(?s)gpress fetch nyx/original.*SDRBENCH_DATA.*generated nyx-like"):
         fields("nyx")
 
@@ -164,7 +172,96 @@ def test_the_listing_shows_origin_presence_and_size(place):
     [("workloads: spm", "Did you mean 'spmm'"), ("report: {plane: {index: 512}}", "index is 512")],
 )
 def test_every_mistake_is_found_before_any_download(tmp_path, monkeypatch, mistake, message):
-    monkeypatch.setattr(sdrbench.Field, "download", lambda *_: pytest.fail("it began to download"))
+    monkeypatch.setattr(sdrbench.Field, "download", lambda *_, **__: pytest.fail("it began to download"))
     (tmp_path / "sweep.yaml").write_text(f"datasets: nyx\ncodecs: cuszp\nbounds: {{abs: 1}}\n{mistake}")
     with pytest.raises(UsageError, match=message):
         plan_sweep(load_sweep(str(tmp_path / "sweep.yaml")))
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        body = self.server.bodies["archive" if self.path.startswith("/archive") else "mirror"]
+        if body == "silent":
+            self.server.closing.wait()
+            return b""
+        self.send_response(503 if body is None else 200)
+        self.send_header("Content-Length", str(len(body or b"")))
+        self.send_header("ETag", self.server.etag)
+        self.send_header("X-Repo-Commit", sdrbench.dataset("exafel").revision)
+        self.end_headers()
+        return body or b""
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(genuine, monkeypatch):
+    """Stands for both of the package's sources. A body of None is an outage."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        archive.add(genuine, genuine.name)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.bodies = {"mirror": genuine.read_bytes(), "archive": packed.getvalue()}
+        server.etag, server.closing = hashlib.sha256(genuine.read_bytes()).hexdigest(), threading.Event()
+        url = f"http://127.0.0.1:{server.server_port}"
+        variant = sdrbench.catalog()["datasets"]["exafel"]["variants"]["assembled"]
+        monkeypatch.setitem(variant, "archive", {"url": f"{url}/archive.tar.gz"})
+        for name, value in {
+            "ENDPOINT": url,
+            "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_TELEMETRY": True,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": True,
+        }.items():
+            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
+        monkeypatch.delenv("HF_HUB_OFFLINE")
+        monkeypatch.delenv("SDRBENCH_DATA")
+        monkeypatch.setenv("no_proxy", "*")
+        refuse = socket.getaddrinfo
+        monkeypatch.setattr(
+            socket,
+            "getaddrinfo",
+            lambda *where: (GETADDRINFO if where[:2] == server.server_address else refuse)(*where),
+        )
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+@pytest.mark.parametrize("down", ["mirror", "archive"])
+def test_a_download_comes_from_the_source_that_answers_and_is_found_under_a_tilde(
+    server, load, monkeypatch, tmp_path, down
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("SDRBENCH_CACHE", "~/x")
+    server.bodies[down] = None
+    assert_array_equal(load(PEAKS), np.arange(130))
+    assert (tmp_path / "home" / "x" / ("globus" if down == "mirror" else "hf")).is_dir()
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize(("state", "cause"), [("silent", "did not answer"), (None, "503")])
+def test_with_no_network_the_retrying_libraries_are_not_called(server, fields, monkeypatch, state, cause):
+    assert 2 * sdrbench_sets._PATIENCE < 20
+    monkeypatch.setattr(sdrbench_sets, "_PATIENCE", 0.1 if state else 60)
+    monkeypatch.setattr(sdrbench.Field, "download", lambda *_, **__: pytest.fail("it began to download"))
+    server.bodies = dict.fromkeys(server.bodies, state)
+    with pytest.raises(UsageError, match=f"(?s){cause}.*gpress fetch exafel/assembled"):
+        fields(PEAKS)
+
+
+@pytest.mark.parametrize("named_by_checksum", [True, False])
+def test_removing_the_file_that_a_corrupt_download_names_fixes_it(server, fields, caplog, named_by_checksum):
+    sound, server.bodies["mirror"] = server.bodies["mirror"], bytes(1040)
+    server.etag = server.etag if named_by_checksum else "0" * 40
+    assert fields(PEAKS)["nPeaks"].origin == "unverified"
+    (named,) = (record.args[0] for record in caplog.records if "fails SDRBench's" in record.msg)
+    named.unlink()
+    server.bodies["mirror"] = sound
+    assert fields(PEAKS)["nPeaks"].origin == "real"

@@ -2,12 +2,14 @@
 
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import compressors
 from compressors.native.cuszp.reference import ReferencePlan
+from compressors.stream.slabbed import SlabWriter
 from tests.helpers import assert_within_bound, waves
 
 FIELD = waves((20, 40, 50))
@@ -54,6 +56,32 @@ def test_fixed_rate_codec_keeps_the_specials(gpress):
     decoded, info = gpress.round_trip("x.npy", "--codec zfp --option rate=8")
     assert_within_bound(data, decoded, 0.5)
     assert (info["abs_bound"], round(info["ratio"])) == (None, 4)
+
+
+@pytest.mark.parametrize("shape", [(17, 64, 64), (64, 64, 17)])
+def test_limits_are_checked_on_the_last_slab_before_any_work(gpress, monkeypatch, shape):
+    skip_unless_installed("zfp")
+    np.save("x.npy", np.asarray(waves(shape), order="C" if shape[0] == 17 else "F"))
+    line = "compress x.npy x.gprs --codec zfp --option rate=0.5 --slab-size"
+    gpress(f"{line} 240KiB")
+    monkeypatch.setattr(SlabWriter, "parts", lambda *_: pytest.fail("it began to compress"))
+    assert "no slab of [1, 64, 64]" in gpress(f"{line} 256KiB --force", 2)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError("Out of memory allocating 512 bytes"),
+        RuntimeError("cudaErrorMemoryAllocation: out of memory"),
+        RuntimeError("CUDA_ERROR_OUT_OF_MEMORY"),
+    ],
+)
+def test_full_gpu_is_answered_with_the_cpu(gpress, monkeypatch, error):
+    np.save("x.npy", FIELD)
+    gpress("compress x.npy x.gprs --abs 1")
+    monkeypatch.setattr(compressors.Codec, "plan_for", mock.Mock(side_effect=error))
+    for line in ("compress x.npy y --abs 1", "decompress x.gprs y"):
+        assert "--device cpu" in gpress(line, 2)
 
 
 def test_codec_that_refuses_the_bound_gives_an_exact_file(gpress, monkeypatch):

@@ -1,5 +1,6 @@
 """Every format that a sweep reads comes back within one bound, with its layout and its fill values."""
 
+import os
 from pathlib import Path
 
 import h5py
@@ -8,6 +9,8 @@ import pytest
 import xarray
 
 import compressors
+from harness.data import resolve_fields
+from harness.sweep.dataset_entry import DatasetEntry
 from tests.helpers import assert_within_bound, span, waves
 
 FIELD = waves((5, 20, 30)) * np.arange(1, 6, dtype="f4")[:, None, None]  # no plane has the whole range
@@ -119,13 +122,46 @@ def test_packed_variable_is_unpacked(gpress):
     assert np.isnan(decoded).any()
 
 
+@pytest.mark.parametrize(("dtype", "attributes"), [("i2", {}), ("i1", {"_Unsigned": "true"})])
+def test_masked_integers_are_widened_for_a_lossy_codec_as_in_a_sweep(gpress, dtype, attributes):
+    stored = np.where(LAND, -99, FIELD).astype(dtype)
+    save_hdf5("x.h5", stored, {"_FillValue": -99} | attributes)
+    (field,) = resolve_fields(DatasetEntry(path="x.h5", fields=["t"]), Path.cwd())
+    decoded, info = gpress.round_trip("x.h5", f"{FLAGS} --field t")
+    (fill,) = info["fill_values"]
+    assert fill == (157 if attributes else -99)
+    assert (decoded.dtype, info["abs_bound"]) == (field.dtype, 1e-3 * span(field.load("cpu")[~LAND]))
+    assert_within_bound(field.load("cpu"), np.where(decoded == fill, np.nan, decoded), info["abs_bound"])
+
+
+def test_values_outside_the_valid_range_come_back_and_no_other_leaves_it(gpress):
+    low, high = FIELD[~LAND].min(), FIELD[~LAND].max()
+    save_hdf5("x.h5", data := np.where(LAND, FIELD - 999, FIELD), {"valid_range": [low, high]})
+    decoded, info = gpress.round_trip("x.h5", "--rel 0.1 --slab-size 5kB --field t")
+    assert info["abs_bound"] == 0.1 * span(FIELD[~LAND])
+    np.testing.assert_array_equal(decoded[LAND], data[LAND])
+    np.testing.assert_array_equal((decoded < low) | (decoded > high), LAND)
+
+
+def test_end_far_from_all_other_values_is_warned_of(gpress):
+    save_netcdf("x.nc", np.where(LAND, -1e30, FIELD), _FillValue=np.float32(1e20))
+    assert "the range is set by -1e+30" in gpress(f"compress x.nc x.gprs {FLAGS}")
+
+
+def test_name_in_latin_1(gpress):
+    np.save(name := os.fsdecode(b"temp\xe9rature.npy"), FIELD)
+    assert_within_bound(FIELD, gpress.round_trip(name, FLAGS)[0], BOUND)
+
+
 def test_integers_keep_their_type_and_their_fill(gpress):
     pytest.importorskip("zstandard")
     save_netcdf("x.nc", data := np.where(LAND, -99, FIELD).astype("i2"), _FillValue=-99)
-    assert "such as a lossless one" in gpress("compress x.nc x.gprs --rel 1e-3", 2)
     decoded, info = gpress.round_trip("x.nc", "--codec zstd")
     np.testing.assert_array_equal(decoded, data, strict=True)
     assert info["fill_values"] == [-99]
+    save_netcdf("plain.nc", data)
+    assert "such as a lossless one" in gpress("compress plain.nc y.gprs --rel 1e-3", 2)
+    assert gpress.round_trip("plain.nc", "--codec zstd")[1]["fill_values"] == []
 
 
 @pytest.mark.parametrize("value", [0.1, -0.0, np.nan, np.inf])

@@ -61,6 +61,7 @@ def _files(gpress):
         ("compress x.npy y --abs 1 --slab-size 256", "is its unit missing"),
         ("compress x.npy y --abs 1 --slab-size 1,5GB", "--slab-size must be a size"),
         ("compress x.npy y --abs 1 --fill-value 1e99", "cannot hold"),
+        ("compress x.npy y --abs 1 --format zip", "unknown format 'zip'"),
         ("compress x.npy y --abs 1 --shape 600", "shape does not apply"),
         ("compress two.npz y --abs 1", "holds a, b; choose one with --field"),
         ("compress two.npz y --abs 1 --field c", "--field: there is no 'c'"),
@@ -82,6 +83,24 @@ def test_mistake(gpress, line, message):
     (printed,) = gpress(line, 2).splitlines()
     assert message in printed
     assert contents() == before
+
+
+@pytest.mark.parametrize("line", ["decompress x.gprs", "compress x.npy --abs 1"])
+def test_file_behind_a_descriptor_is_not_replaced(gpress, line):
+    with Path("x.raw").open("ab") as appending:
+        Path("stdout").symlink_to(f"/proc/self/fd/{appending.fileno()}")  # as /dev/stdout is
+        before = contents()
+        for target in ("stdout", f"/dev/fd/{appending.fileno()}"):
+            assert "standard output" in gpress(f"{line} {target} --force", 2)
+        assert contents() == before
+
+
+@pytest.mark.parametrize("moment", ["__init__", "parts"])
+def test_input_that_changes_between_or_during_the_passes_leaves_nothing(gpress, monkeypatch, moment):
+    real = getattr(SlabWriter, moment)
+    monkeypatch.setattr(SlabWriter, moment, lambda *arguments: os.utime("x.npy", (0, 0)) or real(*arguments))
+    assert "x.npy changed while it was being read" in gpress("compress x.npy y --rel 1e-3", 2)
+    assert not Path("y").exists()
 
 
 @pytest.fixture

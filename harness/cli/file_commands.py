@@ -1,4 +1,4 @@
-"""The arguments of the file commands. Each imports what it needs, so that `--help` is instant."""
+"""The arguments of `compress`, `decompress` and `info`, apart from their work so that `--help` is instant."""
 
 from pathlib import Path
 from typing import Annotated
@@ -56,8 +56,7 @@ def compress(
     ] = None,
 ) -> None:
     """Compress an array in a file, and verify every value against the bound."""
-    from harness.cli.files.compress import Request, compress_file
-    from harness.cli.files.inputs import describe_input
+    from harness.cli.files import Request, compress_file, describe_input
 
     layout = {"shape": shape, "dtype": dtype, "order": order, "byte_order": byte_order, "offset": offset}
     entry = describe_input(source, fields=field, fill_value=fill_value, format=file_format, **layout)
@@ -79,7 +78,7 @@ def decompress(
     force: Force = False,
 ) -> None:
     """Decompress a file, to raw values or to .npy."""
-    from harness.cli.files.decompress import decompress_file
+    from harness.cli.files import decompress_file
 
     print(decompress_file(source, target, option or [], device, max_bytes, force))
 
@@ -90,6 +89,6 @@ def info(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
 ) -> None:
     """Check a compressed file's checksum, and say what it holds."""
-    from harness.cli.files.info import describe_file
+    from harness.cli.files import describe_file
 
     print(describe_file(file, as_json))

@@ -1,4 +1,4 @@
-// One time step of the acoustic wave equation. acoustic.py holds the model and repeats this in NumPy.
+// One time step of the acoustic wave equation. rtm.py holds the model and repeats this in NumPy.
 #include "warp.cuh"
 
 constexpr int HALO = 4;

@@ -1,1 +1,0 @@
-"""`gpress compress`, `decompress` and `info`: one array of any size, between files."""
