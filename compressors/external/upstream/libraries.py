@@ -18,6 +18,7 @@ from compressors.arrays import (
     round_down,
     round_up,
     without_unit_axes,
+    xyz,
 )
 from compressors.codec import Job, Kind, Plan, source_hash
 from compressors.errors import BoundError, CodecError
@@ -87,7 +88,7 @@ class DefaultStreamPlan(Plan):
 
 
 def bound_as(dtype: Any, job: Job, label: str) -> float:
-    """Rounded down, so that an excess over the bound is never of our making."""
+    """Rounded down, so that we never cause an excess over the bound."""
     assert job.abs_bound is not None
     limits = np.finfo(dtype)
     if job.abs_bound < float(limits.smallest_normal):
@@ -142,7 +143,7 @@ class _CuszpPlan(DefaultStreamPlan):
 
     def __init__(self, job: Job, library: ctypes.CDLL, options: CuszpOptions, bound: float) -> None:
         axes = int(options.layout[0])
-        x, y, z = *[*reversed(job.shape), 1, 1][:2], math.prod(job.shape[:-2])
+        x, y, z = xyz(job.shape)
         if axes == 1:
             self._blocks, self._plane_bytes = divide_up(job.size, 32), 4
             header_bytes = self._reported_header = round_up(job.size, _WARP_VALUES_1D) // 32

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from compressors.arrays import Array, array_module, device_of
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.cuda.reduction import reduce_by_warps
-from harness.measure.metrics.centring import Centring, Survey
-from harness.measure.metrics.pairs import CPU_BATCH, batches
-from harness.measure.metrics.volumes import Volumes
+from harness.measure.metrics.pairs import CPU_BATCH, Pairs, Volumes
 
+_KERNELS = Path(__file__).with_suffix(".cu")
+_ORIGINAL, _DECODED = 0, 1
 _BANDS = 16
 # Of the squared wavenumber, in cycles per sample. The last edge is the Nyquist frequency.
 _UPPER_EDGES = 0.25 / 2.0 ** np.arange(_BANDS - 2, -1, -1)
@@ -23,26 +23,25 @@ _NEGLIGIBLE_SHARE = 1e-24
 _BLOCKS, _THREADS = 1024, 256
 
 
-class SpectrumChange(NamedTuple):
-    largest: float
-    wavenumbers: list[float]
-    deviations: list[float]
-
-
-def spectrum_change(original: Array, decoded: Array, survey: Survey) -> SpectrumChange | None:
-    """Over the bands in which the original has power; None if there is none."""
-    if original.size == 1:
-        return None
-    band_power = _band_power_on_gpu if device_of(original) == "gpu" else _band_power_on_cpu
-    centre_original, centre_decoded, _ = survey.centrings
-    before = band_power(original, decoded, centre_original)
+def spectrum_change(pairs: Pairs) -> dict[str, Any]:
+    """Over the bands in which the original has power."""
+    if pairs.original.size == 1:
+        return {}
+    band_power = _band_power_on_gpu if pairs.on_gpu else _band_power_on_cpu
+    field = Volumes.of(pairs.original.shape)
+    before = band_power(pairs, _ORIGINAL, field)
     bands = before > _NEGLIGIBLE_SHARE * before.sum()
     if not bands.any():
-        return None
-    after = band_power(decoded, original, centre_decoded)
+        return {}
+    after = band_power(pairs, _DECODED, field)
+    centre_original, centre_decoded, _ = pairs.centrings
     gain = np.sqrt(after[bands] / before[bands]) * centre_original.scale / centre_decoded.scale
     deviations = gain**2 - 1
-    return SpectrumChange(float(abs(deviations).max()), _rounded(_CENTRES[bands]), _rounded(deviations))
+    return {
+        "spectrum_error": float(abs(deviations).max()),
+        "spectrum_wavenumbers": _rounded(_CENTRES[bands]),
+        "spectrum_deviations": _rounded(deviations),
+    }
 
 
 def _rounded(values: Array) -> list[float]:
@@ -58,23 +57,22 @@ def _transform(values: Array, field: Volumes) -> Array:
     return xp.ascontiguousarray(modes).reshape(-1)
 
 
-def _band_power_on_gpu(data: Array, other: Array, centring: Centring) -> Array:
-    cupy, field = array_module("gpu"), Volumes.of(data.shape)
-    values = cupy.empty(data.size, np.float64)
-    source = Source.of(Path(__file__).with_name("fluctuations.cu"), VALUE=C_TYPES[data.dtype.name])
-    arguments = (data, other, centring.as_struct(), np.uint64(data.size), values)
-    load_kernel(source).launch(_BLOCKS, _THREADS, *arguments)
+def _band_power_on_gpu(pairs: Pairs, side: int, field: Volumes) -> Array:
+    cupy = array_module("gpu")
+    values = cupy.empty(pairs.original.size, np.float64)
+    kernel = load_kernel(Source.of(_KERNELS, VALUE=C_TYPES[pairs.original.dtype.name]), "fluctuations")
+    arguments = np.uint32(side), pairs.centrings[side].as_struct(), np.uint64(values.size), values
+    kernel.launch(_BLOCKS, _THREADS, *pairs.kernel_arguments, *arguments)
     try:
         parts = _transform(values, field).view(np.float64)
-        rows = reduce_by_warps(Path(__file__).with_name("band_power.cu"), _BANDS, parts, field.as_struct())
+        rows = reduce_by_warps(_KERNELS, _BANDS, parts, field.as_struct(), name="band_power")
     finally:
         cupy.fft.config.get_plan_cache().clear()  # a cached plan keeps its field-sized work area
     return rows.sum(axis=0)
 
 
-def _band_power_on_cpu(data: Array, other: Array, centring: Centring) -> Array:
-    field = Volumes.of(data.shape)
-    values = np.concatenate([centring.apply(batch[0]) for batch in batches(data, other)])
+def _band_power_on_cpu(pairs: Pairs, side: int, field: Volumes) -> Array:
+    values = np.concatenate([pairs.centrings[side].apply(batch[side]) for batch in pairs.batches()])
     return sum(_sum_by_band(_transform(values, field), field))
 
 

@@ -1,7 +1,6 @@
-// One thread per window. Gives the sum of the windows' SSIM, and how many count. ssim.py is its twin.
+// One thread per window. Gives the sum of the windows' SSIM, and their number.
 #include "reduction.cuh"
 #include "pairs.cuh"
-#include "volumes.cuh"
 
 constexpr u64 WINDOW = 7, STRIDE = 2;
 constexpr double K1 = 0.01, K2 = 0.03;
@@ -51,7 +50,8 @@ DEVICE Moments moments_of(const Window& window, double scale) {
   });
   const double n = window.size();
   x /= n, y /= n;
-  return {x0 + x, y0 + y, xx / n - x * x, yy / n - y * y, xy / n - x * y};
+  const double origin = double(window.pairs.origin) * scale;
+  return {x0 + x + origin, y0 + y + origin, xx / n - x * x, yy / n - y * y, xy / n - x * y};
 }
 
 DEVICE double luminance(const Moments& moments, double range) {
@@ -76,19 +76,19 @@ DEVICE double similarity(const Window& window, Extent extent) {
   return isfinite(result) ? result : 0;
 }
 
-extern "C" __global__ void ssim(const VALUE* original, const VALUE* decoded, Volumes field, u64,
-                                double* results) {
+extern "C" __global__ void ssim(const VALUE* original, const VALUE* decoded, VALUE origin, Volumes field,
+                                u64, double* results) {
   const Volumes grid{field.stack, windows_along(field.depth), windows_along(field.height),
                      windows_along(field.width)};
   double total = 0, counted = 0;
   for_each_index(grid.size(), [&](u64 i) {
     const Place at = grid.place_of(i);
     const u64 corner = field.index_of({at.volume, at.plane * STRIDE, at.row * STRIDE, at.column * STRIDE});
-    const Window window{{original, decoded}, field, corner};
+    const Window window{{original, decoded, origin}, field, corner};
     Extent extent;
-    bool counts = true;
-    window.for_each_pair([&](Pair pair) { extent.include(pair.original), counts &= pair.counts(); });
-    if (counts) total += similarity(window, extent), counted += 1;
+    bool valid = true;
+    window.for_each_pair([&](Pair pair) { extent.include(pair.original), valid &= pair.valid(); });
+    if (valid) total += similarity(window, extent), counted += 1;
   });
   store_warp_results(results, total_in_warp(total), total_in_warp(counted));
 }

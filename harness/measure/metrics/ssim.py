@@ -4,35 +4,34 @@ import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from compressors.arrays import Array, device_of
-from compressors.cuda.reduction import reduce_by_warps
-from harness.measure.metrics.pairs import CPU_BATCH, pair_up
-from harness.measure.metrics.volumes import Volumes
+from compressors.arrays import Array
+from harness.measure.metrics.pairs import CPU_BATCH, Pairs, Volumes
 
 _WINDOW, _STRIDE = 7, 2
 _K1, _K2 = 0.01, 0.03
 
 
-def mean_ssim(original: Array, decoded: Array) -> float | None:
-    """Over the windows in which every pair counts; None if there is none."""
-    field = Volumes.of(original.shape)
-    if device_of(original) == "gpu":
-        rows = reduce_by_warps(Path(__file__).with_suffix(".cu"), 2, original, decoded, field.as_struct())
+def mean_ssim(pairs: Pairs) -> dict[str, Any]:
+    """Over the windows in which every pair is valid."""
+    field = Volumes.of(pairs.original.shape)
+    if pairs.on_gpu:
+        rows = pairs.reduce(Path(__file__).with_suffix(".cu"), "ssim", 2, field.as_struct())
     else:
-        rows = np.array(list(_sums_on_cpu(original.reshape(field), decoded.reshape(field))))
+        rows = np.array(list(_sums_on_cpu(pairs, field)))
     total, windows = rows.sum(axis=0)
-    return float(total / windows) if windows else None
+    return {"ssim": float(total / windows)} if windows else {}
 
 
-def _sums_on_cpu(original: Array, decoded: Array) -> Iterator[tuple[float, int]]:
-    for before, after in zip(_window_batches(original), _window_batches(decoded), strict=True):
-        x, y, errors = pair_up(before, after)
-        counts = np.isfinite(errors).all(axis=1)
-        yield _similarity(x[counts], y[counts]).sum(), counts.sum()
+def _sums_on_cpu(pairs: Pairs, field: Volumes) -> Iterator[tuple[float, int]]:
+    original, decoded = (_window_batches(each.reshape(field)) for each in (pairs.original, pairs.decoded))
+    for x, y, errors in map(pairs.series, original, decoded):
+        valid = np.isfinite(errors).all(axis=1)
+        yield _similarity(x[valid], y[valid], float(pairs.origin)).sum(), valid.sum()
 
 
 def _window_batches(volumes: Array) -> Iterator[Array]:
@@ -45,14 +44,15 @@ def _window_batches(volumes: Array) -> Iterator[Array]:
         yield windows[np.unravel_index(np.arange(start, min(start + step, count)), grid)].reshape(-1, size)
 
 
-def _similarity(x: Array, y: Array) -> Array:
+def _similarity(x: Array, y: Array, origin: float) -> Array:
     """Of each row."""
     low, high = x.min(axis=1), x.max(axis=1)
     _, exponent = np.frexp(np.clip(high - low, sys.float_info.min, sys.float_info.max))
     scale = np.where(low == high, 1, np.ldexp(1.0, -exponent))
     span = np.where(low == high, 1, high * scale - low * scale)
     (mean_x, dx), (mean_y, dy) = (_mean_and_deviations(each * scale[:, None]) for each in (x, y))
-    similarity = _luminance(mean_x, mean_y, span) * _contrast_and_structure(dx, dy, span)
+    luminance = _luminance(mean_x + origin * scale, mean_y + origin * scale, span)
+    similarity = luminance * _contrast_and_structure(dx, dy, span)
     return np.where(np.isfinite(similarity), similarity, 0)
 
 

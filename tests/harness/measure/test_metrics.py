@@ -88,6 +88,45 @@ def test_do_not_depend_on_unit_or_offset(dtype, factor, offset, device):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "offset"),
+    [("i8", 1_700_000_000 * 10**9), ("i8", -(2**63) + 9), ("i8", 2**63 - 99), ("u8", 2**64 - 99)],
+)
+def test_integers_that_float64_cannot_hold_lose_nothing(dtype, offset, device):
+    fields = quantised((9, 20, 21), "int64")
+    moved = ((each.astype(object) + offset).astype(dtype) for each in fields)
+    result = metrics(*moved, device, costly=COSTLY)
+    # At this offset the luminance term of SSIM is 1 already, and float64 is still exact.
+    expected = metrics(*(each + np.copysign(2.0**50, float(offset)) for each in fields), "cpu", costly=COSTLY)
+    assert result.histogram_limit == 3
+    assert_close(result, expected)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_small_errors_of_integers_that_span_their_type_are_exact(dtype, device):
+    random, limits = np.random.default_rng(0), np.iinfo(dtype)
+    original = random.integers(limits.min + 128, limits.max - 128, 5000, dtype)
+    errors = random.integers(-128, 129, 5000)
+    result = metrics(original, (original.astype(object) + errors).astype(dtype), device)
+    expected = metrics(np.zeros(5000), errors.astype("f8"), "cpu")
+    assert result.histogram_limit == 128
+    assert_close(result, expected, "histogram", "autocorrelation")
+
+
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+def test_errors_of_integers_do_not_wrap_around(dtype, device):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    result = metrics(np.array([low, high, high], dtype), np.array([high, low, low], dtype), device)
+    assert (result.histogram_limit, result.histogram) == (2.0**64, [2, *[0] * 31, 1])
+
+
+@pytest.mark.parametrize("offset", [30, -90])
+def test_ssim_of_integers_keeps_their_means(offset, device):
+    fields = [each + offset for each in quantised((20, 21), "int64")]
+    expected = metrics(*(each.astype("f8") for each in fields), "cpu", costly=["ssim"])
+    assert_close(metrics(*fields, device, costly=["ssim"]), expected, "ssim")
+
+
+@pytest.mark.parametrize(
     ("asked", "limit", "bins"),
     [
         (2, 2, [8, 16, 24, 24]),

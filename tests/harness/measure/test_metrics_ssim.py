@@ -85,12 +85,20 @@ def test_averages_over_the_volumes_of_a_stack(device):
 
 
 @pytest.mark.parametrize("factor", [2.0**-1070, 2.0**-600, 2.0**600, 2.0**1020])
-def test_does_not_depend_on_the_unit(factor, device):
+def test_without_flat_windows_the_unit_does_not_matter(factor, device):
     rng = np.random.default_rng(0)
     original = rng.integers(-12, 13, (15, 16)).astype("f8")
     decoded = original + rng.integers(-2, 3, original.shape)
     expected = literal_ssim(original, decoded)
     assert ssim(original * factor, decoded * factor, device) == pytest.approx(expected, abs=1e-13)
+
+
+def test_flat_windows_make_it_depend_on_the_unit(device):
+    """QCAT takes 1 as the range of a flat window, whatever the unit, and the manual gives these values."""
+    noise = np.where(np.arange(1001) % 2, 0.01, -0.01)
+    half_flat = np.maximum(np.linspace(-1, 1, 1001), 0) * 1000
+    in_units = [ssim(half_flat * unit, (half_flat + noise) * unit, device) for unit in (2.0**-20, 2.0**10)]
+    assert in_units == pytest.approx([1.00, 0.50], abs=0.005)
 
 
 def test_a_large_offset_does_not_cancel_the_variances(device):

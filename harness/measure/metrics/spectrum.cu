@@ -1,9 +1,18 @@
-// Sums the power of a real field's Fourier modes by band of wavenumber. spectrum.py is its twin.
+// The steps before and after the Fourier transform. spectrum.py takes the same on the CPU.
 #include "reduction.cuh"
 #include "pairs.cuh"
-#include "volumes.cuh"
 
 constexpr int BANDS = 16;
+
+// Writes the originals (side 0) or the decoded values, centred, with 0 for an invalid pair.
+extern "C" __global__ void fluctuations(const VALUE* original, const VALUE* decoded, VALUE origin, u32 side,
+                                        Centring centre, u64 count, double* out) {
+  const Pairs pairs{original, decoded, origin};
+  for_each_index(count, [&](u64 i) {
+    const Pair pair = pairs[i];
+    out[i] = pair.valid() ? centre(side ? pair.decoded : pair.original) : 0;
+  });
+}
 
 DEVICE double squared_frequency(u64 index, u64 length) {
   const double frequency = double(min(index, length - index)) / double(length);
@@ -18,8 +27,8 @@ DEVICE int band_of(double squared_wavenumber) {
   return band;
 }
 
-// `parts` holds the real and the imaginary part of each mode in turn.
-extern "C" __global__ void band_power(const VALUE* parts, Volumes field, u64 count, double* results) {
+// Sums the power by band. `parts` holds the real and the imaginary part of each mode in turn.
+extern "C" __global__ void band_power(const double* parts, Volumes field, u64 count, double* results) {
   const Volumes modes{field.stack, field.depth, field.height, field.width / 2 + 1};
   double power[BANDS] = {};
   for_each_index(count / 2, [&](u64 i) {
@@ -30,7 +39,7 @@ extern "C" __global__ void band_power(const VALUE* parts, Volumes field, u64 cou
     if (squared_wavenumber == 0) return;
     // A real transform leaves out the mirror image of every column but these.
     const double copies = at.column == 0 || 2 * at.column == field.width ? 1 : 2;
-    const double real = double(parts[2 * i]), imaginary = double(parts[2 * i + 1]);
+    const double real = parts[2 * i], imaginary = parts[2 * i + 1];
     const int own_band = band_of(squared_wavenumber);
     // Indexing by own_band would move the sums out of registers.
 #pragma unroll
