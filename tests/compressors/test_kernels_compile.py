@@ -1,6 +1,7 @@
-"""Every kernel compiles for every supported GPU generation. NVRTC needs no GPU for that."""
+"""Every kernel compiles for every supported GPU generation, and fits it. NVRTC needs no GPU for that."""
 
 import itertools
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +16,11 @@ from compressors.native.cuszp.geometry import choose_geometry
 from compressors.native.cuszp.gpu import kernel_source
 from tests.compressors.native.inputs import DTYPES, MODES
 
-pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra")
-pytestmark = pytest.mark.parametrize("architecture", ["75", "80", "90"])
+nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra")
+
+# The most that a block can have, from the CUDA programming guide's table of compute capabilities.
+SHARED_KIB = {"75": 64, "80": 163, "90": 227, "100": 227, "120": 99, "70": 96}
+USUAL = ("75", "80", "90")  # between them they take every branch on __CUDA_ARCH__
 
 
 def cuszp_variants():
@@ -24,18 +28,14 @@ def cuszp_variants():
     shapes = [(*depth, 7680, width) for depth in ((), (2,)) for width in range(1, 33)]
     shapes += [(*depth, height, 1024 // height) for depth in ((), (2,)) for height in (8, 16)]
     sources = {
-        kernel_source(direction, choose_geometry(shape, dtype.itemsize, mode), dtype, mode)
-        for direction, mode, dtype, shape in itertools.product(
-            ("compress", "decompress"), MODES, map(np.dtype, DTYPES), shapes
-        )
+        cuszp_source(*each) for each in itertools.product(("compress", "decompress"), shapes, DTYPES, MODES)
     }
     return sorted(sources, key=repr)
 
 
 def cuszi_variants():
     kernels = [path.stem for path in Path(cuszi.__file__).parent.glob("kernels/*.cu")]
-    layouts = [choose_layout((9,) * rank, itemsize, "spline") for rank in (1, 2, 3) for itemsize in (4, 8)]
-    return sorted({cuszi.kernel_source(name, layout) for name in kernels for layout in layouts}, key=repr)
+    return sorted({cuszi_source(*each) for each in itertools.product(kernels, (1, 2, 3), (4, 8))}, key=repr)
 
 
 def other_kernels():
@@ -47,10 +47,89 @@ def other_kernels():
                 yield Source(path)
 
 
-@pytest.mark.parametrize(
-    "source",
-    [*cuszp_variants(), *cuszi_variants(), *other_kernels()],
-    ids=lambda source: "-".join([source.path.stem, *(m.split("=")[1] for m in source.macros)]),
-)
-def test_compiles(source, architecture):
-    assert compile_source(source, architecture).startswith(b"\x7fELF")
+def cuszp_source(direction, shape, dtype, mode):
+    dtype = np.dtype(dtype)
+    return kernel_source(direction, choose_geometry(shape, dtype.itemsize, mode), dtype, mode)
+
+
+def cuszi_source(name, rank, itemsize):
+    return cuszi.kernel_source(name, choose_layout((9,) * rank, itemsize, "spline"))
+
+
+LARGEST_ENCODER = cuszp_source("compress", (64, 64, 64), "float32", "tiled")
+ONE_OF_EACH_FILE = [
+    LARGEST_ENCODER,
+    cuszp_source("decompress", (64, 64, 64), "float64", "tiled"),
+    cuszi_source("spline", 1, 8),
+    cuszp_source("compress", (64,), "float64", "outlier"),
+    *(cuszi_source(name, 3, 4) for name in ("lorenzo", "pack", "unpack")),
+    *{source.path: source for source in other_kernels()}.values(),
+]
+
+
+def variants():
+    """By default each file, for one architecture after another. In full, all the variants for the usual
+    architectures, and each file for the rest."""
+    quick = list(zip(ONE_OF_EACH_FILE, itertools.cycle(("75", "80", "90", "120", "100"))))
+    full = [
+        *itertools.product([*cuszp_variants(), *cuszi_variants(), *other_kernels()], USUAL),
+        *itertools.product(ONE_OF_EACH_FILE, SHARED_KIB),
+    ]
+    for source, architecture in dict.fromkeys(quick + full):
+        name = "-".join([source.path.stem, *(macro.split("=")[1] for macro in source.macros), architecture])
+        marks = () if (source, architecture) in quick else pytest.mark.full
+        yield pytest.param(source, architecture, id=name, marks=marks)
+
+
+def shared_bytes(cubin):
+    """The most that one of its kernels needs. A cubin is an ELF file, with a section for each kernel's static
+    shared memory. The dynamic part is the value of the variable `shared_bytes`."""
+    table, count, names = struct.unpack_from("<Q12xHH", cubin, 40)
+    sections = [struct.unpack_from("<II16xQQI", cubin, table + 64 * each) for each in range(count)]
+
+    def text(strings, start):
+        return cubin[(first := sections[strings][2] + start) : cubin.index(0, first)]
+
+    static, dynamic = 0, 0
+    for name, _, offset, size, strings in sections:
+        if text(names, name).startswith(b".nv.shared."):
+            static = max(static, size)
+        if text(names, name) == b".symtab":
+            for symbol, section, place in struct.iter_unpack("<I2xHQ8x", cubin[offset : offset + size]):
+                if text(strings, symbol) == b"shared_bytes":
+                    (dynamic,) = struct.unpack_from("<I", cubin, sections[section][2] + place)
+    return static + dynamic
+
+
+@pytest.mark.parametrize(("source", "architecture"), list(variants()))
+def test_compiles_and_fits(source, architecture):
+    if int(architecture) not in nvrtc.nvrtcGetSupportedArchs()[1]:
+        pytest.skip("this NVRTC does not know the architecture")
+    assert shared_bytes(compile_source(source, architecture)) <= 1024 * SHARED_KIB[architecture]
+
+
+def test_no_file_is_left_out_by_default():
+    files = {
+        path for package in (compressors, harness) for path in Path(package.__file__).parent.rglob("*.cu")
+    }
+    assert {source.path for source in ONE_OF_EACH_FILE} == files
+
+
+def test_encoder_leaves_880_bytes_of_a_t4():
+    assert 64 * 1024 - shared_bytes(compile_source(LARGEST_ENCODER, "75")) == 880
+
+
+def test_edited_header_is_compiled_again_and_the_working_folder_is_ignored(tmp_path, monkeypatch):
+    source, headers = tmp_path / "kernel" / "own.cu", tmp_path / "données à part"
+    source.parent.mkdir()
+    headers.mkdir()
+    source.write_text(
+        '#include "warp.cuh"\n#include "size.cuh"\n'
+        'extern "C" __global__ void own(u8* out) {\n'
+        "  __shared__ volatile u8 held[SIZE]; held[*out] = 1; *out = held[lane()]; }"
+    )
+    (tmp_path / "warp.cuh").write_text("#error not ours")
+    monkeypatch.chdir(tmp_path)
+    for size in (256, 512):
+        (headers / "size.cuh").write_text(f"constexpr int SIZE = {size};")
+        assert shared_bytes(compile_source(Source.of(source, headers), "75")) == size

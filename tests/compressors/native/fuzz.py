@@ -1,23 +1,31 @@
-"""Feeds the native decoders damaged payloads, as a valid checksum or the device would let through.
+"""Tries the native codecs on random cases, for as long as you like.
 
-    python -m tests.compressors.native.fuzz [--device cpu|gpu] [--seconds 60] [--seed 0]
+    python -m tests.compressors.native.fuzz [damage|limits] [--device gpu] [--seconds 60] [--processes 1]
 
-A decoder may raise StreamError or give wrong values. Anything else fails, and the seed that repeats it is
-printed. Under compute-sanitizer, reads out of bounds show too.
+damage  Feeds the decoders damaged payloads, as a valid checksum or the device would let through. They may
+        raise StreamError or give wrong values. Under compute-sanitizer, reads out of bounds show too.
+limits  Aims arrays at the limits of the formats. The bound must hold, and with --device gpu, the payload and
+        the decoded bits must be those of the CPU.
+
+A failure names its seed. To repeat it, give that as --seed, with --seconds 0.
 """
 
 import argparse
 import faulthandler
 import itertools
+import multiprocessing
 import sys
 import time
+import traceback
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import compressors
 from compressors.arrays import array_module, move
 from tests.compressors.native.inputs import DTYPES, SETTINGS, create, shapes_for, varied_fields
+from tests.compressors.native.limits import case_of, check_case
 from tests.helpers import compress_with_guard, decompress_with_guard
 
 TARGETS = [
@@ -120,24 +128,49 @@ def fuzz_once(seed, device):
     return outcomes
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--seconds", type=float, default=60)
-    parser.add_argument("--seed", type=int, default=0, help="the first of successive ones")
-    arguments = parser.parse_args()
-    if arguments.device == "gpu":
+def check_limits(seed, device):
+    case = case_of(seed)
+    check_case(case, device)
+    return Counter({"million values": case.data.size / 1e6})
+
+
+TESTS = {"damage": fuzz_once, "limits": check_limits}
+
+
+def run_seeds(arguments, process):
+    """One process's share, up to its first failure."""
+    if (arguments.test, arguments.device) == ("damage", "gpu"):
         array_module("gpu").cuda.set_allocator(None)  # a pool hides the ends of arrays from the sanitizer
-    outcomes, end = Counter(), time.monotonic() + arguments.seconds
-    for seed in itertools.count(arguments.seed):
+    counts, end = Counter(), time.monotonic() + arguments.seconds
+    for seed in itertools.count(arguments.seed + process, arguments.processes):
         print(f"\rseed {seed}", end=" ", file=sys.stderr, flush=True)
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-        outcomes += fuzz_once(seed, arguments.device)
-        if time.monotonic() > end:
+        counts["cases"] += 1
+        try:
+            counts += TESTS[arguments.test](seed, arguments.device)
+        except Exception:
+            print(f"\nseed {seed} failed:\n{traceback.format_exc()}", flush=True)
+            counts["failed"] += 1
+        if counts["failed"] or time.monotonic() > end:
             break
     faulthandler.cancel_dump_traceback_later()
-    print(f"\nseeds {arguments.seed} to {seed}: {outcomes['refused']} refused, {outcomes['decoded']} decoded")
+    return counts
+
+
+def main(words=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("test", nargs="?", choices=TESTS, default="damage")
+    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=0, help="the first of successive ones")
+    arguments = parser.parse_args(words)
+    with ProcessPoolExecutor(arguments.processes, multiprocessing.get_context("spawn")) as pool:
+        others = [pool.submit(run_seeds, arguments, process) for process in range(1, arguments.processes)]
+        counts = sum((other.result() for other in others), start=run_seeds(arguments, 0))
+    print("\n" + ", ".join(f"{count:,.0f} {what}" for what, count in counts.items()))
+    return 1 if counts["failed"] else 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,19 +1,23 @@
 """The kernels and their NumPy twin write the same bytes and decode to the same bits."""
 
+import functools
 import itertools
 
 import numpy as np
 import pytest
 
+from compressors.cuda import kernel, nvrtc
 from tests.compressors.native.inputs import (
     DTYPES,
     HARD_INPUTS,
+    MODES,
     PREDICTORS,
     SETTINGS,
     create,
     shapes_for,
     varied_fields,
 )
+from tests.compressors.native.limits import AIMS
 from tests.helpers import compress_with_guard, decompress_with_guard, waves
 
 pytestmark = pytest.mark.gpu
@@ -38,6 +42,37 @@ def assert_twins_agree(data, bound, mode, name="", blocks=None):
 def test_varied_fields(mode, shape, dtype):
     for name, data, bound in varied_fields(shapes_for(mode)[shape], dtype):
         assert_twins_agree(data, bound, mode, name)
+
+
+@pytest.mark.parametrize("architecture", ["75", "80"])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("mode", "shape"),
+    [
+        *(("tiled", shape) for shape in ("aligned", "ragged", "narrow", "triples", "line")),
+        *((mode, "line") for mode in MODES[1:]),
+        *itertools.product(PREDICTORS, ("ragged", "plane", "line")),
+    ],
+)
+def test_code_for_older_gpus(mode, shape, dtype, architecture, cupy, monkeypatch):
+    """The driver compiles their PTX for this GPU. Turing has no asynchronous copies or warp reductions."""
+    if int(cupy.cuda.Device().compute_capability) < int(architecture):
+        pytest.skip("this GPU is older")
+    loaded = []
+
+    def older_code(source, _):
+        loaded.append(nvrtc.compile_source(source, architecture, "ptx"))
+        return loaded[-1]
+
+    monkeypatch.setattr(kernel, "compile_source", older_code)
+    monkeypatch.setattr(kernel, "_kernel", functools.cache(kernel._kernel.__wrapped__))
+    shape, rng = shapes_for(mode)[shape], np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        aimed = [(aim.__name__, *aim(rng, shape, np.dtype(dtype), None)) for aim in AIMS]
+    for name, data, bound in (*varied_fields(shape, dtype), *aimed):
+        assert_twins_agree(data, bound, mode, name)
+    assert loaded
+    assert all(f".target sm_{architecture}".encode() in code for code in loaded)
 
 
 @pytest.mark.parametrize("mode", SETTINGS)
