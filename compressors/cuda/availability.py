@@ -4,10 +4,12 @@ import ctypes
 import os
 from functools import cache
 from importlib.metadata import distributions
+from importlib.util import find_spec
 
 from compressors.errors import UnavailableError
 
 _OLDEST_CUDA, _OLDEST_CUPY = 12, 14
+_OLDEST_NVRTC = 12, 3  # earlier ones lack __dp4a
 _OLDEST_ARCHITECTURE = 70  # the kernels use __grid_constant__
 _CAPABILITY_ATTRIBUTES = 75, 76  # cudaDevAttrComputeCapabilityMajor and Minor
 
@@ -109,9 +111,13 @@ def _nvrtc_problem(driver: int) -> str | None:
     try:
         from cuda.bindings import nvrtc
 
-        major = nvrtc.nvrtcVersion()[1]
+        _, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError):
         return f"NVRTC is not installed; {_base_hint(cupy_cuda_version())}"
+    if not find_spec("cuda.core"):
+        return f"cuda-core is not installed; {_base_hint(cupy_cuda_version())}"
+    if (major, minor) < _OLDEST_NVRTC:
+        return f"NVRTC {major}.{minor} is too old for the kernels; {_base_hint(_OLDEST_CUDA)}"
     if major > driver:
         return f"NVRTC is for CUDA {major} but the driver has {driver}; {_base_hint(driver)}"
     return None

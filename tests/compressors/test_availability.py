@@ -24,7 +24,16 @@ class CudaError(RuntimeError):
 
 
 def mock_machine(
-    monkeypatch, driver=13, cupy="14.2.0", runtime=13020, nvrtc=13, gpu="90", present=True, started=False
+    monkeypatch,
+    driver=13,
+    cupy="14.2.0",
+    runtime=13020,
+    nvrtc=13,
+    gpu="90",
+    present=True,
+    started=False,
+    core=True,
+    minor=3,
 ):
     def answering(value, status=0):
         def function(answer):
@@ -43,11 +52,12 @@ def mock_machine(
     calls.deviceGetAttribute = lambda attribute, _: int(gpu[:-1] if attribute == 75 else gpu[-1])
     cuda = SimpleNamespace(runtime=calls)
     compiler = SimpleNamespace(
-        nvrtcVersion=lambda: (0, nvrtc, 0),
+        nvrtcVersion=lambda: (0, nvrtc, minor),
         nvrtcGetSupportedArchs=lambda: (0, [60, 70] * (nvrtc == 12) + [75, 90]),
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy and SimpleNamespace(__version__=cupy, cuda=cuda))
     monkeypatch.setitem(sys.modules, "cuda.bindings", nvrtc and SimpleNamespace(nvrtc=compiler))
+    monkeypatch.setitem(sys.modules, "cuda.core", core and SimpleNamespace(__spec__="its spec"))
     libcuda = driver and SimpleNamespace(
         cuDriverGetVersion=answering(1000 * driver + 20), cuDeviceGetCount=answering(1, 0 if started else 3)
     )
@@ -74,6 +84,11 @@ def mock_machine(
         ),
         ({"gpu": None}, "no GPU is usable (cudaErrorNoDevice); check nvidia-smi and CUDA_VISIBLE_DEVICES"),
         ({"runtime": 12090, "nvrtc": None}, "NVRTC is not installed; run: pip install 'gpress[cuda12-base]'"),
+        (
+            {"nvrtc": 12, "minor": 2},
+            "NVRTC 12.2 is too old for the kernels; run: pip install 'gpress[cuda12-base]'",
+        ),
+        ({"core": None}, "cuda-core is not installed; run: pip install 'gpress[cuda13-base]'"),
         ({"gpu": "70"}, f"this NVRTC cannot compile for compute capability 7.0; {REINSTALL.format(12)}"),
         ({"gpu": "70", "runtime": 12090, "nvrtc": 12}, None),
         *(
