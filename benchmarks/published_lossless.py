@@ -7,7 +7,8 @@ import sys
 
 from harness.errors import UsageError, exit_status
 from harness.report.cases import load_results
-from harness.report.pooling import marks_of, pooled, rows
+from harness.report.marks import marks_of
+from harness.report.pooling import pooled, rows
 from harness.report.table import Cell, Table, number
 
 DATASETS = ("wavefield", "mixed", "random", "zeros")

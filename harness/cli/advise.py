@@ -1,17 +1,19 @@
-"""`gpress advise`: which measured setting moves the data soonest over a link."""
+"""`gpress advise`: which measured setting moves the data soonest over a link, or runs a workload fastest."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from rich.console import Console
 
+from harness.cli.compare import change_of
 from harness.errors import UsageError
-from harness.report.cases import load_results, selected
-from harness.report.marks import NOISY, WITHHELD_NOTE
-from harness.report.pooling import POOL, Row, break_even_gb_s, codec_seconds, marks_of, pooled, rows, some_of
+from harness.report.cases import doubts, load_by_kind, selected
+from harness.report.marks import NOISY, RANGE_DOUBT, UNPACKED, WITHHELD_NOTE, Row, marks_of, some_of
+from harness.report.pooling import POOL, break_even_gb_s, codec_seconds, pooled, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 
@@ -19,6 +21,8 @@ _BANDWIDTH = re.compile(
     r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)\s*([kKmMgGtT]?)(i?)(B|[bB]ytes?|b|[bB]its?)(?:/s|ps)"
 )
 _MOST_LISTED = 5
+_ALLOW_ERROR = "To allow some error, give --min-psnr, --max-error or --max-rel-error."
+_UNKNOWN_NOISE = "no verdict, as under three samples do not show the noise."
 
 
 @dataclass(frozen=True)
@@ -35,9 +39,14 @@ class Demands:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number of at least 0 (got {value})")
 
     def met_by(self, cases: pd.DataFrame) -> "pd.Series[bool]":
-        met = cases["measured"] & ~cases["far_broken"] & ~cases["unverified"]
+        met = cases["measured"] & ~cases[["far_broken", "unverified", "time_doubted", "bound_doubted"]].any(
+            axis=1
+        )
+        exact = met & (cases["max_error"] == 0)
         if self == Demands():
-            return met & (cases["max_error"] == 0)
+            return exact
+        if self.min_psnr is not None or self.max_rel_error is not None:
+            met &= ~cases["range_doubted"]
         if self.min_psnr is not None:
             met &= cases["psnr"] >= self.min_psnr
         if self.max_error is not None:
@@ -45,7 +54,7 @@ class Demands:
         if self.max_rel_error is not None:
             # The slack is for this product's rounding alone, which may differ from that of the bound.
             met &= cases["max_error"] <= self.max_rel_error * cases["value_range"] * (1 + 1e-15)
-        return met
+        return met | exact
 
     def __str__(self) -> str:
         forms = ("a PSNR of at least {:g} dB", "no error above {:g}", "no error above {:g} of the range")
@@ -75,7 +84,7 @@ def parse_bandwidth(text: str) -> float:
 def _candidates(cases: pd.DataFrame, gb_s: float, demands: Demands, from_host: bool) -> pd.DataFrame:
     """Of one data set, soonest first: the settings that met the demands on every field that was measured."""
     fields = cases.loc[cases["measured"], "field"].nunique()
-    met = cases[demands.met_by(cases) & ~cases["flattered"]]
+    met = cases[demands.met_by(cases) & ~cases["ratio_withheld"]]
     met = met[met.groupby(POOL)["field"].transform("size") == fields]
     if met.empty:
         return pd.DataFrame()
@@ -90,44 +99,125 @@ def _candidates(cases: pd.DataFrame, gb_s: float, demands: Demands, from_host: b
 
 def advise(
     folders: list[Path],
-    bandwidth: str,
+    bandwidth: str | None,
     demands: Demands,
     datasets: list[str],
     fields: list[str],
     from_host: bool,
     console: Console,
 ) -> None:
-    gb_s, every = parse_bandwidth(bandwidth), load_results(*folders)
-    cases = selected(every, datasets, fields)
-    unknown = [f"--dataset {name}" for name in datasets if selected(every, datasets=[name]).empty]
-    unknown += [f"--field {name}" for name in fields if selected(every, fields=[name]).empty]
-    if unknown or not cases["measured"].any():
-        held = f"the data sets {some_of(every['dataset'], 12)} and the fields {some_of(every['field'], 12)}"
-        raise UsageError(
-            f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; these results have {held}"
+    def say(*lines: str) -> None:
+        for line in lines:
+            console.print(line, markup=False, soft_wrap=True)
+
+    gb_s = None if bandwidth is None else parse_bandwidth(bandwidth)
+    chosen = _chosen(load_by_kind(*folders), datasets, fields)
+    if gb_s is None and "workloads" not in chosen:
+        raise UsageError("give the link's --bandwidth, as in 25GB/s; only workloads need none")
+    if "round trips" in chosen and gb_s is None:
+        say("For advice on moving the data over a link, give its --bandwidth.", "")
+    elif "round trips" in chosen and gb_s:
+        for data, tried in chosen["round trips"].groupby("data", sort=False):
+            if (own := tried[tried["measured"]]).empty:
+                say(f"{data}: no case was measured.", "")
+                continue
+            found = rows(_candidates(own, gb_s, demands, from_host))
+            say(f"{data}: {_verdict(found, own, gb_s, demands)}{_as_stored(own, gb_s)}")
+            if found:
+                console.print(_table(found, own).to_rich())
+            say("")
+        start = f"in {'host memory' if from_host else 'the memory of the device'} at both ends"
+        say(f"Times are for compressing, sending and decompressing in turn, with the data {start}.")
+    if "workloads" in chosen:
+        say(
+            *[""] * bool(gb_s and "round trips" in chosen),
+            f"Workloads, with {demands} in the data that they compress:",
         )
-    for data, own in cases[cases["measured"]].groupby("data", sort=False):
-        found = rows(_candidates(own, gb_s, demands, from_host))
-        console.print(f"{data}: {_verdict(found, own, gb_s, demands)}", markup=False, soft_wrap=True)
-        if found:
-            console.print(_table(found, own).to_rich())
-        console.print()
-    start = "in host memory" if from_host else "in the memory of the codec's device"
-    console.print(
-        f"Times are for compressing, sending and decompressing in turn, with the data {start} at both ends."
-    )
+        say(*_workload_advice(chosen["workloads"], demands))
+    say(*doubts(chosen.values()))
+
+
+def _chosen(
+    every: dict[str, pd.DataFrame], datasets: list[str], fields: list[str]
+) -> dict[str, pd.DataFrame]:
+    frames = every.values()
+    chosen = {kind: selected(cases, datasets, fields) for kind, cases in every.items()}
+    chosen = {kind: cases for kind, cases in chosen.items() if cases["measured"].any()}
+    unknown = [
+        f"--dataset {name}" for name in datasets if all(selected(each, [name]).empty for each in frames)
+    ]
+    unknown += [
+        f"--field {name}" for name in fields if all(selected(each, None, [name]).empty for each in frames)
+    ]
+    if unknown or not chosen:
+        sets, names = (
+            some_of(pd.concat(each[column] for each in frames), 12) for column in ("dataset", "field")
+        )
+        raise UsageError(
+            f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; "
+            f"these results have the data sets {sets} and the fields {names}"
+        )
+    return chosen
+
+
+def _workload_advice(cases: pd.DataFrame, demands: Demands) -> list[str]:
+    """One line for each setting of a workload, which is the cases that share a baseline."""
+    # A workload records its largest error but no PSNR, and its field's range only through a relative bound.
+    ranges = (cases["abs_bound"] / cases["bound"]).where(cases["bound_mode"] == "rel")
+    ranges = cases["value_range"].fillna(ranges.groupby([cases["data"], cases["field"]]).transform("max"))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        cases = cases.assign(value_range=ranges, psnr=20 * np.log10(ranges / cases["max_error"]))
+    cases = cases.assign(fit=demands.met_by(cases) & ~cases["ratio_withheld"] & cases["time_seconds"].notna())
+    lines = []
+    for baseline_id, own in cases[cases["status"] != "skipped"].groupby("baseline_id", sort=False):
+        first, is_baseline = own.iloc[0], own["case_id"] == baseline_id
+        fit = rows(own[own["fit"] & ~is_baseline].sort_values("time_seconds", kind="stable"))
+        verdict = _fastest(next(iter(rows(own[is_baseline])), {}), fit, demands)
+        lines.append(f"{first['task']} on {first['data']} {first['field']}, {first['ran_on']}: {verdict}")
+    if demands.min_psnr is not None:
+        lines.append("A workload's PSNR is taken as the least that its largest error allows.")
+    return lines
+
+
+def _fastest(baseline: Row, fit: Sequence[Row], demands: Demands) -> str:
+    if not fit:
+        hint = f" {_ALLOW_ERROR}" * (demands == Demands())
+        return f"leave it uncompressed. No codec with a trusted time gave {demands}.{hint}"
+    name, time, change = _name(fit[0]), _time(fit[0]["time_seconds"]), change_of("time", baseline, fit[0])
+    if not change or baseline["time_doubted"] or baseline["far_broken"]:
+        return f"no verdict without a trusted uncompressed run. The fastest codec is {name}, at {time}."
+    times = f"{time} against {_time(baseline['time_seconds'])} uncompressed"
+    if not change.has_verdict:
+        return f"{_UNKNOWN_NOISE} The fastest codec is {name}, which took {times}."
+    if not change.is_clear:
+        return f"leave it uncompressed. The fastest codec, {name}, is within the noise: {times}."
+    if change.gain < 1:
+        return f"uncompressed is fastest. The fastest codec, {name}, takes {times}."
+    return f"use {name}. It takes {times}, a speed-up of {digits(change.gain)}×."
+
+
+def _as_stored(cases: pd.DataFrame, gb_s: float) -> str:
+    if not cases["unpacked"].any():
+        return ""
+    stored = (cases["stored_ratio"] * cases["compressed_bytes"]).groupby(cases["field"]).first().sum()
+    return f" The data was unpacked; sent as its file stores it, it takes {_time(stored / gb_s / 1e9)}."
 
 
 def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: Demands) -> str:
     raw = _time(cases.drop_duplicates("field")["original_bytes"].sum() / gb_s / 1e9)
     if not found:
-        verdict = f"send it raw, in {raw}. No verified and timed setting gave {demands} on every field."
-        if demands == Demands():
-            verdict += " To allow some error, give --min-psnr, --max-error or --max-rel-error."
-        return verdict + f" {WITHHELD_NOTE}" * bool(cases["flattered"].any())
+        verdict = (
+            f"send it raw, in {raw}. No verified setting with trusted times gave {demands} on every field."
+        )
+        verdict += f" {_ALLOW_ERROR}" * (demands == Demands())
+        return verdict + f" {WITHHELD_NOTE}" * bool(cases["ratio_withheld"].any())
+    best = found[0]
+    if any(np.isnan(best[f"{each}_spread"]) for each in DIRECTIONS):
+        times = f"{_time(best['total'])} against {raw} raw"
+        return f"{_UNKNOWN_NOISE} The fastest codec at {gb_s:.4g} GB/s is {_name(best)}, which took {times}."
     last = max(found, key=lambda pool: pool["break_even"])
     limit = f"Compressing stops paying above {digits(last['break_even'])} GB/s"
-    if (best := found[0])["gain"] <= 1:
+    if best["gain"] <= 1:
         limit = f"{limit}, with {_name(last)}" if last["break_even"] else "No setting makes it smaller"
         return f"send it raw, in {raw} at {gb_s:.4g} GB/s. {limit}."
     if last is not best:
@@ -140,9 +230,9 @@ def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: De
 
 
 def _name(pool: Row) -> str:
-    signs = _marks(pool).replace(NOISY, "")  # in a sentence it would ask a question; the table has it
-    at: str = f" at {pool['at']}" if pd.notna(pool["bound"]) else ""
-    return f"{pool['setting']}{signs}{at} on the {pool['on']}"
+    signs = _marks(pool).replace(NOISY, "").replace(UNPACKED, "")  # they would read as punctuation
+    at: str = f" at {pool['bound_name']}" if pd.notna(pool["bound"]) else ""
+    return f"{pool['setting']}{signs}{at} on the {pool['ran_on']}"
 
 
 def _marks(pool: Row) -> str:
@@ -156,30 +246,21 @@ def _time(seconds: float) -> str:
 def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
     listed = list(found[:_MOST_LISTED])
     listed += [last] if (last := max(found, key=lambda pool: pool["break_even"])) not in listed else []
+    words = {"setting": "Codec", "ran_on": "Device", "bound_name": "Bound"}
     body = [
         [
-            *(Cell(str(pool[name])) for name in ("setting", "on", "at")),
-            *(number(pool["ratio"]), Cell(f"{pool['least_psnr']:.1f}"), Cell(f"{pool['max_error']:.3g}")),
-            *(
-                Cell(_time(pool["total"]), marks=_marks(pool)),
-                number(pool["gain"]),
-                number(pool["break_even"]),
-            ),
+            *(pool[name] for name in words),
+            number(pool["ratio"], UNPACKED * pool["unpacked"]),
+            Cell(f"{pool['least_psnr']:.1f}", marks=RANGE_DOUBT * pool["range_doubted"]),
+            f"{pool['max_error']:.3g}",
+            Cell(_time(pool["total"]), marks=_marks(pool)),
+            *(number(pool[name]) for name in ("gain", "break_even")),
         ]
         for pool in listed
     ]
-    header = [
-        "Codec",
-        "Device",
-        "Bound",
-        "Ratio",
-        "Least PSNR",
-        "Largest error",
-        "Time",
-        "Gain",
-        "Pays up to GB/s",
-    ]
+    header = [*words.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
     best = found[0]
     setting = cases[(cases[POOL] == [best[name] for name in POOL]).all(axis=1)].iloc[0]
     notes = [f"The first is the codec {setting['codec']} with the options {setting['options']}."]
-    return Table("", header, body, 3, notes + [WITHHELD_NOTE] * bool(cases["flattered"].any()))
+    notes.append(f"{len(found)} of {cases.groupby(POOL).ngroups} settings qualify; {len(listed)} are listed.")
+    return Table("", header, body, 3, notes + [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any()))

@@ -32,6 +32,7 @@ class Device(enum.StrEnum):
 class Metric(enum.StrEnum):
     compress = "compress"
     decompress = "decompress"
+    time = "time"
     ratio = "ratio"
     psnr = "psnr"
 
@@ -106,7 +107,7 @@ def compare(
 @app.command()
 def advise(
     folders: Folders,
-    bandwidth: Annotated[str, typer.Option(help="Of the link, such as 25GB/s or 100Gbit/s.")],
+    bandwidth: Annotated[str | None, typer.Option(help="Of the link, such as 25GB/s or 100Gbit/s.")] = None,
     min_psnr: Annotated[float | None, typer.Option(help="In dB.")] = None,
     max_error: Annotated[float | None, typer.Option(help="In the data's units.")] = None,
     max_rel_error: Annotated[float | None, typer.Option(help="As a share of each field's range.")] = None,
@@ -116,7 +117,7 @@ def advise(
         bool, typer.Option("--from-host", help="The data starts and ends in host memory.")
     ] = False,
 ) -> None:
-    """Name the codec and setting that move the data soonest over a link."""
+    """Name the codec and setting that move the data soonest over a link, or run a workload fastest."""
     from harness.cli.advise import Demands
     from harness.cli.advise import advise as recommend
 

@@ -15,31 +15,42 @@ from compressors import Kind
 from harness.errors import UsageError
 from harness.report import marks
 from harness.report.style import Style
-from harness.results.folder import RECORDS_FILE, read_records
-from harness.results.frame import DIRECTIONS, to_frame
-from harness.results.record import TOLERATED_EXCESS, Record
+from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
+from harness.results.frame import DIRECTIONS, compared, to_frame
+from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
 from harness.sweep.values import Bounds, matches
 
-# The columns of flags, and the mark of each. The first kind qualify every figure of a case.
-CASE_FLAGS = {
-    "broken": marks.BROKEN,
-    "far_broken": marks.FAR_BROKEN,
-    "missed": marks.MISSED,
-    "unverified": marks.UNVERIFIED,
-}
-RESULT_FLAGS = ["tightened", "flattered", "self_reported", *(f"{each}_noisy" for each in DIRECTIONS)]
+CASE = ["data", "field", "setting", "ran_on", "bound_name"]
+# The first release's names for some columns.
+_ALIASES = {"at": "bound_name", "on": "ran_on", "flattered": "ratio_withheld", "look": "style_index"}
+_FEWEST_SAMPLES = 3
+# Records of the first release state no doubts, so these limits find their impossible times. Sound GPU times
+# reach 1.05 of the memory floor, and on tiny fields the wall clock reads up to 16 times as much.
+_HIGHEST_FLOOR_SHARE, _HIGHEST_WALL_RATIO, _WALL_SLACK_SECONDS = 2, 50, 2e-4
 
 _log = logging.getLogger(__name__)
 
 
 def load_results(*folders: str | PathLike[str], style: Style | None = None) -> pd.DataFrame:
-    """The cases of one run or several. Any selection of its rows keeps each codec's name and look."""
+    """The cases of one run or several. Any selection of its rows keeps each codec's name and style."""
     paths = [results_folder(Path(folder)) for folder in folders]
     records = [record for path in paths for record in read_records(path)]
     if not records:
         raise no_cases_in(paths)
     return cases_of(records, paths, style or Style())
+
+
+def load_by_kind(*folders: str | PathLike[str]) -> dict[str, pd.DataFrame]:
+    """The frames of `round trips` and of `workloads`, where there are any."""
+    paths, frames = [results_folder(Path(folder)) for folder in folders], {}
+    if records := [record for path in paths for record in read_records(path)]:
+        frames["round trips"] = cases_of(records, paths, Style())
+    if workloads := [record for path in paths for record in read_workload_records(path)]:
+        frames["workloads"] = workload_cases(workloads, Style())
+    if not frames:
+        raise no_cases_in(paths)
+    return frames
 
 
 def no_cases_in(folders: Sequence[Path]) -> UsageError:
@@ -61,41 +72,124 @@ def cases_of(records: list[Record], folders: Sequence[Path], style: Style) -> pd
     return prepared(frame.assign(slices=frame["case_id"].map(saved_slices(folders))), style)
 
 
-def prepared(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
+def workload_cases(records: Sequence[WorkloadRecord], style: Style) -> pd.DataFrame:
+    """With the `record`, its `time_seconds`, and `task`: the workload and those of its options that vary."""
+    by_id = {record.case_id: record for record in records}
+    tasks = {
+        (each.workload, each.case_id): each.workload_options
+        | {"ranks": each.placement and each.placement.ranks}
+        for each in by_id.values()
+    }
+    own = pd.DataFrame(
+        {"record": record, "task": name, "task_key": json.dumps(task, sort_keys=True)}
+        | {
+            f"time_{name}": getattr(record.time, name, None)
+            for name in ("seconds", "spread", "samples", "noisy")
+        }
+        | compared(record, by_id)
+        for record, task, name in zip(
+            by_id.values(), tasks.values(), _told_apart(tasks).values(), strict=True
+        )
+    )
+    frame = to_frame(by_id.values()).assign(**{str(name): own[name] for name in own})
+    # The other processes on the GPU of a job with several ranks are its own.
+    frame["other_processes"] = frame["other_processes"].where(frame["placement"].isna())
+    return prepared(frame, style, ["case_id"])
+
+
+def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.DataFrame:
     """From a results.csv. A frame from `load_results` is named again only for a new order or labels."""
     naming = repr((style.order, dict(style.labels)))
     if frame.empty or (
-        "naming" in frame and (not (style.order or style.labels) or (frame["naming"] == naming).all())
+        "bound_name" in frame and (not (style.order or style.labels) or (frame["naming"] == naming).all())
     ):
         return frame
+    newer = {name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype")}
+    frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
+    frame = frame.astype(dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
     numbers = ["bound", "abs_bound", "effective_bound", "value_range", "compressed_bytes", "excess", "ssim"]
     numbers += ["max_error", "nrmse", "psnr", "copy_gb_s", "histogram_limit", "other_processes"]
     numbers += [str(name) for name in frame if str(name).endswith(("_seconds", "_spread", "_samples"))]
     words = dict.fromkeys(["dataset", "field", "label"], str)
     perhaps_empty = dict.fromkeys(["codec_version", "device", "device_name"], object)
-    cases = _judged(with_names(frame.astype(dict.fromkeys(numbers, float) | words | perhaps_empty), style))
-    repeated = cases.sort_values("measured", kind="stable").duplicated(CASE, keep="last").sort_index()
+    cases = _judged(_named(frame.astype(dict.fromkeys(numbers, float) | words | perhaps_empty), style))
+    repeated = cases.sort_values("measured", kind="stable").duplicated(case, keep="last").sort_index()
     if count := int((repeated & cases["measured"]).sum()):
         _log.info(
             "%d cases were measured more than once on one model of device; the last named is used", count
         )
-    return cases[~repeated].assign(naming=naming)
+    return cases.assign(naming=naming, **{old: cases[new] for old, new in _ALIASES.items()})[~repeated]
 
 
 def _judged(cases: pd.DataFrame) -> pd.DataFrame:
     violated, tolerated = cases["status"] == "violated", cases["excess"].between(1, TOLERATED_EXCESS, "right")
-    shared = cases["other_processes"] > 0
+    measured, time_doubt = cases["status"].isin(["ok", "violated"]), _time_doubt(cases)
+    noise = {}
+    for each in (*DIRECTIONS, *["time"] * ("time_seconds" in cases)):
+        too_few = cases[f"{each}_samples"] < _FEWEST_SAMPLES
+        noise[f"{each}_spread"] = cases[f"{each}_spread"].mask(too_few)  # unknown, which is not zero
+        noise[f"{each}_noisy"] = cases[f"{each}_noisy"].eq(True) | too_few | (cases["other_processes"] > 0)
     return cases.assign(
-        measured=cases["status"].isin(["ok", "violated"]),
+        **noise,
+        measured=measured,
         broken=violated & tolerated,
         far_broken=violated & ~tolerated,
         missed=cases["match_met"].eq(False),
         unverified=cases["verified"].eq(False),
         tightened=cases["effective_bound"] < cases["abs_bound"],
-        flattered=(cases["kind"] == Kind.LOSSLESS) & cases["mirrored"],
+        ratio_withheld=(cases["kind"] == Kind.LOSSLESS) & cases["mirrored"],
         self_reported=cases["timed_by"] == "self-reported",
-        **{f"{each}_noisy": cases[f"{each}_noisy"].eq(True) | shared for each in DIRECTIONS},
+        unpacked=cases["stored_dtype"] != "",
+        time_doubt=time_doubt,
+        time_doubted=measured & (time_doubt != ""),
+        range_doubted=cases["range_doubt"] != "",
+        bound_doubted=(cases["range_doubt"] != "") & cases["bound_mode"].isin(["rel", "psnr"]),
     )
+
+
+def _time_doubt(cases: pd.DataFrame) -> "pd.Series[str]":
+    doubts = cases["time_doubt"].copy()
+    for each in DIRECTIONS:
+        seconds = cases[f"{each}_seconds"].where(cases["device"] == "gpu")
+        wall = cases[f"{each}_wall_seconds"].where(cases["timed_by"] == "gpress")
+        contradictions = {
+            "The wall clock shows that the work ran outside the timed stream.": (
+                wall > _HIGHEST_WALL_RATIO * seconds + _WALL_SLACK_SECONDS
+            ),
+            "The time is less than half of what copying the data would take.": (
+                cases["floor_seconds"] > _HIGHEST_FLOOR_SHARE * seconds
+            ),
+        }
+        for reason, found in contradictions.items():
+            doubts[found & (doubts == "")] = reason
+    return doubts
+
+
+def doubted_times(cases: pd.DataFrame) -> list[pd.DataFrame]:
+    """Grouped by codec and reason. Reasons that differ only in their numbers are one."""
+    doubted = cases[cases["time_doubted"]]
+    reasons = doubted["time_doubt"].astype(str).str.replace(r"[\d.,]+", "", regex=True)
+    return [own for _, own in doubted.groupby([doubted["setting"], reasons], sort=False)]
+
+
+def doubts(frames: Iterable[pd.DataFrame]) -> list[str]:
+    """A warning for each field whose range is in doubt, and for each codec whose times are."""
+    ranges, times = {}, []
+    for cases in frames:
+        for data, field, why in cases.loc[
+            cases["range_doubted"], ["data", "field", "range_doubt"]
+        ].to_numpy():
+            ranges[data, field] = (
+                f"{data} {field}: {why.rstrip('.')}. Its PSNR, and its results at rel and psnr bounds, "
+                f"are marked {marks.RANGE_DOUBT} and not ranked."
+            )
+        for own in doubted_times(cases):
+            codec, why = own[["setting", "time_doubt"]].iloc[0]
+            times.append(
+                f"{codec} on {marks.some_of(own['data'])}: {why.rstrip('.')}. "
+                f"Such times are marked {marks.TIME_DOUBT} and not ranked."
+            )
+    return list(dict.fromkeys([*ranges.values(), *times]))
 
 
 def selected(
@@ -122,18 +216,17 @@ def selected(
     return cases
 
 
-CASE = ["data", "field", "setting", "on", "at"]
-
-
-def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
+def _named(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     """Adds these columns, and sorts by the style's order.
 
-    data     the data set, with its origin unless that is real
-    family   the codec, which has one colour and marker: its label, and the options that are not numbers
-    numbers  its numeric options, as JSON
-    setting  the family, and those of them that vary
-    look     the family's position among the colours and markers
-    at, on   the bound and the device
+    data         the data set, with its origin unless that is real
+    family       the codec, which has one colour and marker: its label, and the options that are not numbers
+    numbers      its numeric options, as JSON
+    setting      the family, and those of them that vary
+    style_index  the family's position among the colours and markers
+    variant      the setting's position among its family's dashes and fills
+    bound_name   the bound, or the kind of codec if it takes none
+    ran_on       CPU or GPU, or the model if there are several
     """
     frame = frame.reset_index(drop=True)
     models = _relabelled(frame["device_name"].fillna(""), style)
@@ -144,9 +237,9 @@ def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
         family=families,
         numbers=numbers,
         setting=setting_names(families, numbers),
-        at=list(map(_bound_name, frame["bound_mode"], frame["bound"], frame["kind"])),
+        bound_name=list(map(_bound_name, frame["bound_mode"], frame["bound"], frame["kind"])),
         model=models,
-        on=models.where(several_models, frame["device"].fillna("").astype(str).str.upper()),
+        ran_on=models.where(several_models, frame["device"].fillna("").astype(str).str.upper()),
     )
     ranks = pd.DataFrame(
         {
@@ -156,9 +249,14 @@ def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
         }
     )
     in_order = named.loc[ranks.sort_values(["idle", "family"], kind="stable").index, "family"].unique()
-    looks = {family: style.of_codec(family).position for family in in_order}
-    named["look"] = named["family"].map(looks)
+    named["style_index"] = named["family"].map({each: style.of_codec(each).position for each in in_order})
+    named["variant"] = variants(named, named["setting"] + named["device"].eq("cpu").astype(str))
     return named.loc[ranks.sort_values(["data", "family"], kind="stable").index].reset_index(drop=True)
+
+
+def variants(cases: pd.DataFrame, names: "pd.Series[str]") -> "pd.Series[int]":
+    """Numbers the names within each family."""
+    return names.groupby(cases["family"]).transform(lambda own: pd.factorize(own)[0]).astype(int)
 
 
 def setting_names(families: Iterable[str], numbers: Iterable[str], leave_out: str = "") -> list[str]:
@@ -180,7 +278,7 @@ def option_text(name: str, value: Any) -> str:
 
 
 def _relabelled(names: "pd.Series[str]", style: Style) -> "pd.Series[str]":
-    """Two things never come to share a name, since their figures would then be pooled."""
+    """Two things never come to share a name, since their results would then be pooled."""
     new = {name: style.label(name) for name in names.unique()}
     taken = pd.Series(list(new.values())).value_counts()
     return names.map(

@@ -1,32 +1,100 @@
-"""The signs that qualify a figure, the same in every table and plot."""
+"""The signs and notes that qualify a result, the same in every table and figure."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
+import pandas as pd
+
+from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
+
+Row: TypeAlias = Mapping[Any, Any]
 
 BROKEN, FAR_BROKEN, NOISY, INCOMPLETE = "!", "✗", "?", "†"
 MISSED, TIGHTENED, SELF_REPORTED, UNVERIFIED = "≠", "‡", "§", "¶"
+TIME_DOUBT, RANGE_DOUBT, UNPACKED = "⊘", "◊", "°"
+NEVER_RANKED = {FAR_BROKEN, MISSED, TIME_DOUBT, RANGE_DOUBT}
 
-MEANINGS = {
+_MEANINGS = {
     BROKEN: f"Bound broken, by at most {TOLERATED_EXCESS - 1:.0%}.",
     FAR_BROKEN: f"Bound broken by more than {TOLERATED_EXCESS - 1:.0%}, or data lost; never ranked.",
+    TIME_DOUBT: "The time cannot be trusted; never ranked.",
+    RANGE_DOUBT: "It depends on a range that a fill value seems to have set; never ranked.",
     NOISY: "Noisy: spread over 5%, under three samples, or a shared GPU.",
     INCOMPLETE: "The codec did not complete every field.",
     MISSED: "The codec could not be brought to this target; not ranked.",
     TIGHTENED: "The codec worked to a tighter bound than it was given.",
     SELF_REPORTED: "Time reported by the codec itself.",
     UNVERIFIED: "Unverified: the codec gave no stream or no output to measure.",
+    UNPACKED: "Unpacked data: it is counted in a wider type than its file stores.",
 }
 
 WITHHELD = "withheld"
-WITHHELD_NOTE = "A lossless ratio on mirrored data is withheld, because the repeated bytes flatter it."
+WITHHELD_NOTE = "A lossless ratio on mirrored data is withheld, because the repeated bytes inflate it."
+
+# Boolean columns of the cases, and the sign of each. These mark every result of a case.
+CASE_FLAGS = {
+    "broken": BROKEN,
+    "far_broken": FAR_BROKEN,
+    "missed": MISSED,
+    "unverified": UNVERIFIED,
+    "bound_doubted": RANGE_DOUBT,
+}
+# These mark one kind of result. `time` is that of a workload.
+_FLAGS_ABOUT = {
+    "size": {"tightened": TIGHTENED, "unpacked": UNPACKED},
+    "psnr": {"range_doubted": RANGE_DOUBT},
+    "time": {"time_noisy": NOISY, "time_doubted": TIME_DOUBT},
+} | {
+    each: {
+        f"{each}_noisy": NOISY,
+        "time_doubted": TIME_DOUBT,
+        "self_reported": SELF_REPORTED,
+        "unpacked": UNPACKED,
+    }
+    for each in DIRECTIONS
+}
+RESULT_FLAGS = list({flag: None for about in ("size", "psnr", *DIRECTIONS) for flag in _FLAGS_ABOUT[about]})
+
+
+def marks_of(row: Row, *about: str) -> str:
+    """For a result of a case or pool that is about `size`, `psnr`, `compress`, `decompress` or `time`."""
+    flags = [CASE_FLAGS, {"incomplete": INCOMPLETE}, *(_FLAGS_ABOUT[each] for each in about)]
+    return merged(sign for own in flags for flag, sign in own.items() if row.get(flag))
 
 
 def merged(marks: Iterable[str]) -> str:
     """Each sign once, in a fixed order."""
     present = set("".join(marks))
-    return "".join(sign for sign in MEANINGS if sign in present)
+    return "".join(sign for sign in _MEANINGS if sign in present)
 
 
 def explained(marks: Iterable[str]) -> list[str]:
-    return [f"{sign} {MEANINGS[sign]}" for sign in merged(marks)]
+    return [f"{sign} {_MEANINGS[sign]}" for sign in merged(marks)]
+
+
+def some_of(names: Iterable[str], most: int = 4) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
+
+
+def naming(opening: str, names: Iterable[str], most: int = 4) -> list[str]:
+    """A sentence that ends in the names, or none if there are none."""
+    listed = some_of(names, most)
+    return [f"{opening} {listed}."] if listed else []
+
+
+def omitted(every: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
+    """What `shown` lacks of `every`: whole data sets, whole codecs, or a codec on one data set."""
+
+    def pairs(frame: pd.DataFrame) -> dict[tuple[str, str], None]:
+        codecs = frame["setting"].mask(frame["device"] == "cpu", frame["setting"] + " (CPU)")
+        return dict.fromkeys(zip(frame["data"], codecs, strict=True))
+
+    present = pairs(shown)
+    datasets, codecs = ({pair[part] for pair in present} for part in (0, 1))
+    return [
+        data if data not in datasets else codec if codec not in codecs else f"{codec} on {data}"
+        for data, codec in pairs(every)
+        if (data, codec) not in present
+    ]

@@ -1,41 +1,46 @@
 """Combines a data set's fields. Only those count that all the compared codecs completed."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from harness.measure.costs import TRANSFERS
-from harness.report import marks
-from harness.report.cases import CASE_FLAGS, RESULT_FLAGS
+from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, some_of
 from harness.results.frame import DIRECTIONS
 
-Row: TypeAlias = Mapping[Any, Any]
-
-POOL = ["data", "setting", "on", "at"]
+POOL = ["data", "setting", "ran_on", "bound_name"]
 _SECONDS = ["floor_seconds", *(f"{each}_seconds" for each in DIRECTIONS), *TRANSFERS]
-_MOST_NAMED = 4
 
 
-def pooled(cases: pd.DataFrame, within: Sequence[str] = ("data", "at")) -> pd.DataFrame:
+def pooled(cases: pd.DataFrame, within: Sequence[str] = ("data", "bound_name")) -> pd.DataFrame:
     """One row per data set, setting, device and bound. Those that agree in `within` are compared.
 
     A codec that completed no field at all takes no part. If the rest have no field in common, each
     keeps its own and none is ranked.
     """
-    cases = cases.assign(all_fields=cases.groupby(["data", "at"])["field"].transform("nunique"))
+    cases = cases.assign(all_fields=cases.groupby(["data", "bound_name"])["field"].transform("nunique"))
     done = cases[cases["measured"]]
     pools = done.groupby(POOL, sort=False)
     done = done.assign(
-        pool=pools.ngroup(),
         incomplete=pools["field"].transform("size") < done["all_fields"],
         **{flag: pools[flag].transform("any") for flag in CASE_FLAGS},
     )
-    rivals = done.groupby(list(within))["pool"].transform("nunique")
-    common = done.groupby([*within, "field"])["pool"].transform("size") == rivals
+    common = in_common(done, within) & done.get("in_common", True)
     comparable = common.groupby([done[name] for name in within]).transform("any")
     return _summed(done.assign(comparable=comparable)[common | ~comparable])
+
+
+def in_common(cases: pd.DataFrame, within: Sequence[str]) -> "pd.Series[bool]":
+    """For each measured case, whether all the compared codecs completed its field.
+
+    A figure's pages carry this as a column, so that they all pool the same fields.
+    """
+    done = cases[cases["measured"]]
+    rivals = done.groupby(POOL).ngroup().groupby([done[name] for name in within]).transform("nunique")
+    common = done.groupby([*within, "field"])["field"].transform("size") == rivals
+    return common.reindex(cases.index, fill_value=False)
 
 
 def _summed(cases: pd.DataFrame) -> pd.DataFrame:
@@ -45,36 +50,27 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
     terms = cases.assign(
         squares=squares,
         varying_bytes=cases["original_bytes"] * varies,
+        stored_bytes=cases["stored_ratio"] * cases["compressed_bytes"],
         values=8 * cases["compressed_bytes"] / cases["bit_rate"],
         **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in DIRECTIONS},
     )
     groups = terms.groupby(POOL, sort=False)
     summed = ["original_bytes", "compressed_bytes", "values", "squares", "varying_bytes", "ssim", *_SECONDS]
-    summed += [f"{each}_spread" for each in DIRECTIONS]
+    summed += ["stored_bytes", *(f"{each}_spread" for each in DIRECTIONS)]
     count = groups.size()
     sums = groups[summed].sum().where(groups[summed].count().eq(count, axis=0))  # unknown if any term is
-    kept = [
-        "dataset",
-        "family",
-        "numbers",
-        "look",
-        "device",
-        "kind",
-        "bound_mode",
-        "bound",
-        "all_fields",
-        "comparable",
-    ]
-    kept += [name for name in ("series", "variant") if name in cases]
-    flags = groups[[*CASE_FLAGS, *RESULT_FLAGS, "incomplete"]].any()
+    kept = ["dataset", "family", "numbers", "style_index", "variant", "device", "kind", "bound_mode", "bound"]
+    kept += ["all_fields", "comparable"]
+    kept += [name for name in ("series", "on_page") if name in cases]
+    flags = groups[[*CASE_FLAGS, *RESULT_FLAGS, "ratio_withheld", "incomplete"]].any()
     ratios = groups["ratio"].agg(["min", "max", "mean"]).add_prefix("ratio_")
     pools = pd.concat([groups[kept].first(), flags, sums, ratios], axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         psnr = -10 * np.log10(pools["squares"] / pools["varying_bytes"])
     return pools.assign(
         fields=count,
-        ranked=pools["comparable"] & ~pools["far_broken"] & ~pools["missed"],
         ratio=pools["original_bytes"] / pools["compressed_bytes"],
+        stored_ratio=pools["stored_bytes"] / pools["compressed_bytes"],
         bit_rate=8 * pools["compressed_bytes"] / pools["values"],
         psnr=psnr,
         ssim=pools["ssim"] / count,
@@ -92,22 +88,16 @@ def pooling_notes(pools: pd.DataFrame, opening: str = "Pooled over") -> list[str
     if len(short):
         counts = []
         for (data, some, every), own in short.groupby(["data", "fields", "all_fields"], sort=False):
-            everywhere = own["at"].nunique() == pools.loc[pools["data"] == data, "at"].nunique()
-            counts.append(f"{some} of {every} in {data}" + f" at {some_of(own['at'])}" * (not everywhere))
+            everywhere = (
+                own["bound_name"].nunique() == pools.loc[pools["data"] == data, "bound_name"].nunique()
+            )
+            counts.append(
+                f"{some} of {every} in {data}" + f" at {some_of(own['bound_name'])}" * (not everywhere)
+            )
         notes.append(f"Those are {some_of(counts)}.")
     if apart := list(pools.loc[~pools["comparable"], "data"].unique()):
         notes.append(f"In {some_of(apart)} there are none, so each codec has its own and none is ranked.")
     return notes
-
-
-def marks_of(row: Row, *about: str) -> str:
-    """For a case's or a pool's figure that is about `size`, `compress` or `decompress`, or else quality."""
-    flags = CASE_FLAGS | {"incomplete": marks.INCOMPLETE}
-    if "size" in about:
-        flags["tightened"] = marks.TIGHTENED
-    for direction in set(about) & set(DIRECTIONS):
-        flags |= {f"{direction}_noisy": marks.NOISY, "self_reported": marks.SELF_REPORTED}
-    return marks.merged(sign for flag, sign in flags.items() if row.get(flag))
 
 
 def rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -116,22 +106,22 @@ def rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
     return [dict(zip(names, row, strict=True)) for row in values]
 
 
-def some_of(names: Iterable[str], most: int = _MOST_NAMED) -> str:
-    distinct = list(dict.fromkeys(names))
-    return ", ".join(distinct[:most]) + (f" and {len(distinct) - most} more" if len(distinct) > most else "")
-
-
 def bounds_in(frame: pd.DataFrame) -> list[str]:
     """By mode, and from loose to tight; then the kinds of codec that take none."""
-    distinct = frame.drop_duplicates("at")
+    distinct = frame.drop_duplicates("bound_name")
     modes = distinct["bound_mode"].map({"rel": 0, "abs": 1, "psnr": 2, "ratio": 3}).astype(float)
     tightness = distinct["bound"].where(modes == 2, -distinct["bound"])
-    return list(distinct.assign(mode=modes, tightness=tightness).sort_values(["mode", "tightness"])["at"])
+    return list(
+        distinct.assign(mode=modes, tightness=tightness).sort_values(["mode", "tightness"])["bound_name"]
+    )
 
 
 def codec_seconds(pools: pd.DataFrame, from_host: bool = False) -> "pd.Series[float]":
-    """All but the sending. `from_host` adds a GPU's copies from and to host memory, at both ends."""
-    seconds = pools["compress_seconds"] + pools["decompress_seconds"]
+    """To move data over a link, all but the sending. It is unknown if a time is in doubt.
+
+    `from_host` adds a GPU's copies from and to host memory, at both ends.
+    """
+    seconds = (pools["compress_seconds"] + pools["decompress_seconds"]).mask(pools["time_doubted"])
     if not from_host:
         return seconds
     copies = pools.filter(regex=r"^(up|down)load_.*_seconds$").sum(axis=1, skipna=False)

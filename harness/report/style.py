@@ -10,10 +10,12 @@ from harness.sweep.report_settings import parse_width
 _WIDTHS = {"single": 3.33, "double": 7.0}
 
 # From the colour-blind-safe schemes of Okabe and Ito, and of Tol. The markers tell codecs apart in
-# greyscale; the two counts are coprime, so a pair repeats only after 165 codecs.
+# greyscale; the two counts are coprime, so a pair repeats only after 345 codecs.
 _COLOURS = (
     *("#0072B2", "#D55E00", "#009E73", "#E69F00", "#882255", "#56B4E9"),
-    *("#332288", "#CC79A7", "#999933", "#444444", "#44AA99"),
+    *("#332288", "#CC79A7", "#999933", "#444444", "#44AA99", "#EE3377"),
+    *("#117733", "#F0E442", "#AA4499", "#661100", "#BBCC33", "#6699CC"),
+    *("#FFAABB", "#225555", "#EE8866", "#DDCC77", "#99DDFF"),
 )
 _MARKERS = ("o", "s", "^", "D", "v", "P", "X", "<", ">", "*", "p", "d", (4, 1, 0), "h", (6, 1, 0))
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
@@ -24,7 +26,7 @@ _FILLS = ("full", "none", "left", "bottom", "right", "top")
 class CodecStyle:
     position: int
     variant: int = 0
-    """Tells apart one codec's settings or devices within a figure."""
+    """Tells apart one codec's settings and devices."""
 
     @property
     def colour(self) -> str:
@@ -34,10 +36,11 @@ class CodecStyle:
     def line(self) -> dict[str, Any]:
         """Arguments for `Axes.plot`."""
         marker = _MARKERS[self.position % len(_MARKERS)]
+        size = 6 if marker == "*" or isinstance(marker, tuple) else 3.6 if marker in "sD" else 4.4
         return {
             "color": self.colour,
             "marker": marker,
-            "markersize": 6 if marker == "*" or isinstance(marker, tuple) else 3.6 if marker in "sD" else 4.4,
+            "markersize": size * (1 + 0.3 * (self.variant // len(_FILLS) % 4)),  # once the fills repeat
             "markeredgewidth": 0.6 if self.variant else 0.3,
             "markeredgecolor": self.colour if self.variant else "black",
             "fillstyle": _FILLS[self.variant % len(_FILLS)],
@@ -70,5 +73,5 @@ class Style:
         return self.labels.get(name, name)
 
     def of_codec(self, name: str, variant: int = 0) -> CodecStyle:
-        """A name keeps the look that it was first given."""
+        """A name keeps the style that it was first given."""
         return CodecStyle(self._positions.setdefault(name, len(self._positions)), variant)

@@ -30,6 +30,7 @@ class Cell:
     marks: str = ""
     rank: int | None = None
     """1 is set in bold and 2 is underlined."""
+    noise_known: bool = True
 
     def __str__(self) -> str:
         return self.text + self.marks
@@ -141,6 +142,8 @@ _SYMBOLS = {
         "¶": r"$\mathparagraph$",
         "≠": r"$\neq$",
         "✗": r"$\times$",
+        "⊘": r"$\oslash$",
+        "◊": r"$\diamond$",
     },
     **{"×": r"$\times$", "−": "$-$", "–": "--", "—": "---", "…": r"\dots{}", "∞": r"$\infty$"},
     **{"²": "$^2$", "³": "$^3$", "⁹": "$^9$", "±": r"$\pm$", "≤": r"$\leq$", "≥": r"$\geq$", "\u200b": r"\-"},

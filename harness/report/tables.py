@@ -5,17 +5,40 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 import pandas as pd
 
 from harness.report import marks
-from harness.report.cases import CASE_FLAGS, RESULT_FLAGS
-from harness.report.marks import WITHHELD, WITHHELD_NOTE
-from harness.report.pooling import Row, bounds_in, marks_of, pooled, pooling_notes, rows, some_of
+from harness.report.cases import doubted_times
+from harness.report.marks import (
+    CASE_FLAGS,
+    RESULT_FLAGS,
+    WITHHELD,
+    WITHHELD_NOTE,
+    Row,
+    marks_of,
+    naming,
+    omitted,
+    some_of,
+)
+from harness.report.pooling import POOL, bounds_in, pooled, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
 from harness.sweep.report_settings import TableName
+
+_RANKS_NOTE = "Within a data set and bound, the best is in bold and the second underlined."
+_FEW_SAMPLES_NOTE = "A time of under three samples has unknown noise, so it is never in bold or underlined."
+_SHORT = {"compress": "comp.", "decompress": "decomp."}
+_MOST_COLUMNS, _MOST_NAMED = 40, 12
+_CODEC = ["setting", "ran_on"]
+_NEEDS = {
+    "floor": "a codec that ran on a GPU",
+    "ssim": "`metrics: ssim` in the sweep",
+    "means": "two pairs of field and bound that all the codecs with a bound completed",
+    "compliance": "a codec that is lossless or takes a bound",
+}
 
 
 def build_tables(cases: pd.DataFrame, names: Sequence[TableName] | None = None) -> list[Table]:
@@ -34,17 +57,29 @@ def build_tables(cases: pd.DataFrame, names: Sequence[TableName] | None = None) 
             "compliance": lambda: compliance(cases),
         }
         tables = [makers[name]() for name in dict.fromkeys(makers if names is None else names)]
-    return [table for table in (*tables, problems(cases[cases["status"] != "ok"])) if table.rows]
+        tables += [pivots.stored_ratio()] if tables else []
+    return [table for table in (*tables, problems(cases)) if table.rows]
 
 
-_RANKS_NOTE = "Within a data set and bound, the best is in bold and the second underlined."
-_SHORT = {"compress": "comp.", "decompress": "decomp."}
-_MOST_COLUMNS = 40
+def missing_tables(tables: Sequence[Table], names: Sequence[TableName] | None) -> list[str]:
+    """Why each table that was asked for is not among these."""
+    made = [table.name for table in tables]
+    asked = dict.fromkeys(get_args(TableName) if names is None else names)
+    return [
+        f"the table {name}: it needs {_NEEDS.get(name, 'a case that was measured')}."
+        for name in asked
+        if name not in made
+    ]
 
 
 class Pivots:
+    """The tables that have a row for each data set and codec, and columns for each bound."""
+
     def __init__(self, cases: pd.DataFrame) -> None:
         self._cases, self._pools = cases[cases["status"] != "skipped"], pooled(cases)
+        self._skipped = naming(
+            "Skipped cases:", cases.loc[cases["status"] == "skipped", "setting"], _MOST_NAMED
+        )
 
     def throughput(self) -> Table:
         devices = self._cases.groupby(["device", "model"], as_index=False)[["copy_gb_s"]].median().dropna()
@@ -58,22 +93,33 @@ class Pivots:
 
     def floor(self) -> Table:
         pools = self._pools[(self._pools["device"] == "gpu") & self._pools["floor_seconds"].notna()]
-        note = "The floor is the time that copying the original plus the compressed bytes would take."
+        notes = ["The floor is the time that copying the original plus the compressed bytes would take."]
+        notes += naming("No GPU's floor applies to", omitted(self._pools, pools), _MOST_NAMED)
         columns = {_SHORT[each]: partial(_floor_share, each) for each in DIRECTIONS}
         return self._pivot(
-            "floor", "Share of the memory floor reached, %", pools, columns, [note], lambda _: False
+            "floor", "Share of the memory floor reached, %", pools, columns, notes, lambda _: False
         )
 
     def ratio(self) -> Table:
         columns, note = {"": partial(_ratio, "ratio")}, "Pooled: total bytes over total bytes."
         return self._pivot("ratio", "Compression ratio", self._pools, columns, [note], _ratio_is_free)
 
+    def stored_ratio(self) -> Table:
+        unpacked = self._cases[self._cases["unpacked"]]
+        pools = self._pools[self._pools["data"].isin(unpacked["data"])].assign(unpacked=False)
+        kinds = unpacked[["data", "stored_dtype", "dtype"]].drop_duplicates().to_numpy()
+        notes = [
+            f"{data} is stored as {stored}, and was unpacked to {dtype}." for data, stored, dtype in kinds
+        ]
+        notes += naming("Not unpacked:", omitted(self._pools, pools), _MOST_NAMED)
+        title, columns = "Compression ratio against the stored bytes", {"": partial(_ratio, "stored_ratio")}
+        return self._pivot("stored-ratio", title, pools, columns, notes, _ratio_is_free)
+
     def ratio_range(self) -> Table:
-        pools = self._pools[self._pools["all_fields"] > 1]
         columns = {each: partial(_ratio, f"ratio_{each}") for each in ("min", "max", "mean")}
         note = "The least, the greatest and the arithmetic mean of the fields' own ratios."
         return self._pivot(
-            "ratio-range", "Compression ratio by field", pools, columns, [note], _ratio_is_free
+            "ratio-range", "Compression ratio by field", self._pools, columns, [note], _ratio_is_free
         )
 
     def psnr(self) -> Table:
@@ -93,19 +139,16 @@ class Pivots:
         notes: list[str],
         is_contest: Callable[[Row], bool] = lambda _: True,
     ) -> Table:
-        cases = self._cases[
-            self._cases["data"].isin(pools["data"]) & self._cases["device"].isin(pools["device"])
-        ]
-        cases = cases[~cases["measured"] | cases["setting"].isin(pools["setting"])]
-        lines = cases[["data", "setting", "on", "at"]].drop_duplicates().to_numpy()
-        cells = {tuple(line): [Cell("failed")] * len(columns) for line in lines}
+        if pools.empty:
+            return Table(title, [], [], 0, [])
+        left_out = pd.MultiIndex.from_frame(self._pools.drop(index=pools.index)[POOL])
+        cases = self._cases[~pd.MultiIndex.from_frame(self._cases[POOL]).isin(left_out)]
+        cells = {tuple(line): [Cell("failed")] * len(columns) for line in cases[POOL].to_numpy()}
         contests = defaultdict(list)
         for pool in rows(pools):
-            own = cells[pool["data"], pool["setting"], pool["on"], pool["at"]] = [
-                cell(pool) for cell in columns.values()
-            ]
-            if pool["ranked"] and is_contest(pool):
-                contests[pool["data"], pool["at"]].append(own)
+            own = cells[tuple(pool[each] for each in POOL)] = [cell(pool) for cell in columns.values()]
+            if pool["comparable"] and is_contest(pool):
+                contests[pool["data"], pool["bound_name"]].append(own)
         for entrants in contests.values():
             _rank(entrants)
 
@@ -120,33 +163,35 @@ class Pivots:
             blank = [Cell("")] * len(columns)
             keys = dict.fromkeys(key[:3] for key in cells)
             body = [[*key, *(cell for at in bounds for cell in cells.get((*key, at), blank))] for key in keys]
-        figures = [cell for own in cells.values() for cell in own]
-        notes = [*notes, *pooling_notes(pools, "Over")]
-        notes += [_RANKS_NOTE] * any(cell.rank for cell in figures)
-        notes += [WITHHELD_NOTE] * any(cell.text == WITHHELD for cell in figures)
+        results = [cell for own in cells.values() for cell in own]
+        notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *_rank_notes(results, _RANKS_NOTE)]
+        notes += [WITHHELD_NOTE] * any(cell.text == WITHHELD for cell in results)
         return Table(title, words + header, body, len(words), notes, name, groups)
 
 
-def ranked(cells: list[Cell]) -> list[Cell]:
-    """The highest comes first, and figures that are printed alike share a place."""
-    values = [float(cell.text) for cell in cells if cell.value is not None]
-    if len(set(values)) < 2:
-        return cells
-    places = dict(zip(sorted(set(values), reverse=True), (1, 2), strict=False))
-    return [
-        cell if cell.value is None else replace(cell, rank=places.get(float(cell.text))) for cell in cells
-    ]
-
-
 def _rank(entrants: list[list[Cell]]) -> None:
+    """In each column the highest comes first, and results that are printed alike share a place.
+
+    A time of unknown noise is given no place, and neither does it pass that place on to a slower one.
+    """
     for column in range(len(entrants[0])):
-        for own, cell in zip(entrants, ranked([own[column] for own in entrants]), strict=True):
-            own[column] = cell
+        fair = [own for own in entrants if own[column].value is not None]
+        fair = [own for own in fair if marks.NEVER_RANKED.isdisjoint(own[column].marks)]
+        values = sorted({float(own[column].text) for own in fair}, reverse=True)
+        places = dict(zip(values, (1, 2), strict=False)) if len(values) > 1 else {}
+        for own in fair:
+            if own[column].noise_known:
+                own[column] = replace(own[column], rank=places.get(float(own[column].text)))
+
+
+def _rank_notes(cells: list[Cell], ranks: str) -> list[str]:
+    notes = [ranks] * any(cell.rank for cell in cells)
+    return notes + [_FEW_SAMPLES_NOTE] * (not all(cell.noise_known for cell in cells))
 
 
 def _ratio_is_free(pool: Row) -> bool:
     """A ratio that was asked for is no achievement."""
-    return bool(pool["bound_mode"] != "ratio" and pool["at"] != "fixed-rate")
+    return bool(pool["bound_mode"] != "ratio" and pool["bound_name"] != "fixed-rate")
 
 
 def _quality_is_free(pool: Row) -> bool:
@@ -154,12 +199,10 @@ def _quality_is_free(pool: Row) -> bool:
 
 
 def _speed(direction: str, pool: Row) -> Cell:
-    gb_s = pool[f"{direction}_gb_s"]
-    return (
-        number(gb_s, marks_of(pool, direction))
-        if math.isfinite(gb_s)
-        else Cell("untimed", marks=marks_of(pool))
-    )
+    if not math.isfinite(gb_s := pool[f"{direction}_gb_s"]):
+        return Cell("untimed", marks=marks_of(pool))
+    noise_known = not math.isnan(pool[f"{direction}_spread"])
+    return Cell(digits(gb_s), gb_s, marks_of(pool, direction), noise_known=noise_known)
 
 
 def _floor_share(direction: str, pool: Row) -> Cell:
@@ -171,26 +214,21 @@ def _floor_share(direction: str, pool: Row) -> Cell:
 
 
 def _ratio(column: str, pool: Row) -> Cell:
-    return (
-        Cell(WITHHELD, marks=marks_of(pool))
-        if pool["flattered"]
-        else number(pool[column], marks_of(pool, "size"))
-    )
+    if pool.get("ratio_withheld"):
+        return Cell(WITHHELD, marks=marks_of(pool))
+    return number(pool[column], marks_of(pool, "size"))
 
 
 def _psnr(pool: Row) -> Cell:
     if math.isnan(pool["psnr"]):
         return Cell("unknown" if pool["varying_bytes"] else "constant", marks=marks_of(pool))
-    return Cell(f"{pool['psnr']:.1f}", pool["psnr"], marks_of(pool))
+    return Cell(f"{pool['psnr']:.1f}", pool["psnr"], marks_of(pool, "psnr"))
 
 
 def _ssim(pool: Row) -> Cell:
     if math.isnan(pool["ssim"]):
         return Cell("unknown", marks=marks_of(pool))
     return Cell(f"{pool['ssim']:.5f}", pool["ssim"], marks_of(pool))
-
-
-_CODEC = ["setting", "on"]
 
 
 def means(cases: pd.DataFrame) -> Table:
@@ -200,34 +238,31 @@ def means(cases: pd.DataFrame) -> Table:
     """
     bounded = cases[cases["measured"] & cases["bound"].notna() & (cases["bound_mode"] != "ratio")]
     codecs = bounded.groupby(_CODEC).ngroups
-    met = bounded[~bounded["missed"]]
-    common = met[met.groupby(["data", "field", "at"])["setting"].transform("size") == codecs]
-    columns = {"ratio": "size", **{f"{each}_gb_s": each for each in DIRECTIONS}}
+    met = bounded[~bounded["missed"] & ~bounded["bound_doubted"]]
+    common = met[met.groupby(["data", "field", "bound_name"])["setting"].transform("size") == codecs]
     if len(common) <= codecs:
         return Table("Geometric means", [], [], 0, [])
 
-    keys = [common[name] for name in _CODEC]
-    logs = common[list(columns)].map(math.log).groupby(keys, sort=False)
-    means = logs.mean().where(logs.count().eq(logs.size(), axis=0)).map(math.exp)
+    keys, spreads = [common[name] for name in _CODEC], [f"{each}_spread" for each in DIRECTIONS]
+    logs = common[["ratio", *(f"{each}_gb_s" for each in DIRECTIONS)]].map(math.log)
+    terms = logs.join(common[spreads]).groupby(keys, sort=False)
+    means = terms.mean().where(terms.count().eq(terms.size(), axis=0))  # unknown if any term is
+    means[logs.columns] = means[logs.columns].map(math.exp)
     flags = common[[*CASE_FLAGS, *RESULT_FLAGS]].groupby(keys, sort=False).any()
     lines = rows(flags.join(means).reset_index())
-    body: list[list[Cell]] = [[Cell(line["setting"]), Cell(line["on"])] for line in lines]
-    for column, about in columns.items():
-        cells = [
-            number(line[column], marks_of(line, about)) if math.isfinite(line[column]) else Cell("untimed")
-            for line in lines
-        ]
-        fair = iter(ranked([cell for cell in cells if marks.FAR_BROKEN not in cell.marks]))
-        for row, cell in zip(body, cells, strict=True):
-            row.append(cell if marks.FAR_BROKEN in cell.marks else next(fair))
-    where = some_of(common["data"], most=12)
-    count = len(common) // codecs
-    note = f"Over the {count} pairs of field and bound that all these codecs completed, in {where}."
-    header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]
-    notes = [note, *["Ratio targets are left out."] * bool((cases["bound_mode"] == "ratio").any())]
-    notes += ["The best is in bold and the second underlined."] * any(
-        cell.rank for row in body for cell in row
+    results = [[_ratio("ratio", line), *(_speed(each, line) for each in DIRECTIONS)] for line in lines]
+    _rank(results)
+    body = [[line["setting"], line["ran_on"], *own] for line, own in zip(lines, results, strict=True)]
+    count, where = len(common) // codecs, some_of(common["data"], _MOST_NAMED)
+    notes = [f"Over the {count} pairs of field and bound that all these codecs completed, in {where}."]
+    notes += ["Ratio targets are left out."] * bool((cases["bound_mode"] == "ratio").any())
+    notes += ["Missed targets are left out."] * bool(bounded["missed"].any())
+    notes += naming("Left out, as the range is in doubt:", bounded.loc[bounded["bound_doubted"], "field"])
+    notes += naming("In none of those pairs:", omitted(cases, common), _MOST_NAMED)
+    notes += _rank_notes(
+        [cell for own in results for cell in own], "The best is in bold and the second underlined."
     )
+    header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]
     return Table("Geometric means", header, body, 2, notes, "means")
 
 
@@ -253,16 +288,20 @@ def compliance(cases: pd.DataFrame) -> Table:
         excess = Cell("", marks=marks_of(row))
         if not math.isnan(row["excess"]):
             excess = Cell(_times(row["excess"]), row["excess"], excess.marks)
-        body.append([row["setting"], row["on"], *(Cell(str(count), count) for count in own), excess])
+        body.append([row["setting"], row["ran_on"], *(Cell(str(count), count) for count in own), excess])
     header = ["Codec", "Device", *counts.columns, "Largest error / bound"]
     note = f"A lossless codec must return every bit. Over all fields of {some_of(promised['data'], most=12)}."
-    return Table("Bound compliance", header, body, 2, [note], "compliance")
+    notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, promised), _MOST_NAMED)]
+    return Table("Bound compliance", header, body, 2, notes, "compliance")
 
 
-def problems(unwell: pd.DataFrame) -> Table:
+def problems(every: pd.DataFrame) -> Table:
     """One row for each reason. Errors over the bound all differ, so they go by codec and data set."""
     groups: dict[tuple[object, ...], list[Row]] = {}
-    for case in rows(unwell[["status", "reason", "setting", "data", "field", "at", "excess", "broken"]]):
+    unwell = every[every["status"] != "ok"]
+    for case in rows(
+        unwell[["status", "reason", "setting", "data", "field", "bound_name", "excess", "broken"]]
+    ):
         over = case["status"] == "violated" and 1 < case["excess"] < math.inf
         key = (case["setting"], case["data"], case["broken"]) if over else (case["status"], case["reason"])
         groups.setdefault(key, []).append(case)
@@ -270,12 +309,20 @@ def problems(unwell: pd.DataFrame) -> Table:
     for cases in groups.values():
         first, reason = cases[0], cases[0]["reason"]
         codecs, data = (some_of((case[name] for case in cases), most=20) for name in ("setting", "data"))
-        where = data if len(cases) > 1 else f"{data} {first['field']}, {first['at']}"
+        where = data if len(cases) > 1 else _place(first)
         if any(case["reason"] != reason for case in cases):
             reason = f"errors of up to {_times(max(case['excess'] for case in cases))} times the bound"
         body.append([first["status"], codecs, where, reason, str(len(cases))])
+    for own in doubted_times(every):
+        first = rows(own[:1])[0]
+        where = some_of(own["data"], 20) if len(own) > 1 else _place(first)
+        body.append(["time in doubt", first["setting"], where, first["time_doubt"], str(len(own))])
     header = ["Status", "Codecs", "Where", "Reason", "Cases"]
     return Table("Cases that did not go well", header, body, 4, [], "problems")
+
+
+def _place(case: Row) -> str:
+    return f"{case['data']} {case['field']}, {case['bound_name']}"
 
 
 def _times(excess: float) -> str:

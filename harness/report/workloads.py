@@ -1,21 +1,20 @@
 """The tables and figures of workloads, made from their records alone."""
 
 import json
-import logging
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from compressors import Kind
 from harness.report import marks
-from harness.report.cases import with_names
+from harness.report.cases import doubted_times, variants
 from harness.report.figures.canvas import (
     RenderedFigure,
     finish,
@@ -24,50 +23,20 @@ from harness.report.figures.canvas import (
     new_figure,
     paper_settings,
 )
-from harness.report.marks import explained
-from harness.report.style import Style
+from harness.report.marks import Row, marks_of
+from harness.report.pooling import rows
+from harness.report.style import CodecStyle, Style
 from harness.report.table import Cell, Table, number
-from harness.results.frame import compared, to_frame
 from harness.results.record import WorkloadRecord
 
+MOST_FIGURES = 24
 _UNITS = {"_bytes": ("MB", 1e-6), "_seconds": ("ms", 1e3)}
-
-
-@dataclass(frozen=True)
-class Row:
-    record: WorkloadRecord
-    data: str
-    family: str
-    codec: str
-    bound: str
-    against_baseline: dict[str, float | None]
-
-    @property
-    def name(self) -> str:
-        return self.codec if self.bound in self.codec else f"{self.codec}, {self.bound}"
-
-    @property
-    def position(self) -> Any:
-        """On the workload's axis. A figure of that name says what a default came to."""
-        axis, record = self.record.layout.axis or "", self.record
-        return record.figures.get(axis, record.workload_options.get(axis))
-
-    @property
-    def broken(self) -> str:
-        if self.record.status != "violated":
-            return ""
-        return marks.FAR_BROKEN if self.record.is_fault(strict=False) else marks.BROKEN
-
-    @property
-    def noisy(self) -> str:
-        """A workload's own ranks on its GPU are not strangers, and the study's notes count them."""
-        record = self.record
-        shared = record.gpu_state and record.gpu_state.other_processes and not record.placement
-        return marks.NOISY if shared or (record.time and record.time.noisy) else ""
-
-    @property
-    def flattered(self) -> bool:
-        return self.record.kind is Kind.LOSSLESS and self.record.mirrored
+_BASELINE_LINE = {"color": "black", "marker": "x", "markersize": 4, "linewidth": 1.3, "zorder": 3}
+_MOST_NAMED_TICKS = 8
+_ERROR_NOTE = (
+    "Error is the result's largest, against the exact answer. It may reach the guarantee, which follows from "
+    "the codec's bound, plus the rounding of the workload's own arithmetic."
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +49,8 @@ class Study:
 
     @property
     def first(self) -> WorkloadRecord:
-        return self.rows[0].record
+        record: WorkloadRecord = self.rows[0]["record"]
+        return record
 
     @property
     def axis(self) -> str:
@@ -88,60 +58,57 @@ class Study:
 
     @property
     def notes(self) -> list[str]:
-        notes = [_machine(self.first)]
-        if any(row.flattered for row in self.rows):
-            notes.append("The data is mirrored, which flatters lossless codecs; their ratio is withheld.")
-        if programs := dict.fromkeys(row.codec for row in self.rows if not row.record.in_process):
+        notes = [
+            _machine(self.first),
+            *[marks.WITHHELD_NOTE] * any(row["ratio_withheld"] for row in self.rows),
+        ]
+        if programs := dict.fromkeys(row["setting"] for row in self.rows if not row["in_process"]):
             notes.append(
                 f"The times of {', '.join(programs)} include starting a program and passing it files."
             )
         return notes
 
 
-def in_units(key: str, heading: str, form: str = "{}, {}") -> tuple[str, float]:
-    """The heading with its unit, and the factor into that unit, by the ending of a figure's key."""
-    unit, factor = next((each for ending, each in _UNITS.items() if key.endswith(ending)), ("", 1.0))
-    return form.format(heading, unit) if unit else heading, factor
-
-
-def name_rows(records: list[WorkloadRecord], style: Style) -> list[Row]:
-    by_id = {record.case_id: record for record in records}
-    named = with_names(to_frame(records), style)[["case_id", "data", "family", "setting", "at"]]
-    rows = []
-    for case_id, data, family, codec, at in named.to_numpy():
-        record = by_id[case_id]
-        rows.append(
-            Row(record, data, family, codec, "" if record.is_baseline else at, compared(record, by_id))
-        )
-    return sorted(rows, key=lambda row: not row.record.is_baseline)
-
-
-def studies_of(rows: list[Row]) -> list[Study]:
-    measured = [row for row in rows if row.record.time]
+def studies_of(cases: pd.DataFrame) -> list[Study]:
+    """From the frame of `workload_cases`."""
+    baseline = cases["case_id"] == cases["baseline_id"]
+    names = [
+        row["setting"]
+        if plain or row["bound_name"] in row["setting"]
+        else f"{row['setting']}, {row['bound_name']}"
+        for row, plain in zip(rows(cases), baseline, strict=True)
+    ]
+    cases = cases.assign(
+        baseline=baseline, name=names, variant=variants(cases, pd.Series(names, cases.index))
+    )
+    time_marks = {row["case_id"]: marks_of(row, "time") for row in rows(cases)}
     groups: defaultdict[tuple[Any, ...], list[Row]] = defaultdict(list)
     seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-    for row in measured:
-        record, options = row.record, _other_options(row.record)
-        machine = record.device_name, record.placement
-        groups[
-            record.workload, record.workload_version, row.data, record.field, repr(options), machine
-        ].append(row)
+    for row in rows(
+        cases[cases["time_seconds"].notna()].sort_values("baseline", ascending=False, kind="stable")
+    ):
+        record, options = row["record"], _other_options(row["record"])
+        # A result that is named after the axis says what a default came to.
+        row["position"] = (record.workload_options | record.figures).get(record.layout.axis)
+        row["speedup_marks"] = marks.merged([marks_of(row, "time"), time_marks.get(record.baseline_id, "")])
+        where = row["data"], record.field, record.device_name, record.placement
+        groups[record.workload, record.workload_version, repr(options), where].append(row)
         for name, value in options.items():
             seen[record.workload, name].add(value)
 
     studies = []
     numbers: Counter[str] = Counter()
     for group in groups.values():
-        record = group[0].record
+        record = group[0]["record"]
         telling = [
             f"{name}={value}"
             for name, value in _other_options(record).items()
             if len(seen[record.workload, name]) > 1 and value != "null"
         ]
-        title = f"{record.workload} on {group[0].data} {record.field}"
+        title = f"{record.workload} on {group[0]['data']} {record.field}"
         stem = "workload-" + re.sub(r"[^a-z0-9]+", "-", record.workload)
         numbers[stem] += 1
-        group.sort(key=lambda row: row.position if isinstance(row.position, int | float) else 0)
+        group.sort(key=lambda row: row["position"] if isinstance(row["position"], int | float) else 0)
         heading = ", ".join([title, *telling, str(record.device).upper()])
         studies.append(Study(f"{stem}-{numbers[stem]}", heading, group))
     return studies
@@ -168,73 +135,52 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-_MOST_FIGURES = 24
-
-_log = logging.getLogger(__name__)
-
-
-def workload_exhibits(
-    records: Sequence[WorkloadRecord], style: Style, figures: bool
-) -> tuple[list[Table], list[RenderedFigure]]:
-    """Of a case that has several records, the last one counts."""
-    if not records:
-        return [], []
-    rows = name_rows(list({record.case_id: record for record in records}.values()), style)
-    studies = studies_of(rows)
-    tables = [table(study) for study in studies for table in (time_table, memory_and_error_table)]
-    if problems := [row for row in rows if row.record.status != "ok"]:
-        tables.append(problem_table(problems))
-    if not figures:
-        return tables, []
-    if len(studies) > _MOST_FIGURES:
-        _log.info("only the first %d of the workloads' %d studies get a figure", _MOST_FIGURES, len(studies))
-    return tables, [
-        RenderedFigure.of(study_figure(study, style), study.name, study.title, _caption(study))
-        for study in studies[:_MOST_FIGURES]
-    ]
+def _in_units(key: str, heading: str, form: str = "{}, {}") -> tuple[str, float]:
+    """The heading with its unit, and the factor into that unit, by the ending of a result's key."""
+    unit, factor = next((each for ending, each in _UNITS.items() if key.endswith(ending)), ("", 1.0))
+    return form.format(heading, unit) if unit else heading, factor
 
 
-def _caption(study: Study) -> str:
-    return " ".join([study.first.layout.time_note, study.first.layout.memory_note, *study.notes]).strip()
+def workload_tables(cases: pd.DataFrame, studies: Sequence[Study]) -> list[Table]:
+    """Two for each study, and one of the cases that did not go well."""
+    tables = [table(study) for study in studies for table in (_time_table, _memory_and_error_table)]
+    return [table for table in (*tables, _problem_table(cases)) if table.rows]
 
 
-_ERROR_NOTE = (
-    "Error is the result's largest, against the exact answer. It may reach the guarantee, which follows from "
-    "the codec's bound, plus the rounding of the workload's own arithmetic."
-)
-
-
-def time_table(study: Study) -> Table:
+def _time_table(study: Study) -> Table:
     own = {
-        key: in_units(key, heading)
+        key: _in_units(key, heading)
         for key, heading in study.first.layout.headings.items()
-        if any(row.record.figures.get(key) is not None for row in study.rows)
+        if any(row["record"].figures.get(key) is not None for row in study.rows)
     }
 
     def cells(row: Row) -> list[Cell | str]:
-        record = row.record
-        assert record.time
+        doubt = marks.TIME_DOUBT * row["time_doubted"]  # whatever is not a size may come from that time
         return [
-            _result(record.time.seconds, 1e3, row.noisy),
-            "" if record.is_baseline else _result(row.against_baseline["speedup"], 1, row.broken),
-            *(_result(record.figures.get(key), factor) for key, (_, factor) in own.items()),
+            _result(row["time_seconds"], 1e3, marks_of(row, "time")),
+            "" if row["baseline"] else _result(row["speedup"], 1, row["speedup_marks"]),
+            *(
+                _result(row["record"].figures.get(key), factor, doubt * (not key.endswith("_bytes")))
+                for key, (_, factor) in own.items()
+            ),
         ]
 
     header = ["Time, ms", "Speed-up", *(heading for heading, _ in own.values())]
     return _table(study, "time", header, cells, [study.first.layout.time_note, *study.notes])
 
 
-def memory_and_error_table(study: Study) -> Table:
+def _memory_and_error_table(study: Study) -> Table:
     def cells(row: Row) -> list[Cell | str]:
-        record, relative = row.record, row.against_baseline
-        tightened = record.effective_bound is not None and record.effective_bound < (record.abs_bound or 0)
-        missed = record.match is not None and not record.match.met
-        qualifiers = row.broken + marks.MISSED * missed + marks.TIGHTENED * tightened
+        record = row["record"]
+        errors = (record.result_error, marks_of(row)), (record.guarantee, ""), (record.rounding, "")
         return [
-            marks.WITHHELD if row.flattered else _result(relative["ratio"], 1, qualifiers),
+            marks.WITHHELD if row["ratio_withheld"] else _result(row["ratio"], 1, marks_of(row, "size")),
             _result(record.memory_bytes, 1e-6),
-            "" if record.is_baseline else _result(relative["memory_saved"], 100),
-            *_errors(row),
+            "" if row["baseline"] else _result(row["memory_saved"], 100),
+            *(
+                Cell("none") if error is None else Cell(f"{error:.2e}" if error else "0", error, signs)
+                for error, signs in errors
+            ),
         ]
 
     header = ["Ratio", "Memory, MB", "Saved, %", "Error", "Guarantee", "Rounding"]
@@ -242,90 +188,85 @@ def memory_and_error_table(study: Study) -> Table:
 
 
 def _table(
-    study: Study,
-    subject: str,
-    header: list[str],
-    cells: Callable[[Row], Sequence[Cell | str]],
-    notes: list[str],
+    study: Study, subject: str, header: list[str], cells: Callable[[Row], list[Cell | str]], notes: list[str]
 ) -> Table:
     has_axis = bool(study.axis)
     return Table(
         f"{study.title}: {subject}",
         [*[study.axis] * has_axis, "Codec", *header],
-        [[*[str(row.position)] * has_axis, row.name, *cells(row)] for row in study.rows],
+        [[*[str(row["position"])] * has_axis, row["name"], *cells(row)] for row in study.rows],
         text_columns=1 + has_axis,
         notes=list(filter(None, notes)),
         name=f"{study.name}-{subject.replace(' ', '-')}",
     )
 
 
-def _errors(row: Row) -> list[Cell]:
-    record = row.record
-    return [
-        Cell("none") if value is None else Cell(f"{value:.2e}" if value else "0", value, mark)
-        for value, mark in ((record.result_error, row.broken), (record.guarantee, ""), (record.rounding, ""))
-    ]
-
-
 def _result(value: Any, factor: float, signs: str = "") -> Cell | str:
-    return number(value * factor, signs) if isinstance(value, int | float) else value or ""
+    if pd.isna(value):
+        return ""
+    return value if isinstance(value, str) else number(value * factor, signs)
 
 
-def problem_table(problems: list[Row]) -> Table:
-    groups: dict[tuple[str, str, str], list[Row]] = {}
-    for row in problems:
-        groups.setdefault((row.record.status, row.record.workload, row.record.reason), []).append(row)
-    rows = [
-        [
-            *(status, workload),
-            *(", ".join(dict.fromkeys(getattr(row, name) for row in group)) for name in ("codec", "data")),
-            *(reason, str(len(group))),
-        ]
-        for (status, workload, reason), group in groups.items()
+def _problem_table(cases: pd.DataFrame) -> Table:
+    unwell = cases[cases["status"] != "ok"].groupby(["status", "workload", "reason"], sort=False)
+    groups = [(status, reason, own) for (status, _, reason), own in unwell]
+    groups += [("time in doubt", own["time_doubt"].iloc[0], own) for own in doubted_times(cases)]
+    names = ("workload", "setting", "data")
+    body = [
+        [str(status), *(", ".join(own[name].unique()) for name in names), str(reason), str(len(own))]
+        for status, reason, own in groups
     ]
     header = ["Status", "Workload", "Codecs", "Where", "Reason", "Cases"]
-    return Table("Workload cases that did not go well", header, rows, 5, [], name="workload-problems")
+    return Table("Workload cases that did not go well", header, body, 5, [], name="workload-problems")
 
 
-_BASELINE_LINE = {"color": "black", "marker": "x", "markersize": 4, "linewidth": 1.3, "zorder": 3}
-_MOST_NAMED_TICKS = 8
-
-_Quantity: TypeAlias = Callable[[Row], float]
+def rendered_study(study: Study, style: Style) -> RenderedFigure:
+    caption = " ".join([study.first.layout.time_note, study.first.layout.memory_note, *study.notes]).strip()
+    return RenderedFigure.of(study_figure(study, style), study.name, study.title, caption)
 
 
 @paper_settings()
 def study_figure(study: Study, style: Style) -> Figure:
-    quantities = {
-        name: of for name, of in _quantities(study).items() if any(of(row) > 0 for row in study.rows)
-    }
+    """The time, the workload's own first result, the memory and the error, against the workload's axis."""
+    every = _quantities(study)
+    quantities = {name: of for name, of in every.items() if any(of(row) > 0 for row in study.rows)}
     figure, panels = new_figure(style, panels=len(quantities))
-    positions = list(dict.fromkeys(row.position for row in study.rows))
-    series = _series(study, style)
+    positions = list(dict.fromkeys(row["position"] for row in study.rows))
+    series: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in study.rows:
+        series[row["name"]].append(row)
     for panel, (name, of) in zip(panels, quantities.items(), strict=True):
-        for line, rows in series.values():
-            panel.plot([positions.index(row.position) for row in rows], list(map(of, rows)), **line)
+        for own in series.values():
+            panel.plot([positions.index(row["position"]) for row in own], list(map(of, own)), **_line(own[0]))
         log_scale(panel, "y")
         # The values that were swept are evenly spaced, as they are usually powers of two.
         named = range(0, len(positions) * bool(study.axis), math.ceil(len(positions) / _MOST_NAMED_TICKS))
         panel.set_xticks(named, [literal(str(positions[each])) for each in named])
         panel.set(xlabel=literal(study.axis), ylabel=literal(name), xlim=(-0.3, len(positions) - 0.7))
-    legend: dict[str, Artist] = {name: Line2D([], [], **line) for name, (line, _) in series.items()}
-    return finish(
-        figure, legend, [f"{study.title}.", study.notes[0], *explained(row.broken for row in study.rows)]
-    )
+    signs = {name: marks.merged(marks_of(row, "time") for row in own) for name, own in series.items()}
+    legend: dict[str, Artist] = {
+        f"{name} {signs[name]}": Line2D([], [], **_line(own[0])) for name, own in series.items()
+    }
+    gaps = (name for name, of in every.items() if any(math.isnan(of(row)) for row in study.rows))
+    notes = [
+        f"{study.title}.",
+        study.notes[0],
+        *marks.naming("Zero or unknown values are not drawn in", gaps),
+    ]
+    return finish(figure, legend, [*notes, *marks.explained(signs.values())])
 
 
-def _quantities(study: Study) -> dict[str, _Quantity]:
-    quantities: dict[str, _Quantity] = {
-        "Time (ms)": lambda row: _plottable(row.record.time and row.record.time.seconds) * 1e3
+def _quantities(study: Study) -> dict[str, Callable[[Row], float]]:
+    quantities: dict[str, Callable[[Row], float]] = {
+        "Time (ms)": lambda row: _plottable(row["time_seconds"]) * 1e3
     }
     if headings := study.first.layout.headings:
         key = next(iter(headings))
-        name, factor = in_units(key, headings[key], "{} ({})")
-        quantities[name] = lambda row: _plottable(row.record.figures.get(key)) * factor
+        name, factor = _in_units(key, headings[key], "{} ({})")
+        quantities[name] = lambda row: _plottable(row["record"].figures.get(key)) * factor
     return quantities | {
-        "Memory (MB)": lambda row: _plottable(row.record.memory_bytes) * 1e-6,
-        "Error of the result": lambda row: _plottable(row.record.result_error),
+        "Memory (MB)": lambda row: _plottable(row["memory_bytes"]) * 1e-6,
+        "Error of the result": lambda row: _plottable(row["result_error"]),
     }
 
 
@@ -334,16 +275,6 @@ def _plottable(value: Any) -> float:
     return float(value) if isinstance(value, int | float) and 0 < value < math.inf else math.nan
 
 
-def _series(study: Study, style: Style) -> dict[str, tuple[dict[str, Any], list[Row]]]:
-    """By name, each line's look and its rows. A codec keeps its colour, and its bounds differ in dashes."""
-    groups: dict[str, list[Row]] = {}
-    for row in study.rows:
-        groups.setdefault(row.name, []).append(row)
-    series = {}
-    variants: Counter[str] = Counter()
-    for name, rows in groups.items():
-        family = rows[0].family
-        line = _BASELINE_LINE if rows[0].record.is_baseline else style.of_codec(family, variants[family]).line
-        variants[family] += 1
-        series[name + max(row.broken for row in rows)] = line, rows
-    return series
+def _line(row: Row) -> dict[str, Any]:
+    """A codec keeps its colour, and its bounds differ in dashes."""
+    return _BASELINE_LINE if row["baseline"] else CodecStyle(row["style_index"], row["variant"]).line

@@ -13,14 +13,13 @@ from rich.filesize import decimal
 
 from compressors.errors import did_you_mean
 from harness.measure.machine import Machine
-from harness.report.cases import cases_of
-from harness.report.figures.canvas import RenderedFigure
+from harness.report.cases import cases_of, doubts, workload_cases
 from harness.report.figures.gallery import Gallery, draw_figures
-from harness.report.pooling import some_of
+from harness.report.marks import some_of
 from harness.report.style import Style
 from harness.report.table import Table, digits, escape_markdown, to_latex
-from harness.report.tables import build_tables
-from harness.report.workloads import workload_exhibits
+from harness.report.tables import build_tables, missing_tables
+from harness.report.workloads import MOST_FIGURES, rendered_study, studies_of, workload_tables
 from harness.results.folder import WORKLOADS_FOLDER, RunInfo, read_runs, read_workload_records, writing_to
 from harness.results.record import Record
 from harness.sweep.report_settings import ReportSettings
@@ -29,6 +28,13 @@ from harness.sweep.values import matches
 PAGE_FILE = "report.html"
 _WRITTEN_FILE = ".report-files"
 _ELSEWHERE = "`gpress report DIR --out OTHER` writes the report elsewhere"
+_MOST_ROWS = 400  # of a table on the page
+_ORIGINS = {
+    "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
+    "mirrored": "Mirrored data was grown by reflection. That favours lossless codecs, not predictive ones.",
+    "unverified": "Unverified data has the name and size of an SDRBench file, but not its checksum.",
+    "unpacked": "Unpacked data counts as wider than it is stored. See the ratio against the stored bytes.",
+}
 
 _log = logging.getLogger(__name__)
 
@@ -38,26 +44,36 @@ def write_report(
 ) -> list[Table]:
     """Returns its tables. `folders` are where the records came from."""
     style = Style(settings.width, settings.order, settings.labels)
-    cases, tables, gallery = pd.DataFrame(), [], Gallery()
+    cases, tables, gallery, frames = pd.DataFrame(), [], Gallery(), []
     if records:
-        cases = cases_of(records, folders, style)
+        frames.append(cases := cases_of(records, folders, style))
         tables, gallery = build_tables(cases, settings.tables), draw_figures(cases, settings, style)
-        warn_of_unknown_names(cases, settings)
-    if settings.figures is not None:
-        for line in gallery.left_out:
+        _warn_of_unknown_names(cases, settings)
+        for line in gallery.not_drawn * (settings.figures is not None):
             _log.warning("not drawn: %s", line)
+        for line in (unmade := missing_tables(tables, settings.tables)) * (settings.tables is not None):
+            _log.warning("not written: %s", line)
+        gallery.left_out += unmade
+    if applied := [record for folder in folders for record in read_workload_records(folder)]:
+        frames.append(workloads := workload_cases(applied, style))
+        studies = studies_of(workloads)
+        tables += workload_tables(workloads, studies)
+        if settings.figures != []:
+            gallery.figures += [rendered_study(study, style) for study in studies[:MOST_FIGURES]]
+            gallery.left_out += [
+                f"{each.name}: it has tables but no figure." for each in studies[MOST_FIGURES:]
+            ]
+    warnings = doubts(frames)
+    for warning in warnings:
+        _log.warning("%s", warning)
 
-    applied = [record for folder in folders for record in read_workload_records(folder)]
-    workload_tables, workload_figures = workload_exhibits(applied, style, figures=settings.figures != [])
-    tables += workload_tables
-    gallery.figures += workload_figures
-
-    citations, run_ids = citations_of(records), {record.run_id for record in (*records, *applied)}
+    citations, run_ids = _citations(records), {record.run_id for record in (*records, *applied)}
     runs = read_runs([*(folder / WORKLOADS_FOLDER for folder in folders), *folders], run_ids)
     title = settings.title or ", ".join(folder.resolve().name for folder in folders)
-    sections = [*(table.to_markdown() for table in tables), credits_in_markdown(citations)]
+    sections = [f"**Warning.** {escape_markdown(warning)}\n" for warning in warnings]
+    sections += [*(table.to_markdown() for table in tables), _credits_in_markdown(citations)]
     texts = {
-        PAGE_FILE: render_page(title, cases, tables, gallery.figures, gallery.left_out, runs, citations),
+        PAGE_FILE: _page(title, cases, tables, gallery, warnings, runs, citations),
         "tables.md": "\n".join(filter(None, sections)),
     }
     for table in tables:
@@ -85,39 +101,36 @@ def _replace_files(out: Path, files: Mapping[str, bytes]) -> None:
         listing.write_text("".join(f"{name}\n" for name in files))
 
 
-_MOST_ROWS = 400
-
-
-def render_page(
+def _page(
     title: str,
     cases: pd.DataFrame,
     tables: Sequence[Table],
-    figures: Sequence[RenderedFigure],
-    left_out: Sequence[str],
+    gallery: Gallery,
+    warnings: list[str],
     runs: list[RunInfo],
     citations: dict[str, list[str]],
 ) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["base64"] = lambda contents: base64.b64encode(contents).decode()
     template = environment.from_string((files("harness.report") / "page.html").read_text("utf-8"))
-    about = [data_table(cases), codec_table(cases)] if len(cases) else []
+    about = [_data_table(cases), _codec_table(cases)] if len(cases) else []
     return template.render(
         title=title,
         descriptions=dict.fromkeys(filter(None, (run.sweep.get("description") for run in runs))),
         statuses=cases["status"].value_counts().to_dict() if len(cases) else {},
         devices=cases.loc[cases["measured"], "device_name"].dropna().unique().tolist() if len(cases) else [],
-        warnings=origin_notes(cases) if len(cases) else [],
-        figures=figures,
-        left_out=left_out,
+        warnings=warnings + (_origin_notes(cases) if len(cases) else []),
+        figures=gallery.figures,
+        left_out=gallery.not_drawn + gallery.left_out,
         tables=tables,
-        about=[table for table in (*about, machine_table(runs)) if table.rows],
+        about=[table for table in (*about, _machine_table(runs)) if table.rows],
         has_machines=any(run.machines for run in runs),
         citations=citations,
         most_rows=_MOST_ROWS,
     )
 
 
-def citations_of(records: list[Record]) -> dict[str, list[str]]:
+def _citations(records: list[Record]) -> dict[str, list[str]]:
     """The data sets that each one is for."""
     datasets: dict[str, dict[str, None]] = {}
     for record in records:
@@ -126,7 +139,7 @@ def citations_of(records: list[Record]) -> dict[str, list[str]]:
     return {citation: list(names) for citation, names in datasets.items()}
 
 
-def credits_in_markdown(citations: dict[str, list[str]]) -> str:
+def _credits_in_markdown(citations: dict[str, list[str]]) -> str:
     """Each citation is a code block, which keeps BibTeX as it is. Empty if there are none."""
     entries = [
         f"Data set {escape_markdown(', '.join(names))}:\n\n{textwrap.indent(citation, '    ')}\n"
@@ -135,41 +148,23 @@ def credits_in_markdown(citations: dict[str, list[str]]) -> str:
     return "\n".join(["## Credit for the data\n", *entries]) if entries else ""
 
 
-_ORIGINS = {
-    "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
-    "mirrored": "Mirrored data was grown by reflection. That flatters lossless codecs, not predictive ones.",
-    "unverified": "Unverified data has the name and size of an SDRBench file, but not its checksum.",
-}
-
-
-def origin_notes(cases: pd.DataFrame) -> list[str]:
-    present = set(cases["origin"]) | ({"mirrored"} if cases["mirrored"].any() else set())
+def _origin_notes(cases: pd.DataFrame) -> list[str]:
+    present = set(cases["origin"]) | {flag for flag in ("mirrored", "unpacked") if cases[flag].any()}
     return [note for origin, note in _ORIGINS.items() if origin in present]
 
 
-def data_table(cases: pd.DataFrame) -> Table:
-    body = [
-        [
-            *(
-                str(data),
-                own["origin"].iloc[0],
-                some_of(own["path"].dropna()),
-                some_of(own["field"], most=13),
-            ),
-            *(some_of(own["shape"]), some_of(own["dtype"]), decimal(int(own["original_bytes"].sum()))),
-        ]
-        for data, own in cases.drop_duplicates(["data", "field"]).groupby("data", sort=False)
-    ]
-    return Table(
-        "Data",
-        ["Data set", "Origin", "Path", "Fields", "Shape", "Type", "Size"],
-        body,
-        6,
-        origin_notes(cases),
-    )
+def _data_table(cases: pd.DataFrame) -> Table:
+    types = cases["dtype"].mask(cases["unpacked"], cases["dtype"] + " unpacked from " + cases["stored_dtype"])
+    body = []
+    for data, own in cases.assign(dtype=types).drop_duplicates(["data", "field"]).groupby("data", sort=False):
+        lists = some_of(own["path"].dropna()), some_of(own["field"], 13), some_of(own["shape"])
+        size = decimal(int(own["original_bytes"].sum()))
+        body.append([str(data), own["origin"].iloc[0], *lists, some_of(own["dtype"]), size])
+    header = ["Data set", "Origin", "Path", "Fields", "Shape", "Type", "Size"]
+    return Table("Data", header, body, 6, _origin_notes(cases))
 
 
-def codec_table(cases: pd.DataFrame) -> Table:
+def _codec_table(cases: pd.DataFrame) -> Table:
     columns = ["setting", "codec", "codec_version", "kind", "options", "device_name", "timed_by"]
     body = cases.loc[cases["measured"], columns].fillna("").astype(str).drop_duplicates().to_numpy().tolist()
     return Table(
@@ -177,7 +172,7 @@ def codec_table(cases: pd.DataFrame) -> Table:
     )
 
 
-def machine_table(runs: list[RunInfo]) -> Table:
+def _machine_table(runs: list[RunInfo]) -> Table:
     body = [
         [
             run.run_id,
@@ -208,7 +203,8 @@ def _pairs(values: dict[str, str]) -> str:
     return ", ".join(f"{name} {value}" for name, value in values.items())
 
 
-def warn_of_unknown_names(cases: pd.DataFrame, settings: ReportSettings) -> None:
+def _warn_of_unknown_names(cases: pd.DataFrame, settings: ReportSettings) -> None:
+    """Names in the `report:` section that nothing in the results has are usually mistyped."""
     renamable = [
         name for column in ("label", "dataset", "device_name") for name in cases[column].dropna().unique()
     ]

@@ -36,14 +36,14 @@ from harness.report.figures.series import (
     at_one_bound,
     hardware,
     measured_cases,
-    naming,
     require,
     style_of,
     title_of,
     unbounded,
     with_series,
 )
-from harness.report.pooling import Row, bounds_in, marks_of, pooled, pooling_notes, rows, some_of
+from harness.report.marks import Row, marks_of, naming, some_of
+from harness.report.pooling import bounds_in, pooled, pooling_notes, rows
 from harness.report.style import Style
 from harness.report.table import digits
 from harness.results.frame import DIRECTIONS
@@ -101,12 +101,11 @@ def draw_pairs(
 ) -> bool:
     """On one scale that covers `reach` and the labels too. Returns whether it is logarithmic."""
     every = [bar for own in bars for bar in own]
-    ends = [bar.value * (1 + bar.spread / 2) for bar in every if math.isfinite(bar.value)]
-    low, high = min(bar.value for bar in every if math.isfinite(bar.value)), max(ends)
+    drawn = [bar for bar in every if math.isfinite(bar.value)]
+    low = min((bar.value for bar in drawn), default=min(reach, default=1))
+    high = max((bar.value * (1 + bar.spread / 2) for bar in drawn), default=low)
     top = max([high, *reach])
-    free = 1 - min(
-        0.6, (max(inches(bar.label, SMALL_POINTS) for bar in every if math.isfinite(bar.value)) + 0.05) / room
-    )
+    free = 1 - min(0.6, (max((inches(bar.label, SMALL_POINTS) for bar in drawn), default=0) + 0.05) / room)
     logarithmic = not fit_linear_scale(every, reach)
     start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
     end = max(top * 1.02, start * (high / start) ** (1 / free) if logarithmic else high / free)
@@ -163,15 +162,15 @@ def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     pools, tried = pooled(cases), cases[cases["status"] != "skipped"]
     require(pools.dropna(subset=[f"{each}_gb_s" for each in DIRECTIONS], how="all"), "a case that was timed")
     names, bounds = list(tried["series"].unique()), bounds_in(tried)
-    present = set(zip(tried["data"], tried["at"], strict=True))
+    present = set(zip(tried["data"], tried["bound_name"], strict=True))
     keys = [(data, at) for data in tried["data"].unique() for at in bounds if (data, at) in present]
     columns = min(len(bounds) if len(bounds) > 1 else len(keys), most_columns(style))
     if len(bounds) == 1:
         columns = even_share(len(keys), columns)
     figure, panels, room = bar_panels(style, names, [", ".join(key) for key in keys], columns)
 
-    found = {(pool["data"], pool["at"], pool["series"]): pool for pool in rows(pools)}
-    statuses = cases.groupby(["data", "at", "series"])["status"].first().to_dict()
+    found = {(pool["data"], pool["bound_name"], pool["series"]): pool for pool in rows(pools)}
+    statuses = cases.groupby(["data", "bound_name", "series"])["status"].first().to_dict()
     bars = [
         [
             bar
@@ -232,15 +231,18 @@ def _draw_on_scales(
         figure.set_figheight(figure.get_figheight() + (grid_of(grid)[0] - 1) * LINE_INCHES)
 
 
-def _pair(row: int, pool: Row) -> list[Bar]:
-    def bar(direction: str) -> Bar:
-        gb_s = pool[f"{direction}_gb_s"]
-        label = (
-            digits(gb_s) + marks_of(pool, direction) if math.isfinite(gb_s) else f"untimed{marks_of(pool)}"
-        )
-        return Bar(row, direction, style_of(pool).colour, gb_s, label, pool[f"{direction}_spread"])
+def _bar(row: int, case: Row, direction: str, value: float, signs: str, spread: float = 0) -> Bar:
+    """A time in doubt gets its label but no bar, which would set the scale for all."""
+    label = (digits(value) if math.isfinite(value) else "untimed") + signs
+    length = math.nan if marks.TIME_DOUBT in signs else value
+    return Bar(row, direction, style_of(case).colour, length, label, 0 if math.isnan(spread) else spread)
 
-    return [bar(direction) for direction in DIRECTIONS]
+
+def _pair(row: int, pool: Row) -> list[Bar]:
+    return [
+        _bar(row, pool, each, pool[f"{each}_gb_s"], marks_of(pool, each), pool[f"{each}_spread"])
+        for each in DIRECTIONS
+    ]
 
 
 @paper_settings()
@@ -249,8 +251,8 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
     the fields and bounds that all the codecs of its kind completed on all their GPUs.
     """
     style = style or Style()
-    cases = measured_cases(frame, style)
-    cases = with_series(require(cases[cases["device"] == "gpu"], "runs on two models of GPU"), models=False)
+    every = measured_cases(frame, style)
+    cases = with_series(require(every[every["device"] == "gpu"], "runs on two models of GPU"), models=False)
     timed = cases[cases["measured"] & cases[[f"{each}_gb_s" for each in DIRECTIONS]].notna().any(axis=1)]
     models = list(timed["model"].unique())
     named = [model for model in models if not baseline or matches(model, [baseline, f"*{baseline}*"])]
@@ -260,10 +262,10 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
         )
     models.remove(base := named[0])
     pairs = timed[timed["model"] != base].merge(
-        timed[timed["model"] == base], on=["data", "field", "at", "series"], suffixes=("", "_base")
+        timed[timed["model"] == base], on=["data", "field", "bound_name", "series"], suffixes=("", "_base")
     )
     rival = pairs.groupby(["series", "model"]).ngroup()
-    takers = rival.groupby([pairs["data"], pairs["field"], pairs["at"]]).transform("size")
+    takers = rival.groupby([pairs["data"], pairs["field"], pairs["bound_name"]]).transform("size")
     common = require(
         pairs[takers == rival.groupby(pairs["kind"]).transform("nunique")], "a case that ran on every GPU"
     )
@@ -287,7 +289,7 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
             if (model, name) not in groups:
                 write(axes, axes.get_xlim()[0], row, "not on both")
     label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
-    count = common.groupby(["data", "field", "at"]).ngroups
+    count = common.groupby(["data", "field", "bound_name"]).ngroups
     notes = [
         f"Against {base}.",
         f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.",
@@ -296,7 +298,7 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
         "The version differs too for",
         common.loc[common["codec_version"].fillna("") != common["codec_version_base"].fillna(""), "series"],
     )
-    notes += [*absences(cases), *marks.explained(bar.label for own in bars for bar in own)]
+    notes += [*absences(cases, every), *marks.explained(bar.label for own in bars for bar in own)]
     return finish(figure, direction_keys(), notes)
 
 
@@ -307,13 +309,7 @@ def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
     ]
     gain = math.exp(statistics.fmean(map(math.log, gains)))
     signs = marks.merged(marks_of(case, direction) for case in (*pairs, *bases))
-    return Bar(
-        row,
-        direction,
-        style_of(pairs[0]).colour,
-        gain,
-        (digits(gain) if math.isfinite(gain) else "untimed") + signs,
-    )
+    return _bar(row, pairs[0], direction, gain, signs)
 
 
 # In greys, since colours stand for codecs.
@@ -331,9 +327,11 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     downloading the result, at one bound. The total stands beside each bar.
     """
     style, columns = style or Style(), [column for column, _, _ in _STAGES.values()]
-    cases = with_series(at_one_bound(measured_cases(frame, style)))
+    every = measured_cases(frame, style)
+    cases = with_series(at_one_bound(every))
     pools = pooled(cases)
-    shown = require(pools.dropna(subset=columns), "a codec that runs on a GPU under this harness's timer")
+    needs = "a codec that runs on a GPU under this harness's timer, with times that are not in doubt"
+    shown = require(pools[~pools["time_doubted"]].dropna(subset=columns), needs)
     shown = shown.assign(total=shown[columns].sum(axis=1))
     shown["label"] = [
         f"{digits(1e3 * pool['total'])} ms{marks_of(pool, *DIRECTIONS)}" for pool in rows(shown)
@@ -354,9 +352,15 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         axes.set(xlim=(0, end), xticks=[0, 50, 100])
         axes.spines["bottom"].set_bounds(0, 100)
     label_axes(panels, "Share of time (%)")
-    notes = [*hardware(cases), *pooling_notes(shown), *absences(cases), *marks.explained(shown["label"])]
+    notes = [
+        *hardware(cases),
+        *pooling_notes(shown),
+        *absences(cases, every),
+        *marks.explained(shown["label"]),
+    ]
     notes += unbounded(shown)
-    notes += naming("No copies were timed for", pools.drop(index=shown.index)["series"])
+    notes += naming("No copies were timed for", pools.loc[pools[columns].isna().any(axis=1), "series"])
+    notes += naming("Not drawn, as the times are in doubt:", pools.loc[pools["time_doubted"], "series"])
     keys = {
         name: Patch(facecolor=colour, hatch=hatch, edgecolor="black")
         for name, (_, colour, hatch) in _STAGES.items()

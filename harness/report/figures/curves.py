@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from compressors import Kind
+from harness.report import marks
 from harness.report.figures.canvas import (
     few_ticks,
     grid_of,
@@ -26,13 +29,13 @@ from harness.report.figures.series import (
     at_one_bound,
     hardware,
     measured_cases,
-    naming,
     require,
     title_of,
     unbounded,
     with_series,
     withheld,
 )
+from harness.report.marks import marks_of, naming
 from harness.report.pooling import (
     bounds_in,
     break_even_gb_s,
@@ -45,7 +48,15 @@ from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
 from harness.sweep.report_settings import Direction
 
-_WIDEST_LINEAR_RANGE = 12
+_WIDEST_LINEAR_RANGE = 12  # of bit rates
+_WIDEST_SHOWN = 4  # times the bound
+_HIGHEST_LINEAR = 4  # of densities
+_POINTS = 49
+_FRONTS: dict[str, dict[str, Any]] = {
+    "Pareto front": {"color": "#999999"},
+    "uncertain front: too few samples": {"color": "#999999", "linestyle": ":"},
+}
+_ELSEWHERE: dict[str, Any] = {"color": "#aaaaaa", "marker": ".", "linestyle": "", "zorder": 1.5}
 
 
 @paper_settings()
@@ -66,14 +77,15 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     with np.errstate(divide="ignore"):
         pools["height"] = pools["psnr"] if metric == "psnr" else -np.log10(1 - pools["ssim"].clip(upper=1))
     known = pools["height"].gt(-math.inf)
-    shown = pools[known & ~pools["flattered"]]
+    shown = pools[known & ~pools["ratio_withheld"]]
     needs = "a lossy codec" if metric == "psnr" else "a lossy codec, and `metrics: ssim` in the sweep"
-    shown = require(shown[shown["data"].isin(shown.loc[shown["kind"] != "lossless", "data"])], needs)
+    lossy = shown.loc[shown["kind"] != "lossless", "data"]
+    shown = require(shown[shown["data"].isin(lossy)], needs)
 
     figure, panels = new_figure(style, shown["data"].nunique(), lines=shown["series"].nunique(), tall=True)
     rates = shown.groupby("data")["bit_rate"]
     logarithmic = (rates.max() / rates.min()).max() > _WIDEST_LINEAR_RANGE
-    legend = Legend("size")
+    legend = Legend("size", *["psnr"] * (metric == "psnr"))
     for axes, (_, own) in zip(panels, shown.groupby("data", sort=False), strict=True):
         top = _scale_heights(axes, own["height"], metric)
         for _, curve in own.sort_values("bit_rate").groupby("series", sort=False):
@@ -90,6 +102,7 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     set_titles(figure, panels, list(shown["data"].unique()))
     label_axes(panels, "Bit rate (bits/value)", "PSNR (dB)" if metric == "psnr" else "SSIM")
     notes = [*pooling_notes(shown), *absences(cases), *withheld(pools)]
+    notes += naming("No lossy result to draw for", pools.loc[~pools["data"].isin(lossy), "data"])
     notes += naming(f"Points with no {metric.upper()} to show:", pools.loc[~known, "series"])
     return legend.finish(figure, notes)
 
@@ -128,13 +141,22 @@ def _ssim_ticks(low: float, high: float) -> dict[float, str]:
     }
 
 
-_FRONT_COLOUR = "#999999"
-
-
-def _front_of(pools: pd.DataFrame, speed: str) -> pd.DataFrame:
-    """From the slowest to the fastest."""
-    by_speed = pools[pools["ranked"]].sort_values([speed, "ratio"], ascending=False)
-    return by_speed[by_speed["ratio"] > by_speed["ratio"].cummax().shift(fill_value=0)][::-1]
+def _draw_front(axes: Axes, pools: pd.DataFrame, direction: Direction) -> str:
+    """Carried to the edges, around all that it beats. Returns its name in the legend, if there is one."""
+    fair = [marks.NEVER_RANKED.isdisjoint(marks_of(pool, direction)) for pool in rows(pools)]
+    # Fixed rates differ in their error, so the lowest would seem to beat the rest.
+    rivals = pools[pools["comparable"] & (pools["bound_name"] != Kind.FIXED_RATE) & np.array(fair)]
+    by_speed = rivals.sort_values([f"{direction}_gb_s", "ratio"], ascending=False)
+    front = by_speed[by_speed["ratio"] > by_speed["ratio"].cummax().shift(fill_value=0)][::-1]
+    if front.empty:
+        return ""
+    speeds, ratios = list(front[f"{direction}_gb_s"]), list(front["ratio"])
+    x, y = [axes.get_xlim()[0], *speeds, speeds[-1]], [ratios[0], *ratios, axes.get_ylim()[0]]
+    name = (
+        "Pareto front" if front[f"{direction}_spread"].notna().all() else "uncertain front: too few samples"
+    )
+    axes.plot(x, y, drawstyle="steps-pre", zorder=1, **_FRONTS[name])
+    return name
 
 
 @paper_settings()
@@ -143,35 +165,31 @@ def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction
     style, speed = style or Style(), f"{direction}_gb_s"
     cases = with_series(measured_cases(frame, style))
     pools = pooled(cases)
-    shown = require(pools[pools[speed].notna() & ~pools["flattered"]], "a case with a time and a fair ratio")
-    bounds, groups = bounds_in(shown), dict(list(shown.groupby(["data", "at"])))
+    shown = require(
+        pools[pools[speed].notna() & ~pools["ratio_withheld"]], "a case with a time and a fair ratio"
+    )
+    bounds, groups = bounds_in(shown), dict(list(shown.groupby(["data", "bound_name"])))
     keys = [(data, at) for data in shown["data"].unique() for at in bounds if (data, at) in groups]
     aligned = 1 < len(bounds) <= panels_across(style) and len(keys) > len(bounds)
     figure, panels = new_figure(style, len(keys), len(bounds) if aligned else None)
     legend = Legend("size", direction, joined=False)
     for axes, key in zip(panels, keys, strict=True):
         for pool in rows(groups[key]):
-            legend.plot(axes, [pool], [pool[speed]], [pool["ratio"]])
+            if pool.get("on_page", True):
+                legend.plot(axes, [pool], [pool[speed]], [pool["ratio"]])
+            else:
+                axes.plot(pool[speed], pool["ratio"], **_ELSEWHERE)
+                legend.others["on another page"] = Line2D([], [], **_ELSEWHERE)
         log_scale(axes, "x", 4)
         log_scale(axes, "y")
-        if len(front := _front_of(groups[key], speed)):  # carried to the edges, around all that it beats
-            speeds, ratios = list(front[speed]), list(front["ratio"])
-            x, y = [axes.get_xlim()[0], *speeds, speeds[-1]], [ratios[0], *ratios, axes.get_ylim()[0]]
-            axes.plot(x, y, color=_FRONT_COLOUR, drawstyle="steps-pre", zorder=1)
+        if front := _draw_front(axes, groups[key], direction):
+            legend.others[front] = Line2D([], [], **_FRONTS[front])
     set_titles(figure, panels, [", ".join(key) for key in keys])
     label_axes(panels, f"{direction.capitalize()}ion (GB/s)", "Compression ratio")
-    legend.others["Pareto front"] = Line2D([], [], color=_FRONT_COLOUR)
-    notes = [
-        *hardware(cases),
-        *pooling_notes(shown),
-        *absences(cases),
-        *withheld(pools),
-    ]
+    notes = [*hardware(cases), *pooling_notes(shown), *absences(cases), *withheld(pools)]
+    notes += ["Fixed rates differ in their error, so they have no front."] * (Kind.FIXED_RATE in bounds)
     notes += naming("Untimed:", pools.loc[pools[speed].isna(), "series"])
     return legend.finish(figure, notes)
-
-
-_POINTS = 49
 
 
 @paper_settings()
@@ -180,11 +198,13 @@ def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     bound. Compressing pays where a curve lies below that of sending the raw data.
     """
     style = style or Style()
-    cases = with_series(at_one_bound(measured_cases(frame, style)))
+    every = measured_cases(frame, style)
+    cases = with_series(at_one_bound(every))
     pools = pooled(cases, within=["data"])
     pools["seconds"] = codec_seconds(pools)
     shown = require(
-        pools[pools["seconds"].notna() & ~pools["flattered"]], "a case with both times and a fair ratio"
+        pools[pools["seconds"].notna() & ~pools["ratio_withheld"]],
+        "a case with two trusted times and a fair ratio",
     )
     groups = [own for _, own in shown.groupby("data", sort=False)]
     figure, panels = new_figure(style, len(groups), lines=shown["series"].nunique(), tall=True)
@@ -212,16 +232,12 @@ def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     notes = [
         *hardware(cases),
         *pooling_notes(shown),
-        *absences(cases),
+        *absences(cases, every),
         *withheld(pools),
         *unbounded(shown),
     ]
-    notes += naming("Untimed:", pools.loc[pools["seconds"].isna(), "series"])
+    notes += naming("Untimed, or the times are in doubt:", pools.loc[pools["seconds"].isna(), "series"])
     return legend.finish(figure, notes)
-
-
-_WIDEST_SHOWN = 4  # times the bound
-_HIGHEST_LINEAR = 4
 
 
 @paper_settings()
@@ -280,9 +296,9 @@ def _per_field(
     draw: Callable[[Axes, pd.DataFrame, Legend], None],
     *labels: str,
 ) -> Figure:
-    cases = measured_cases(frame, style)
+    every = measured_cases(frame, style)
     needs = "an error-bounded codec that left some error"
-    cases = at_one_bound(require(cases[cases["bound"].notna() & (column in cases)], needs))
+    cases = at_one_bound(require(every[every["bound"].notna() & (column in every)], needs))
     usable = cases[column].notna() & (cases["abs_bound"] > 0) & (cases["histogram_limit"] > 0)
     chosen = {}
     for data, own in require(cases[usable], needs).groupby("data"):
@@ -298,7 +314,7 @@ def _per_field(
         draw(axes, own, legend)
     set_titles(figure, panels, [title_of(own, own["field"].iloc[0]) for own in shown])
     label_axes(panels, *labels)
-    notes = absences(cases)
+    notes = absences(cases, every)
     notes += naming(
         "Exact, unverified or without a bound:", cases.loc[cases["measured"] & ~cases["usable"], "series"]
     )

@@ -13,7 +13,9 @@ from harness.report import figures
 from harness.report.cases import selected
 from harness.report.figures import NothingToDrawError, bars, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
-from harness.report.pooling import bounds_in
+from harness.report.figures.series import usual_bound
+from harness.report.marks import omitted, some_of
+from harness.report.pooling import bounds_in, in_common
 from harness.report.style import Style
 from harness.sweep.report_settings import FigureEntry, FigureName, ReportSettings
 
@@ -21,6 +23,8 @@ Pages: TypeAlias = Iterator[pd.DataFrame]
 
 _MOST_SERIES = 20
 _PAGE_INCHES = 7.5  # of panels; the legend, the notes and a caption need the rest
+# Each takes a fraction of a second. Past so many, figures get one page each unless more are asked for.
+_ENOUGH_PANELS = 48
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ def pages_of(entry: FigureEntry, cases: pd.DataFrame, style: Style) -> Pages:
         best_first = cases.assign(cut=cases["slices"].notna()).sort_values(
             ["measured", "cut"], ascending=False, kind="stable"
         )
-        once = best_first.drop_duplicates(["data", "field", "setting", "device", "at"]).sort_index()
+        once = best_first.drop_duplicates(["data", "field", "setting", "device", "bound_name"]).sort_index()
         yield from kind.split(once.assign(model=""), style, entry)
 
 
@@ -68,25 +72,29 @@ def _chunks(cases: pd.DataFrame, column: str, most: int, values: Sequence[Any] |
         ]
 
 
-def _by_codecs(cases: pd.DataFrame, column: str = "setting") -> Pages:
+def _by_codecs(
+    cases: pd.DataFrame, column: str = "setting", within: Sequence[str] = ("data", "bound_name")
+) -> Pages:
+    """The pages agree on the bound that they show and on the fields that they pool."""
+    if cases[column].nunique() > _MOST_SERIES:
+        cases = cases.assign(in_common=in_common(cases, within), usual_bound=usual_bound(cases))
     return _chunks(cases, column, _MOST_SERIES)
 
 
 def _by_bounds(cases: pd.DataFrame, most: int) -> Pages:
-    return _chunks(cases, "at", most, bounds_in(cases))
+    return _chunks(cases, "bound_name", most, bounds_in(cases))
 
 
 def _alike_in_bounds(cases: pd.DataFrame) -> Pages:
     """Data sets that ran at the same bounds, so that each is a row and each bound a column."""
-    for _, alike in cases.groupby(cases["bound"].isna()):
-        tried = alike[alike["status"] != "skipped"]
-        bounds = {data: repr(sorted(set(own))) for data, own in tried.groupby("data")["at"]}
-        for _, own in alike.groupby(alike["data"].map(bounds), sort=False, dropna=False):
-            yield own
+    tried = cases[cases["status"] != "skipped"]
+    bounds = {data: repr(sorted(set(own))) for data, own in tried.groupby("data")["bound_name"]}
+    for _, own in cases.groupby(cases["data"].map(bounds), sort=False, dropna=False):
+        yield own
 
 
 def _codec_count(cases: pd.DataFrame) -> int:
-    return cases[cases["status"] != "skipped"].groupby(["setting", "on"]).ngroups
+    return cases[cases["status"] != "skipped"].groupby(["setting", "ran_on"]).ngroups
 
 
 def _bar_rows(cases: pd.DataFrame) -> int:
@@ -95,11 +103,12 @@ def _bar_rows(cases: pd.DataFrame) -> int:
 
 def _throughput(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     across = bars.most_columns(style)
-    for alike in _alike_in_bounds(cases):
+    # Codecs that take no bound have pages of their own, as they would leave empty rows in every panel.
+    for alike in (page for _, own in cases.groupby(cases["bound"].isna()) for page in _alike_in_bounds(own)):
         for codecs in _by_codecs(alike):
             down = _bar_rows(codecs)
             for bounds in _by_bounds(codecs, across if across > 1 else down):
-                count = bounds["at"].nunique()
+                count = bounds["bound_name"].nunique()
                 yield from _chunks(
                     bounds, "data", down * across if count == 1 else down // math.ceil(count / across)
                 )
@@ -107,15 +116,19 @@ def _throughput(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
 
 def _pareto(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     across = panels_across(style)
-    for alike in _alike_in_bounds(cases if cases["flattered"].all() else cases[~cases["flattered"]]):
+    for alike in _alike_in_bounds(
+        cases if cases["ratio_withheld"].all() else cases[~cases["ratio_withheld"]]
+    ):
         # The bounds of a single data set may take a second row.
         for bounds in _by_bounds(alike, across * (2 if alike["data"].nunique() == 1 else 1)):
-            for codecs in _by_codecs(bounds):
-                yield from _chunks(codecs, "data", 4 * (across if codecs["at"].nunique() == 1 else 1))
+            for page in _chunks(bounds, "data", 4 * (across if bounds["bound_name"].nunique() == 1 else 1)):
+                # Every page has all the codecs, since the front is that of them all.
+                for named in _by_codecs(page):
+                    yield page.assign(on_page=page.index.isin(named.index))
 
 
 def _panel_per_data(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
-    for codecs in _by_codecs(cases):
+    for codecs in _by_codecs(cases, within=["data"]):
         yield from _chunks(codecs, "data", 3 * panels_across(style, _codec_count(codecs)))
 
 
@@ -125,8 +138,10 @@ def _time_split(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
 
 
 def _slices(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
-    for key, cut in planes.with_slices(cases).groupby(["data", "field", "at"], sort=False):
-        others = cases[(cases[["data", "field", "at"]] == list(key)).all(axis=1)].drop(index=cut.index)
+    for key, cut in planes.with_slices(cases).groupby(["data", "field", "bound_name"], sort=False):
+        others = cases[(cases[["data", "field", "bound_name"]] == list(key)).all(axis=1)].drop(
+            index=cut.index
+        )
         for page in _chunks(cut, "setting", planes.most_codecs(style)):
             on_scale = pd.Series([planes.on_one_scale(cut)] * len(page), page.index)
             yield pd.concat([page.assign(on_scale=on_scale), others])
@@ -168,14 +183,13 @@ KINDS: dict[FigureName, FigureKind] = {
 }
 
 
-# Each takes a fraction of a second. Past so many, figures get one page each unless more are asked for.
-_ENOUGH_PANELS = 48
-
-
 @dataclass
 class Gallery:
     figures: list[RenderedFigure] = field(default_factory=list)
+    not_drawn: list[str] = field(default_factory=list)
+    """Whole figures and pages, with the reason."""
     left_out: list[str] = field(default_factory=list)
+    """Cases that no page of a figure has."""
 
 
 def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) -> Gallery:
@@ -184,7 +198,8 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
     for entry in settings.figure_entries:
         kind, own_style = KINDS[entry.name], replace(style, width=entry.width or style.width)
         chosen = selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds)
-        drawn, problem = 0, ""
+        drawn: list[pd.DataFrame] = []
+        problem, failed = "", []
         for tried, page in enumerate(pages_of(entry, chosen, own_style)):
             enough = drawn and panels > _ENOUGH_PANELS and "pages" not in settings.model_fields_set
             if tried == settings.pages or enough:
@@ -193,15 +208,28 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
             try:
                 figure = kind.draw(page, own_style, **entry.arguments)
             except NothingToDrawError as error:
-                problem = f"one page, since {error}" if drawn else str(error)
+                failed.append(f"{some_of(page['data'])} at {some_of(page['bound_name'])}, since {error}")
+                problem = "" if drawn else str(error)
                 continue
             counts[entry.name] += 1
-            drawn, panels = drawn + 1, panels + len(figure.axes)
+            drawn, panels, problem = [*drawn, page], panels + len(figure.axes), ""
             name = entry.name + f"-{counts[entry.name]}" * (counts[entry.name] > 1)
             gallery.figures.append(RenderedFigure.of(figure, name, kind.title, kind.caption))
         if problem or not drawn:
-            gallery.left_out.append(f"{entry.name}: {problem or _why_no_page(entry, chosen, own_style)}.")
+            gallery.not_drawn.append(f"{entry.name}: {problem or _why_no_page(entry, chosen, own_style)}.")
+        if drawn:
+            gallery.not_drawn += [f"{entry.name}: the page of {each}." for each in failed]
+            gallery.left_out += _gaps(entry, chosen[chosen["measured"]], pd.concat(drawn))
     return gallery
+
+
+def _gaps(entry: FigureEntry, measured: pd.DataFrame, drawn: pd.DataFrame) -> list[str]:
+    gaps = []
+    if names := omitted(measured, drawn):
+        gaps.append(f"{entry.name}: it has nothing of {some_of(names, 12)}.")
+    if not KINDS[entry.name].timed and measured.loc[measured["device"] == "gpu", "model"].nunique() > 1:
+        gaps.append(f"{entry.name}: a case that ran on several GPUs is drawn for one of them.")
+    return gaps
 
 
 def _why_no_page(entry: FigureEntry, chosen: pd.DataFrame, style: Style) -> str:

@@ -25,15 +25,9 @@ from harness.report.figures.canvas import (
     paper_settings,
     wrapped,
 )
-from harness.report.figures.series import (
-    NothingToDrawError,
-    absences,
-    measured_cases,
-    naming,
-    require,
-    with_series,
-)
-from harness.report.pooling import marks_of, rows
+from harness.report.figures.series import NothingToDrawError, absences, measured_cases, require, with_series
+from harness.report.marks import marks_of, naming
+from harness.report.pooling import rows
 from harness.report.style import Style
 from harness.report.table import digits
 from harness.results.slices import Slices
@@ -41,6 +35,9 @@ from harness.results.slices import Slices
 _MARGIN_INCHES = 0.85  # the row labels and the colour bars
 _TALLEST = 1.2
 _CLIPPED_PERCENT = 0.2
+_ZOOM = 6
+_SKEWED = 30  # the largest value over the median, from which the scale is logarithmic
+_UNLIKE_ERRORS = 10  # the ratio between codecs' largest errors, from which their scale is logarithmic
 
 
 def most_codecs(style: Style) -> int:
@@ -69,7 +66,9 @@ def slices(
     first = require(
         with_slices(cases), "the slices folder that a run writes for fields with two axes or more"
     ).iloc[0]
-    cases = with_series(cases[(cases[["data", "field", "at"]] == first[["data", "field", "at"]]).all(axis=1)])
+    cases = with_series(
+        cases[(cases[["data", "field", "bound_name"]] == first[["data", "field", "bound_name"]]).all(axis=1)]
+    )
     shown = rows(with_slices(cases))
     saved = [Slices.read(Path(case["slices"])) for case in shown]
     if len({each.where for each in saved}) > 1:
@@ -109,14 +108,16 @@ def slices(
     for row, image, label in ((0, whole, value_label), (1, enlarged, value_label), (2, wrong, "|Error|")):
         colour_bar(figure, grid[row, -1], image, label)
     notes = [
-        f"{first['data']}, {first['field']}{saved[0].where}{' transposed' * turned}, {first['at']}.",
+        f"{first['data']}, {first['field']}{saved[0].where}{' transposed' * turned}, {first['bound_name']}.",
         "Values and errors are in the field's units.",
     ]
     notes += naming(
         "No slices were saved for", cases.loc[cases["measured"] & cases["slices"].isna(), "series"]
     )
     return finish(
-        figure, {}, [*notes, *absences(cases), *marks.explained(marks_of(case, "size") for case in shown)]
+        figure,
+        {},
+        [*notes, *absences(cases), *marks.explained(marks_of(case, "size", "psnr") for case in shown)],
     )
 
 
@@ -127,13 +128,8 @@ def _error(saved: Slices) -> NDArray[Any]:
 
 def _title(case: dict[str, Any], room: float) -> str:
     psnr = "∞" if case["psnr"] == math.inf else f"{case['psnr']:.1f}"
-    parts = [f"{case['series']} {marks_of(case, 'size')}", f"{digits(case['ratio'])}×, {psnr} dB"]
+    parts = [f"{case['series']} {marks_of(case, 'size', 'psnr')}", f"{digits(case['ratio'])}×, {psnr} dB"]
     return "\n".join(wrapped(part, room, TEXT_POINTS, most_lines=4) for part in parts)
-
-
-_ZOOM = 6
-_SKEWED = 30  # the largest value over the median, from which the scale is logarithmic
-_UNLIKE_ERRORS = 10  # the ratio between codecs' largest errors, from which their scale is logarithmic
 
 
 def scaled_values(planes: list[NDArray[Any]]) -> tuple[list[NDArray[Any]], str]:

@@ -1,4 +1,4 @@
-"""How figures change with the time step, the size of the input, and the size of a chunk."""
+"""How results change with the time step, the size of the input, and the size of a chunk."""
 
 import json
 import math
@@ -27,13 +27,13 @@ from harness.report.figures.series import (
     at_one_bound,
     hardware,
     measured_cases,
-    naming,
     require,
     title_of,
     unbounded,
     with_series,
     withheld,
 )
+from harness.report.marks import naming, omitted
 from harness.report.pooling import pooled, pooling_notes, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
@@ -77,27 +77,22 @@ def time_steps(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Ratio, PSNR and throughput over the time steps of a series, at one bound."""
     style = style or Style()
     needs = f"{_FEWEST_POINTS} fields of one shape whose names differ only in a number"
-    cases = with_series(at_one_bound(require(in_series(measured_cases(frame, style)), needs)))
+    every = measured_cases(frame, style)
+    cases = with_series(at_one_bound(require(in_series(every), needs)))
     groups = [own for _, own in cases.groupby(["data", "stem"], sort=False) if own["measured"].any()]
     lossy = (cases["measured"] & (cases["kind"] != "lossless")).any()
     metrics = [each for each in _LABELS if each != "psnr" or lossy]
     titles = [title_of(own, *own["stem"][:1] if cases["stem"].nunique() > 1 else ()) for own in groups]
-    return _trends(
-        style,
-        groups,
-        titles,
-        metrics,
-        "Time step",
-        lambda axes: few_ticks(axes, True),
-        [*hardware(cases), *absences(cases)],
-    )
+    notes = [*hardware(cases), *absences(cases, every)]
+    return _trends(style, groups, titles, metrics, "Time step", lambda axes: few_ticks(axes, True), notes)
 
 
 @paper_settings()
 def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Throughput against the size of the input, at one bound."""
     style = style or Style()
-    cases = require(of_several_sizes(measured_cases(frame, style)), "a data set with fields of several sizes")
+    every = measured_cases(frame, style)
+    cases = require(of_several_sizes(every), "a data set with fields of several sizes")
     cases = with_series(at_one_bound(cases))
     by_size = cases.assign(data=cases["data"] + " " + cases["original_bytes"].astype(str))
     pools = pooled(by_size)
@@ -105,7 +100,7 @@ def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         x=pools["original_bytes"] / pools["fields"] / 1e6, data=pools["data"].str.rpartition(" ")[0]
     )
     groups = [own for _, own in pools.groupby("data", sort=False)]
-    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases)]
+    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases, every)]
     titles = list(map(title_of, groups))
     return _trends(
         style, groups, titles, _SPEEDS, "Input size (MB)", lambda axes: log_scale(axes, "x", 4), notes
@@ -116,9 +111,8 @@ def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
 def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "chunk_size") -> Figure:
     """Ratio and throughput against the value of one option, at one bound."""
     style = style or Style()
-    cases = require(
-        sweeping(measured_cases(frame, style), option), f"a codec with several values of {option}"
-    )
+    every = measured_cases(frame, style)
+    cases = require(sweeping(every, option), f"a codec with several values of {option}")
     cases = with_series(at_one_bound(cases), along=option)
     pools = sweeping(pooled(cases), option)
     require(pools, f"a codec that completed several values of {option}")
@@ -137,12 +131,13 @@ def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "c
 
     groups = [own for _, own in pools.groupby("data", sort=False)]
     label = option.replace("_", " ").capitalize() + " (KiB)" * unit
-    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases)]
+    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases, every)]
+    notes += naming("Only one value was completed by", omitted(cases[cases["measured"]], pools))
     return _trends(style, groups, list(map(title_of, groups)), ["ratio", *_SPEEDS], label, scale, notes)
 
 
 def _drawable(cases: pd.DataFrame, metric: str) -> "pd.Series[float]":
-    values = cases[metric].astype(float).mask(cases["flattered"] & (metric == "ratio"))
+    values = cases[metric].astype(float).mask(cases["ratio_withheld"] & (metric == "ratio"))
     return values.where(values.abs() < math.inf)
 
 
@@ -169,11 +164,11 @@ def _trends(
         figure, panels = new_figure(style, len(keys), columns=1, height=1.45)
     else:
         figure, panels = new_figure(style, len(keys), len(groups) if across else None, lines=lines)
-    legend = Legend(*DIRECTIONS, *["size"] * ("ratio" in metrics))
+    legend = Legend()
     exact: list[str] = []
     every = pd.concat(groups)
     for axes, (group, metric) in zip(panels, keys, strict=True):
-        own = groups[group]
+        own, legend.about = groups[group], ("size" if metric == "ratio" else metric.removesuffix("_gb_s"),)
         values = _drawable(own, metric)
         exact += list(own.loc[own[metric] == math.inf, "series"])
         for _, unsorted in own.groupby("series", sort=False):
@@ -193,5 +188,7 @@ def _trends(
     if len(groups) > 1:
         set_titles(figure, panels, [titles[group] for group, _ in keys[: len(groups) if across else None]])
     notes = [*notes, *naming("Infinite PSNR, which is not drawn:", exact), *unbounded(every)]
+    untimed = every["ratio"].notna() & every[_SPEEDS].isna().any(axis=1)
+    notes += naming("Untimed:", every.loc[untimed, "series"])
     notes += withheld(every) if "ratio" in metrics else []
     return legend.finish(figure, notes, titles[0] * (len(groups) == 1))

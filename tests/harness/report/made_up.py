@@ -8,7 +8,7 @@ import numpy as np
 from harness.measure.timer import Timing
 from harness.report.cases import cases_of
 from harness.report.style import Style
-from harness.results.record import Record
+from harness.results.record import Record, WorkloadRecord
 from harness.results.slices import Slices, slices_name
 from harness.sweep.report_settings import Plane
 from tests.helpers import waves
@@ -24,14 +24,16 @@ LOSSLESS = {"kind": "lossless", "bound": None, "bound_mode": None, "abs_bound": 
 LOSSLESS |= {"max_error": 0, "nrmse": 0, "psnr": math.inf}
 UNVERIFIED = {"verified": False, "timed_by": "self-reported", "costs": None}
 UNVERIFIED |= dict.fromkeys(["max_error", "nrmse", "psnr", "metrics"])
-NO_FIGURES = dict.fromkeys(["compressed_bytes", "compress", "decompress", "costs", "metrics"])
-NO_FIGURES |= dict.fromkeys(["max_error", "nrmse", "psnr", "abs_bound", "copy_gb_s"])
-FAILED = NO_FIGURES | {"status": "failed", "reason": "crash"}
-SKIPPED = NO_FIGURES | {"status": "skipped", "reason": "no library", "device": None, "device_name": None}
+NO_RESULTS = dict.fromkeys(["compressed_bytes", "compress", "decompress", "costs", "metrics"])
+NO_RESULTS |= dict.fromkeys(["max_error", "nrmse", "psnr", "abs_bound", "copy_gb_s"])
+FAILED = NO_RESULTS | {"status": "failed", "reason": "crash"}
+SKIPPED = NO_RESULTS | {"status": "skipped", "reason": "no library", "device": None, "device_name": None}
+OFF_STREAM = {"time_doubt": "Its work ran outside the timed stream."}
+FILLED = {"range_doubt": "Its least value, -1e30, lies far from all the others."}
 
 
-def timing(seconds, spread=0.0):
-    return Timing(seconds=seconds, spread=spread, samples=10, noisy=spread > 0.05, wall_seconds=seconds)
+def timing(seconds, spread=0.0, samples=10):
+    return Timing(seconds=seconds, spread=spread, samples=samples, noisy=spread > 0.05, wall_seconds=seconds)
 
 
 def record(size=100, seconds=1.0, spread=0.0, **changes):
@@ -54,14 +56,35 @@ def record(size=100, seconds=1.0, spread=0.0, **changes):
     return Record(case_id=hashlib.sha256(repr(usual).encode()).hexdigest()[:24], **usual)
 
 
+def sampled_once(seconds):
+    return dict.fromkeys(["compress", "decompress"], timing(seconds, samples=1))
+
+
+def workload(label=None, seconds=1.0, spread=0.0, samples=10, ring=2, **changes):
+    """A case of a ring, which is its baseline if it has no label."""
+    plain = {"codec": "uncompressed", "label": "Uncompressed", "kind": None, "compressed_bytes": None}
+    plain |= dict.fromkeys(["bound", "bound_mode", "abs_bound", "max_error"])
+    shared = record(**{"label": label, "codec": label} if label else plain).model_dump()
+    shared |= dict.fromkeys(["compress", "decompress", "psnr", "nrmse", "value_range"])
+    own = {
+        "case_id": f"{label}-{ring}",
+        "baseline_id": f"None-{ring}",
+        "time": timing(seconds, spread, samples),
+    }
+    own |= {"workload": "ring", "workload_options": {"ring_size": ring}, "layout": {"axis": "ring_size"}}
+    return WorkloadRecord(**shared | own | changes)
+
+
 def cases(*records, **style):
     return cases_of(list(records), [], Style(**style))
 
 
-def save(folder, records):
+def save(folder, records, workloads=()):
     """A results folder, with slices for the field `step_2` at rel 1e-2."""
     (folder / "slices").mkdir(parents=True)
-    (folder / "results.jsonl").write_text("".join(each.model_dump_json() + "\n" for each in records))
+    (folder / "workloads").mkdir()
+    for name, own in (("results.jsonl", records), ("workloads/results.jsonl", workloads)):
+        (folder / name).write_text("".join(each.model_dump_json() + "\n" for each in own))
     for each in records:
         if (each.field, each.bound) == ("step_2", 1e-2) and each.max_error is not None:
             original, step = waves((60, 80)), 0.1 + len(each.label) / 50

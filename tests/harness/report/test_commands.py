@@ -8,7 +8,18 @@ import pytest
 
 from harness.cli import main as cli
 from harness.cli.advise import parse_bandwidth
-from tests.harness.report.made_up import FAILED, HOSTILE, LOSSLESS, UNVERIFIED, record, save
+from tests.harness.report.made_up import (
+    FAILED,
+    FILLED,
+    HOSTILE,
+    LOSSLESS,
+    OFF_STREAM,
+    UNVERIFIED,
+    record,
+    sampled_once,
+    save,
+    workload,
+)
 
 
 @pytest.fixture
@@ -45,8 +56,8 @@ class Page(HTMLParser):
 def test_report_of_two_runs_is_one_page_of_plain_text(gpress, tmp_path):
     for folder, card in (("a", "Old"), ("b", HOSTILE[2])):
         save(tmp_path / folder, [record(label=name, device_name=card, citation=name) for name in HOSTILE])
-    (tmp_path / "look.yaml").write_text("report: {title: <i>Ours, figures: Speed_up, tables: [ratio]}")
-    gpress("report", "a", "b/results.jsonl", "--config", "look.yaml")
+    (tmp_path / "style.yaml").write_text("report: {title: <i>Ours, figures: Speed_up, tables: [ratio]}")
+    gpress("report", "a", "b/results.jsonl", "--config", "style.yaml")
     made = {path.relative_to(tmp_path / "report").as_posix() for path in tmp_path.glob("report/*/*")}
     assert made == {
         "figures/speed-up.pdf",
@@ -83,8 +94,8 @@ def test_report_opens_without_slices_and_removes_only_its_own_old_files(gpress, 
 )
 def test_mistakes_in_the_section_are_named(gpress, tmp_path, section, message):
     save(tmp_path / "a", [record()])
-    (tmp_path / "look.yaml").write_text(f"report: {section}")
-    assert message in gpress("report", "a", "--config", "look.yaml", status=2)
+    (tmp_path / "style.yaml").write_text(f"report: {section}")
+    assert message in gpress("report", "a", "--config", "style.yaml", status=2)
 
 
 def test_folder_without_results_is_refused(gpress):
@@ -139,8 +150,9 @@ def _choices(tmp_path):
         record(1, 0.001, label="Broken", psnr=90, status="violated", max_error=1.5),
         record(1, 0.001, label="Unverified", **UNVERIFIED),
     ]
+    records = [each.model_copy(update={"copy_gb_s": 1e4}) for each in records]
     second = [each.model_copy(update={"field": "b", "case_id": each.label}) for each in records]
-    save(tmp_path / "a", [*records, *second, record(1, 0.001, label="Partial", psnr=90)])
+    save(tmp_path / "a", [*records, *second, record(1, 0.001, label="Partial", psnr=90, copy_gb_s=1e4)])
 
 
 @pytest.mark.usefixtures("_choices")
@@ -194,3 +206,120 @@ def test_codecs_with_no_bound_in_common_are_told_why(gpress, tmp_path):
 def test_report_that_cannot_be_written_names_the_way_out(gpress, tmp_path):
     (save(tmp_path / "a", [record(**FAILED)]) / "report.html").mkdir()
     assert "--out OTHER" in gpress("report", "a", status=2)
+
+
+@pytest.mark.parametrize("changes", [sampled_once(4), {"seconds": 4} | OFF_STREAM, {"seconds": 4} | FILLED])
+def test_compare_gives_no_verdict_on_unknown_noise_or_doubt(gpress, tmp_path, changes):
+    save(tmp_path / "a", [record()])
+    save(tmp_path / "b", [record(**changes)])
+    for sides, shown in (("ab", "-75.0%"), ("ba", "+300.0%")):
+        said = gpress("compare", *sides, "--threshold", "5%")
+        assert f"{shown} (no verdict)" in said
+        assert "C Compress 0 0 0 1 0" in said
+        assert "results have no verdict" in said
+        assert all(text in said for name, text in changes.items() if name.endswith("doubt"))
+
+
+def test_compare_sums_up_each_codec_and_sets_aside_the_same_measurement(gpress, tmp_path):
+    kept = [record(label="D"), record(field="b")]
+    save(tmp_path / "a", [record(seconds=1.49), *kept])
+    save(tmp_path / "b", [record(run_id="later"), *kept])
+    said = gpress("compare", "a", "b", "--metric", "compress")
+    assert "C Compress +49.0% 1 0 0 0 1 D Compress 0 0 0 0 1" in said
+    assert "D rel 1e-3 (same measurement)" in said
+    assert "2 cases are the same measurement" in said
+
+
+@pytest.mark.parametrize(
+    ("changes", "status", "shown"),
+    [
+        ({"seconds": 2}, 1, "ring ring_size=2 set a C rel 1e-3 time -50.0% ±0.0%"),
+        ({"seconds": 1.1, "spread": 0.2}, 0, "~-9.1% ±20.0%"),
+        ({"seconds": 2, "samples": 2}, 0, "-50.0% (no verdict)?"),
+        ({"seconds": 2} | OFF_STREAM, 0, "-50.0% (no verdict)⊘"),
+        ({"seconds": 0.5}, 0, "C in ring Time +100.0% 1 0 0 0 1"),
+        ({"status": "failed", "time": None}, 1, "rel 1e-3 failed"),
+    ],
+)
+def test_compare_pairs_workloads(gpress, tmp_path, changes, status, shown):
+    save(tmp_path / "a", [], [workload(), workload("C"), workload("C", ring=4)])
+    save(tmp_path / "b", [], [workload(), workload("C", **changes), workload("C", ring=4)])
+    assert shown in gpress("compare", "a", "b", "--threshold", "5%", status=status)
+
+
+def test_compare_two_codecs_in_round_trips_and_workloads(gpress, tmp_path):
+    save(tmp_path / "a", [record(), record(label="D")], [workload(), workload("C"), workload("D", 0.5)])
+    said = gpress("compare", "a:C", "a:D")
+    assert "C → D Compress +0.0%" in said
+    assert "C → D in ring Time +100.0%" in said
+    assert "Compress" not in gpress("compare", "a:C", "a:D", "--metric", "time")
+    save(tmp_path / "b", [record()])
+    assert "no case with that metric" in gpress("compare", "b", "b", "--metric", "time", status=2)
+
+
+@pytest.mark.parametrize(
+    ("best", "flag", "advice"),
+    [
+        ({}, "--min-psnr", "use Best"),
+        (OFF_STREAM, "--min-psnr", "use C"),
+        (FILLED, "--max-error", "use C"),
+        (FILLED | {"bound_mode": "abs"}, "--max-error", "use Best"),
+        (FILLED | {"bound_mode": "abs"}, "--min-psnr", "use C"),
+        (FILLED | {"bound_mode": "abs"}, "--max-rel-error", "use C"),
+        (sampled_once(0.5), "--min-psnr", "no verdict, as under three samples"),
+    ],
+)
+def test_advice_rests_on_nothing_in_doubt(gpress, tmp_path, best, flag, advice):
+    save(tmp_path / "a", [record(), record(10, 0.5, label="Best", **best), record(dataset="x", **FAILED)])
+    said = gpress("advise", "a", "--bandwidth", "1GB/s", flag, "30")
+    assert f"set: {advice}" in said
+    assert "x: no case was measured" in said
+    assert all(text in said for name, text in best.items() if name.endswith("doubt"))
+
+
+def test_advice_on_unpacked_data_has_the_time_of_the_stored_bytes(gpress, tmp_path):
+    save(tmp_path / "a", [record(stored_dtype="int8")])
+    assert "stores it, it takes 1.00 s" in gpress("advise", "a", "--bandwidth", "1GB/s", "--max-error", "1")
+    assert "give the link's --bandwidth" in gpress("advise", "a", status=2)
+
+
+@pytest.mark.parametrize(
+    ("baseline", "codec", "flags", "advice"),
+    [
+        ({}, {}, "--max-error 1", "use C at rel 1e-3 on the GPU. It takes 500 ms against 1.00 s"),
+        ({}, {}, "--max-rel-error 1e-3", "use C"),
+        ({}, {}, "--min-psnr 59", "use C"),
+        ({}, {}, "--min-psnr 61", "uncompressed is fastest. The fastest codec, L on the GPU, takes 3.00 s"),
+        ({}, {}, "", "uncompressed is fastest"),
+        ({}, OFF_STREAM, "--max-error 1", "uncompressed is fastest"),
+        ({}, {"status": "violated"}, "--max-error 1", "uncompressed is fastest"),
+        (
+            {"seconds": 0.51, "spread": 0.1},
+            {},
+            "--max-error 1",
+            "leave it uncompressed. The fastest codec, C",
+        ),
+        ({"samples": 1}, {}, "--max-error 1", "no verdict"),
+        (OFF_STREAM, {}, "--max-error 1", "no verdict"),
+    ],
+)
+def test_advice_for_each_setting_of_a_workload(gpress, tmp_path, baseline, codec, flags, advice):
+    ring = [workload(**baseline), workload("C", 0.5, **codec), workload("L", 3, **LOSSLESS)]
+    save(tmp_path / "a", [], [*ring, workload(ring=4)])
+    said = gpress("advise", "a", *flags.split())
+    assert f"ring ring_size=2 on set a, GPU: {advice}" in said
+    assert "ring ring_size=4 on set a, GPU: leave it uncompressed. No codec" in said
+
+
+def test_report_warns_of_each_doubt_once(gpress, tmp_path, caplog):
+    records = [record(label=label, **FILLED) for label in "CD"]
+    folder = save(tmp_path / "a", records, [workload(**OFF_STREAM), workload("C", 0.5, **FILLED)])
+    (folder / "report-settings.json").write_text('{"figures": []}')
+    gpress("report", "a")
+    tables = (folder / "tables.md").read_text()
+    for said in (caplog.text, tables, Page(folder / "report.html").text):
+        assert said.count(f"set a: {FILLED['range_doubt']}") == 1
+        assert f"Uncompressed on set: {OFF_STREAM['time_doubt']}" in said
+    assert "| Uncompressed | 1000⊘ |" in tables
+    assert "| 500◊ | 2.00⊘◊ |" in tables
+    assert f"| time in doubt | ring | Uncompressed | set | {OFF_STREAM['time_doubt']} |" in tables

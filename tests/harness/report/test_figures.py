@@ -1,6 +1,7 @@
 import io
 import math
 import re
+from pathlib import Path
 
 import matplotlib
 import numpy as np
@@ -9,12 +10,24 @@ import pytest
 
 from harness.report import figures
 from harness.report.figures import NothingToDrawError, Style, load_results
-from harness.report.figures.gallery import KINDS, pages_of
+from harness.report.figures.gallery import KINDS, draw_figures, pages_of
 from harness.results.frame import to_csv, to_frame
 from harness.results.slices import Slices, slices_name
-from harness.sweep.report_settings import FigureEntry, Plane
+from harness.sweep.report_settings import FigureEntry, Plane, ReportSettings
 from tests.harness.report.layout import layout_faults
-from tests.harness.report.made_up import FAILED, HOSTILE, LOSSLESS, UNVERIFIED, cases, record, save, study
+from tests.harness.report.made_up import (
+    FAILED,
+    FILLED,
+    HOSTILE,
+    LOSSLESS,
+    OFF_STREAM,
+    UNVERIFIED,
+    cases,
+    record,
+    sampled_once,
+    save,
+    study,
+)
 
 STUDIES = {
     "two": (["Ours", "Theirs"], "single"),
@@ -22,7 +35,7 @@ STUDIES = {
 }
 
 
-@pytest.fixture(scope="module", params=STUDIES)
+@pytest.fixture(scope="module", params=[pytest.param("two", marks=pytest.mark.full), "fifteen"])
 def results(request, tmp_path_factory):
     labels, width = STUDIES[request.param]
     records = study(labels, [HOSTILE[1]], ("Old", "New"), flaws=len(labels) > 2)
@@ -81,7 +94,7 @@ def test_throughput_bars_from_a_results_csv():
     assert "failed" in [text.get_text() for text in figure.axes[0].texts]
 
 
-def test_codec_keeps_its_look_in_any_selection():
+def test_codec_keeps_its_style_in_any_selection():
     frame = cases(*(record(label=f"C{number}") for number in range(15)))
     looks = [(line.get_color(), line.get_marker()) for line in figures.rate_distortion(frame).axes[0].lines]
     assert len({marker for _, marker in looks}) == 15
@@ -114,7 +127,10 @@ def test_transfer_time_adds_up_and_crosses_raw_at_the_break_even():
 def test_speed_up_is_over_the_cases_that_all_completed():
     times = {("C", "a"): 0.5, ("C", "b"): 0.01, ("D", "a"): 0.25}
     old = [record(label=label, field=field, device_name="Old") for label in "CD" for field in "ab"]
-    new = [record(seconds=time, label=label, field=field) for (label, field), time in times.items()]
+    new = [
+        record(seconds=time, label=label, field=field, copy_gb_s=1e3)
+        for (label, field), time in times.items()
+    ]
     for baseline, gains in ((None, [2, 4]), ("card", [0.5, 0.25])):
         bars = figures.speed_up(cases(*old, *new), baseline=baseline).axes[0].patches
         assert [bar.get_width() for bar in bars] == pytest.approx(gains * 2)
@@ -207,3 +223,80 @@ def test_pages_of_slices_share_a_scale_on_which_small_errors_show(tmp_path):
         assert image.norm([1e-4, 1e-3, 1]).tolist() == pytest.approx([0, 0.25, 1], abs=1e-6)
         assert not np.ma.is_masked(image.norm(image.get_array()))
         assert layout_faults(figure) == []
+
+
+def pages(name, frame):
+    return [KINDS[name].draw(page) for page in pages_of(FigureEntry(name=name), frame, Style())]
+
+
+def test_pages_share_one_front_and_no_two_settings_look_alike():
+    crowd = [record(100 + level, 2, label=f"C{level // 2}", options={"level": level}) for level in range(20)]
+    best = [record(10, 4, label="small"), record(50, 1, label="fast")]
+    fixed = record(label="Z", kind="fixed-rate", bound=None, bound_mode=None)
+    frame = cases(*crowd, *best, fixed)
+    drawn = pages("pareto", frame)
+    assert [lines(figure.axes[0])[-1][1:-1] for figure in drawn] == [[[1, 40], [4, 8]]] * 2
+    assert [len(figure.axes[1].lines) for figure in drawn] == [1, 1]  # a fixed rate has no front
+    assert all(layout_faults(figure) == [] for figure in drawn)
+
+    def styles(drawn):
+        return {
+            name.get_text().strip(): (line.get_color(), line.get_marker(), line.get_fillstyle())
+            for figure in drawn
+            for name, line in zip(figure.legends[0].texts, figure.legends[0].legend_handles, strict=True)
+            if name.get_text().strip() in set(frame["setting"])
+        }
+
+    seen = styles(drawn)
+    assert len(set(seen.values())) == 23
+    assert len({colour for colour, _, _ in seen.values()}) == frame["family"].nunique() == 13
+    assert styles(pages("transfer-time", frame)) == seen
+    assert styles([figures.pareto(frame[frame["setting"] == "C3 level=7"])]).items() < seen.items()
+
+
+def test_pages_pool_the_same_fields():
+    records = [record(label=f"C{number}", field=field) for number in range(22) for field in "ab"]
+    frame = cases(*records[:-1], record(label="C21", field="b", **FAILED))
+    assert ["Those are 1 of 2" in words(figure) for figure in pages("rate-distortion", frame)] == [True, True]
+
+
+@pytest.mark.parametrize(("doubt", "said"), [(OFF_STREAM, "time in doubt ⊘"), (FILLED, "range in doubt ◊")])
+def test_doubted_point_is_ringed_and_off_the_front(doubt, said):
+    figure = figures.pareto(cases(record(), record(1, 0.5, label="D", **doubt)))
+    assert lines(figure.axes[0])[-1][1:-1] == [[4, 4]]
+    assert said in words(figure)
+
+
+def test_front_of_unknown_noise_is_not_drawn_as_certain():
+    figure = figures.pareto(cases(record(**sampled_once(1))))
+    assert figure.axes[0].lines[-1].get_linestyle() == ":"
+    assert "too few samples" in words(figure)
+
+
+def test_doubted_times_get_no_bar_and_no_curve():
+    frame = cases(record(), record(seconds=1e-5, label="D"))
+    figure = figures.throughput(frame)
+    assert max(bar.get_width() for bar in figure.axes[0].patches) == 8
+    assert "400000⊘" in words(figure)
+    assert "400000⊘" in words(figures.throughput(frame[1:]))
+    assert "in doubt: D." in words(figures.transfer_time(frame))
+
+
+def test_figures_name_what_they_leave_out():
+    steps = [record(field=f"t{step}") for step in range(3)]
+    frame = cases(*steps, record(label="L", dataset="exact", **LOSSLESS), record(label="D", bound=0.1))
+    assert "Nothing to draw here for D, exact." in words(figures.time_steps(frame))
+    assert "No lossy result to draw for exact." in words(figures.rate_distortion(frame))
+    gallery = draw_figures(frame, ReportSettings(figures=["time-steps"]), Style())
+    assert gallery.left_out == ["time-steps: it has nothing of D, exact."]
+
+
+@pytest.mark.parametrize("name", ["cpu", "gpu"])
+def test_results_of_the_first_release_draw_and_keep_their_columns(name):
+    folder = Path(__file__).parents[1] / "results" / "frozen" / name
+    frame, flat = load_results(folder), pd.read_csv(folder / "results.csv")
+    assert "time_doubt" not in flat
+    assert not frame["time_doubted"].any()
+    assert words(figures.pareto(flat)) == words(figures.pareto(frame))
+    for old, new in (("at", "bound_name"), ("on", "ran_on"), ("flattered", "ratio_withheld")):
+        assert list(frame[old]) == list(frame[new])

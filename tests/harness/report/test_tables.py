@@ -2,9 +2,20 @@ import math
 
 import pytest
 
-from harness.report.tables import build_tables
+from harness.report.tables import build_tables, missing_tables
 from harness.results.record import Record
-from tests.harness.report.made_up import FAILED, LOSSLESS, SKIPPED, UNVERIFIED, cases, record, timing
+from tests.harness.report.made_up import (
+    FAILED,
+    FILLED,
+    LOSSLESS,
+    OFF_STREAM,
+    SKIPPED,
+    UNVERIFIED,
+    cases,
+    record,
+    sampled_once,
+    timing,
+)
 
 
 def tables(*records, **style):
@@ -164,3 +175,89 @@ def test_excesses_fold_into_one_row_for_each_codec_and_never_round_to_the_bound(
 def test_means_leave_out_ratios_that_were_asked_for():
     free = [record(field=field) for field in "ab"]
     assert text(tables(*free, record(1, bound_mode="ratio", bound=400))["means"])[0][2] == "4.00"
+
+
+def ranks(table, column=-1):
+    return [row[column].rank for row in table.cells]
+
+
+def two_fields(*codecs):
+    return tables(*(record(field=field, **codec) for codec in codecs for field in "ab"))
+
+
+@pytest.mark.parametrize(
+    ("doubt", "reason"),
+    [
+        (OFF_STREAM, OFF_STREAM["time_doubt"]),
+        # As the first release recorded them, with no doubt stated.
+        ({"seconds": 0.45 / 143.18}, "less than half of what copying the data would take"),
+        ({"compress": timing(0.5).model_copy(update={"wall_seconds": 340})}, "outside the timed stream"),
+    ],
+)
+def test_doubted_times_are_marked_and_not_ranked_but_their_ratio_is(doubt, reason):
+    made = two_fields({"size": 50, "seconds": 0.5} | doubt, {"label": "D"}, {"label": "E", "seconds": 2})
+    for name in ("throughput", "floor", "means"):
+        assert [row[-1].marks for row in made[name].cells] == ["⊘", "", ""]
+    assert ranks(made["throughput"]) == ranks(made["means"]) == [None, 1, 2]
+    assert last_column(made["ratio"])[0] == ("8.00", 1)
+    ((status, codec, _, said, count),) = text(made["problems"])
+    assert (status, codec, count) == ("time in doubt", "C", "2")
+    assert reason in said
+
+
+def test_fast_cpu_calls_and_programs_that_time_themselves_are_not_doubted():
+    own_clock = {"timed_by": "self-reported", "compress": timing(1).model_copy(update={"wall_seconds": 3e3})}
+    assert "problems" not in tables(record(seconds=0.01, device="cpu"), record(label="D", **own_clock))
+
+
+def test_time_of_one_sample_takes_no_place_and_gives_none_away():
+    made = two_fields(sampled_once(0.5), {"label": "D"}, {"label": "E", "seconds": 2})
+    for name in ("throughput", "means"):
+        assert last_column(made[name]) == [("8.00?", None), ("4.00", 2), ("2.00", None)]
+        assert any("unknown noise" in note for note in made[name].notes)
+
+
+def test_doubted_range_unranks_relative_bounds_and_every_psnr():
+    codecs = [{"size": 50, "nrmse": 0.001}, {"label": "D", "seconds": 2}]
+    made = two_fields(*(codec | FILLED for codec in codecs))
+    assert last_column(made["ratio"]) == [("8.00◊", None), ("4.00◊", None)]
+    assert ranks(made["throughput"]) == [None, None]
+    assert "means" not in made
+    made = two_fields(*(codec | FILLED | {"bound_mode": "abs"} for codec in codecs))
+    assert last_column(made["ratio"]) == [("8.00", 1), ("4.00", 2)]
+    assert last_column(made["psnr"]) == [("60.0◊", None), ("40.0◊", None)]
+
+
+def test_unpacked_data_has_its_ratio_against_the_stored_bytes_too():
+    packed = {"dtype": "float64", "stored_dtype": "int16", "original_bytes": 8 * 10**9}
+    made = tables(record(271, **packed), record(dataset="plain"))
+    assert [row[-1] for row in text(made["ratio"])] == ["2.95°", "4.00"]
+    assert text(made["stored-ratio"]) == [["set", "C", "GPU", "0.738"]]
+    assert "set is stored as int16, and was unpacked to float64." in made["stored-ratio"].notes
+    assert made["ratio"].footnotes[-1].startswith("° Unpacked")
+    assert "stored-ratio" not in tables(record())
+
+
+def test_every_table_has_or_names_every_data_set_and_codec():
+    fixed = {"kind": "fixed-rate", "bound": None, "bound_mode": None}
+    others = {
+        "Host": {"device": "cpu"},
+        "Exact": LOSSLESS,
+        "Rated": fixed,
+        "Crash": FAILED,
+        "Absent": SKIPPED,
+    }
+    records = [record(field=field, metrics={"ssim": 0.9}) for field in "ab"]
+    records += [record(label=name, field=field, **own) for name, own in others.items() for field in "ab"]
+    made = tables(*records, record(dataset="single"), record(dataset="doomed", **FAILED))
+    assert ["single", "C", "GPU", "4.00", "4.00", "4.00"] in [row[:6] for row in text(made["ratio-range"])]
+    assert missing_tables(list(made.values()), None) == []
+    for name in made.keys() - {"problems"}:
+        assert [word for word in (*others, "single", "doomed") if word not in made[name].to_markdown()] == []
+
+
+def test_table_that_cannot_be_made_says_what_it_needs():
+    made = build_tables(cases(record()), ["ssim", "ratio"])
+    assert missing_tables(made, ["ssim", "ratio"]) == [
+        "the table ssim: it needs `metrics: ssim` in the sweep."
+    ]

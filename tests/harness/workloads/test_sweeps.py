@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from harness.errors import UsageError
+from harness.report.cases import workload_cases
 from harness.report.style import Style
-from harness.report.workloads import workload_exhibits
+from harness.report.workloads import rendered_study, studies_of, workload_tables
 from harness.results.folder import read_workload_records
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
@@ -69,9 +70,11 @@ def test_only_what_changed_runs_again(finished):
 
 
 def test_tables_and_figures_need_neither_the_plugin_nor_the_data(finished):
-    tables, plates = workload_exhibits(read_workload_records(finished.out), Style(), figures=True)
-    assert [each.name for each in plates] == ["workload-spmm-1", "workload-scale-1"]
-    assert all(plate.pdf.startswith(b"%PDF") for plate in plates)
+    cases = workload_cases(read_workload_records(finished.out), Style())
+    studies = studies_of(cases)
+    tables, figures = workload_tables(cases, studies), [rendered_study(each, Style()) for each in studies]
+    assert [each.name for each in figures] == ["workload-spmm-1", "workload-scale-1"]
+    assert all(each.pdf.startswith(b"%PDF") for each in figures)
     rows = {each.name: [dict(zip(each.header, row, strict=True)) for row in each.cells] for each in tables}
     measured = finished.runs[1].query("workload == 'spmm' and field == 'field'")
     np.testing.assert_allclose(
