@@ -126,8 +126,8 @@ def advise(
             if found:
                 console.print(_table(found, own).to_rich())
             say("")
-        start = f"in {'host memory' if from_host else 'the memory of the device'} at both ends"
-        say(f"Times are for compressing, sending and decompressing in turn, with the data {start}.")
+        start = "host memory" if from_host else "the memory of the codec's device"
+        say(f"Times are for compressing, sending and decompressing in turn, from and to {start}.")
     if "workloads" in chosen:
         say(
             *[""] * bool(gb_s and "round trips" in chosen),
@@ -182,7 +182,7 @@ def _workload_advice(cases: pd.DataFrame, demands: Demands) -> list[str]:
 def _fastest(baseline: Row, fit: Sequence[Row], demands: Demands) -> str:
     if not fit:
         hint = f" {_ALLOW_ERROR}" * (demands == Demands())
-        return f"leave it uncompressed. No codec with a trusted time gave {demands}.{hint}"
+        return f"leave it uncompressed. No codec has a trusted time and {demands}.{hint}"
     name, time, change = _name(fit[0]), _time(fit[0]["time_seconds"]), change_of("time", baseline, fit[0])
     if not change or baseline["time_doubted"] or baseline["far_broken"]:
         return f"no verdict without a trusted uncompressed run. The fastest codec is {name}, at {time}."
@@ -207,7 +207,7 @@ def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: De
     raw = _time(cases.drop_duplicates("field")["original_bytes"].sum() / gb_s / 1e9)
     if not found:
         verdict = (
-            f"send it raw, in {raw}. No verified setting with trusted times gave {demands} on every field."
+            f"send it raw, in {raw}. No verified setting has trusted times and {demands} on every field."
         )
         verdict += f" {_ALLOW_ERROR}" * (demands == Demands())
         return verdict + f" {WITHHELD_NOTE}" * bool(cases["ratio_withheld"].any())

@@ -27,7 +27,7 @@ _ALIASES = {"at": "bound_name", "on": "ran_on", "flattered": "ratio_withheld", "
 _FEWEST_SAMPLES = 3
 # Records of the first release state no doubts, so these limits find their impossible times. Sound GPU times
 # reach 1.05 of the memory floor, and on tiny fields the wall clock reads up to 16 times as much.
-_HIGHEST_FLOOR_SHARE, _HIGHEST_WALL_RATIO, _WALL_SLACK_SECONDS = 2, 50, 2e-4
+_HIGHEST_FLOOR_SHARE, _HIGHEST_WALL_RATIO, _WALL_SLACK_SECONDS = 2, 50, 5e-4
 
 _log = logging.getLogger(__name__)
 

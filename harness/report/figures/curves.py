@@ -177,7 +177,7 @@ def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction
         for pool in rows(groups[key]):
             if pool.get("on_page", True):
                 legend.plot(axes, [pool], [pool[speed]], [pool["ratio"]])
-            else:
+            elif marks.NEVER_RANKED.isdisjoint(marks_of(pool, direction)):  # a grey dot has no marks
                 axes.plot(pool[speed], pool["ratio"], **_ELSEWHERE)
                 legend.others["on another page"] = Line2D([], [], **_ELSEWHERE)
         log_scale(axes, "x", 4)
