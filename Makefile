@@ -9,7 +9,12 @@ COMMA := ,
 DEMO_EXTRAS := $(if $(GPU_EXTRA),[cpu$(COMMA)$(GPU_EXTRA)],[cpu])
 TEST_EXTRAS := [dev,cpu,$(or $(GPU_EXTRA),nvrtc)]
 
-.PHONY: demo test
+# Every worker process would otherwise compile the whole source again.
+unexport PYTHONDONTWRITEBYTECODE
+PYTEST := $(BIN)/pytest --quiet
+IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
+
+.PHONY: demo test test-all
 
 demo: $(VENV)/demo-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/gpress run quickstart
@@ -18,8 +23,14 @@ test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --quiet -m gpu
-	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 8 -m "not gpu"
+	$(BIN)/lint-imports --no-logo
+	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and not full")
+	$(PYTEST) $(IN_PARALLEL) -m "not gpu and not full"
+
+# With the exhaustive matrices, such as every kernel variant for every generation of GPU.
+test-all: test
+	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and full" || test $$? = 5)
+	$(PYTEST) $(IN_PARALLEL) -m "not gpu and full"
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpress needs Python 3.11 or later; try: make PYTHON=python3.11")'

@@ -19,9 +19,10 @@ import xarray
 import compressors
 from compressors.arrays import Array
 from compressors.bounds import Bound, value_range
+from compressors.verify import Verifier
 from harness.data.field import reflect_to
+from harness.measure.bench import time_round_trip
 from harness.measure.machine import device_name
-from harness.measure.round_trip import measure_round_trip
 from harness.measure.timer import device_seconds, host_seconds
 from harness.report.table import Table, digits
 from harness.sweep.schema import TimingSettings
@@ -44,12 +45,11 @@ def prepare(data: Array, bound: float | None = None, codec: str = "cuszp") -> co
 def measure(codec: str, data: Array, bound: float | None) -> list[float]:
     """The ratio, and GB/s in both directions."""
     timing = TimingSettings(max_seconds=0.1)
-    trip = measure_round_trip(lambda: prepare(data, bound, codec), data, value_range(data), timing)
-    if problem := trip.quality.violation(
-        compressors.Kind.ERROR_BOUNDED, Bound.absolute(trip.effective_bound)
-    ):
+    trip = time_round_trip(lambda: prepare(data, bound, codec), verifier := Verifier(data), timing)
+    kept = Bound.absolute(trip.details["effective_bound"])
+    if problem := verifier.compare(trip.decoded).violation(compressors.Kind.ERROR_BOUNDED, kept):
         raise SystemExit(f"{codec} on {data.shape}: {problem}")
-    speeds = (data.nbytes / each.seconds / 1e9 for each in (trip.compress, trip.decompress))
+    speeds = (data.nbytes / each.seconds / 1e9 for each in trip.timings.values())
     return [data.nbytes / trip.payload_bytes, *speeds]
 
 

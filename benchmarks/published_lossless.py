@@ -5,7 +5,8 @@ python benchmarks/published_lossless.py results/lossless-study
 
 import sys
 
-from harness.errors import UsageError, exit_status
+from harness.cli.run import exit_status
+from harness.errors import UsageError
 from harness.report.cases import load_results
 from harness.report.marks import marks_of
 from harness.report.pooling import pooled, rows

@@ -7,6 +7,9 @@ from compressors.errors import BoundError, CodecError, LimitError, StreamError, 
 from compressors.options import CodecOptions, locate
 from compressors.registry import create, names
 from compressors.stream.container import DeviceStream
+from compressors.wrapper import Wrapper
+
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Array",
@@ -22,6 +25,7 @@ __all__ = [
     "Plan",
     "StreamError",
     "UnavailableError",
+    "Wrapper",
     "as_bytes",
     "compress",
     "create",

@@ -7,6 +7,8 @@ from typing import Any
 from compressors.codec import Codec
 from compressors.errors import CodecError, UnavailableError, did_you_mean
 
+ENTRY_POINT_GROUP = "gpress.codecs"
+
 
 @cache
 def _entries(group: str) -> dict[str, list[EntryPoint]]:
@@ -39,9 +41,6 @@ def load_plugin(group: str, name: str, base: type) -> Any:
         package = base.__module__.rpartition(".")[0]
         raise UnavailableError(name, f"{entries[0].value} is not a subclass of {package}.{base.__name__}")
     return loaded
-
-
-ENTRY_POINT_GROUP = "gpress.codecs"
 
 
 def names() -> list[str]:

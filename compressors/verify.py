@@ -73,11 +73,11 @@ class Verifier:
         buffer[size:] = _STALE_BYTE
         return buffer[:size]
 
-    def decompress(self, reader: Plan, payload: Array, out: Array) -> Quality:
-        """`reader` should be of a new codec, which can know nothing but the payload."""
+    def decompress(self, reader: Plan, payload: Array, out: Array) -> Array:
+        """Returns `out`. `reader` should be of a new codec, which can know nothing but the payload."""
         decode_over_wrong_values(reader, payload, out, self.data)
         self.check_input()
-        return self.compare(out)
+        return out
 
     def compare(self, decoded: Array) -> Quality:
         return compare(self.data, decoded, self.value_range)

@@ -5,8 +5,6 @@ import pytest
 
 from compressors.cuda import gpu_problem
 
-SAMPLES = Path(os.environ.get("GPRESS_SAMPLES") or Path(__file__).parents[2] / "shared" / "data")
-
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem():
@@ -34,12 +32,11 @@ def _gpu_to_itself():
 
 
 @pytest.fixture
-def samples(monkeypatch):
+def samples():
     """The folder of real sample fields."""
-    if not (SAMPLES / "isabel_pressure.raw").exists():
+    if not (folder := os.environ.get("GPRESS_SAMPLES")):
         pytest.skip("the sample fields are absent; set GPRESS_SAMPLES to their folder")
-    monkeypatch.setenv("GPRESS_SAMPLES", str(SAMPLES))
-    return SAMPLES
+    return Path(folder).absolute()
 
 
 @pytest.fixture(autouse=True, scope="session")

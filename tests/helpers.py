@@ -1,5 +1,7 @@
 """Checks and data that many tests share. They use NumPy alone, never the harness's own checker."""
 
+import time
+
 import numpy as np
 
 from compressors.arrays import move
@@ -49,3 +51,10 @@ def decompress_with_guard(plan, payload):
     assert (room[:guard] == 0x5A).all()
     assert (room[-guard:] == 0x5A).all()
     return move(out, "cpu")
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

@@ -21,7 +21,7 @@ from harness.sweep.loading import load_sweep, shipped_sweeps
 from tests.helpers import waves
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 PATH = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 SMALL_SWEEP = {
     "datasets": [{"name": "nyx-like", "fields": "velocity_x", "shape": [16, 16, 16]}],

@@ -5,19 +5,39 @@ from typing import Any
 
 import numpy as np
 
-from harness.check.fitting import ORDINARY, fitted, inputs_for, ordinary_sample
-from harness.check.fresh import check_fresh_decoding, check_other_device, write_stream
-from harness.check.inputs import large_arrays
-from harness.check.judging import Tried, judge_input, judge_promise
-from harness.check.leaks import check_leaks
-from harness.check.outcome import Outcome, does_not_apply, fails
-from harness.check.samples import Sample
-from harness.check.streams import check_stream
-from harness.check.subject import Subject, find_subject
-from harness.check.trip import Promise, Trip, try_sample
-from harness.check.uses import check_alignment, check_region, check_reuse
+from harness.check.inputs import (
+    ORDINARY,
+    CodecUnderTest,
+    Sample,
+    find_codec,
+    fitted,
+    inputs_for,
+    large_arrays,
+    ordinary_sample,
+)
+from harness.check.round_trips import (
+    Invariant,
+    Outcome,
+    RoundTrip,
+    Tried,
+    does_not_apply,
+    fails,
+    judge_input,
+    judge_invariant,
+    try_sample,
+)
+from harness.check.uses import (
+    check_alignment,
+    check_fresh_decoding,
+    check_leaks,
+    check_other_device,
+    check_region,
+    check_reuse,
+    check_stream,
+    write_stream,
+)
 from harness.errors import UsageError
-from harness.worker import Worker, WorkerError
+from harness.run.worker import Worker, WorkerError
 
 LEAKS = "leaks no memory"
 _A_PROGRAM = does_not_apply("it is a program, with memory of its own")
@@ -41,9 +61,9 @@ class Checker:
     def __init__(self, worker: Worker, time_limit: float, reader: Worker | None = None) -> None:
         self._worker, self._time_limit, self._reader = worker, time_limit, reader
 
-    def find(self, name: str, options: list[str], device: str | None) -> Subject:
+    def find(self, name: str, options: list[str], device: str | None) -> CodecUnderTest:
         try:
-            found = self._worker.call(find_subject, name, options, device, time_limit=self._time_limit)
+            found = self._worker.call(find_codec, name, options, device, time_limit=self._time_limit)
         except WorkerError as error:
             raise UsageError(f"{name} could not be loaded: {error}") from None
         if isinstance(found, str):
@@ -51,65 +71,65 @@ class Checker:
         return found
 
     def check(
-        self, subject: Subject, large: bool = False, leaks: bool = True
+        self, tested: CodecUnderTest, large: bool = False, leaks: bool = True
     ) -> Iterator[tuple[str, Outcome]]:
         """Each check's name and outcome, as it ends."""
         everything: Tried = []
-        for name, samples in inputs_for(subject).items():
-            everything += (tried := self._try(subject, samples))
-            outcome = judge_input(subject, tried)
+        for name, samples in inputs_for(tested).items():
+            everything += (tried := self._try(tested, samples))
+            outcome = judge_input(tested, tried)
             if name == ORDINARY and all(trip.refusal for _, trip in tried):
                 outcome = fails(f"it refuses them all, so little can be checked: {outcome.detail}")
             yield name, outcome
         for name, samples in large_arrays().items():
-            if large and subject.device == "gpu":
-                everything += (tried := self._try(subject, [fitted(subject, each) for each in samples]))
-                yield name, judge_input(subject, tried)
+            if large and tested.device == "gpu":
+                everything += (tried := self._try(tested, [fitted(tested, each) for each in samples]))
+                yield name, judge_input(tested, tried)
             else:
-                yield name, does_not_apply("needs --large" if subject.device == "gpu" else "for the GPU only")
-        for promise in Promise:
+                yield name, does_not_apply("needs --large" if tested.device == "gpu" else "for the GPU only")
+        for invariant in Invariant:
             yield (
-                promise.value,
-                judge_promise(subject, promise, everything) if subject.in_process else _A_PROGRAM,
+                invariant.value,
+                judge_invariant(tested, invariant, everything) if tested.in_process else _A_PROGRAM,
             )
 
         # The other checks measure against the first round trip, and would pass anything if that is far off.
         _, plain = everything[0]
-        usable = plain.completed and plain.error < np.ptp(ordinary_sample(subject).values) / 2
+        usable = plain.completed and plain.error < np.ptp(ordinary_sample(tested).values) / 2
         no_baseline = does_not_apply("needs an ordinary field to come back")
-        if not subject.decodes:
+        if not tested.decodes:
             usable, no_baseline = False, does_not_apply("it has no program that decodes a stream")
         for name, check in _USES.items():
-            if not subject.in_process:
+            if not tested.in_process:
                 yield name, _A_PROGRAM
             elif leaks or name != LEAKS:
-                yield name, self._run(self._worker, check, subject) if usable else no_baseline
-        yield from self._read_back(subject) if usable else ((name, no_baseline) for name in _READINGS)
+                yield name, self._run(self._worker, check, tested) if usable else no_baseline
+        yield from self._read_back(tested) if usable else ((name, no_baseline) for name in _READINGS)
 
-    def check_leaks(self, subject: Subject) -> Outcome:
+    def check_leaks(self, tested: CodecUnderTest) -> Outcome:
         """By itself, for callers that do not always have the GPU to themselves."""
-        return self._run(self._worker, check_leaks, subject)
+        return self._run(self._worker, check_leaks, tested)
 
-    def _try(self, subject: Subject, samples: list[Sample]) -> Tried:
+    def _try(self, tested: CodecUnderTest, samples: list[Sample]) -> Tried:
         tried: Tried = []
         for sample in samples:
             try:
-                trip = self._worker.call(try_sample, subject, sample, time_limit=self._time_limit)
+                trip = self._worker.call(try_sample, tested, sample, time_limit=self._time_limit)
             except WorkerError as error:
-                return [*tried, (sample, Trip(fault=str(error)))]
+                return [*tried, (sample, RoundTrip(fault=str(error)))]
             tried.append((sample, trip))
         return tried
 
-    def _read_back(self, subject: Subject) -> Iterator[tuple[str, Outcome]]:
+    def _read_back(self, tested: CodecUnderTest) -> Iterator[tuple[str, Outcome]]:
         try:
-            written = self._worker.call(write_stream, subject, time_limit=self._time_limit)
+            written = self._worker.call(write_stream, tested, time_limit=self._time_limit)
         except WorkerError as error:
             yield from dict.fromkeys(_READINGS, fails(f"while writing the stream: {error}")).items()
             return
         if self._reader is None:
             self._worker.stop()
         for name, check in _READINGS.items():
-            yield name, self._run(self._reader or self._worker, check, subject, written)
+            yield name, self._run(self._reader or self._worker, check, tested, written)
 
     def _run(self, worker: Worker, check: Callable[..., Outcome], *arguments: Any) -> Outcome:
         try:

@@ -1,11 +1,115 @@
-"""Inputs that break compressors, grouped by the kind of fault that they bring out."""
+"""The arrays that a codec is tried on, and how they are fitted to what the codec under test declares."""
 
-from typing import Any
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.check.samples import Sample, smooth_field
+import compressors
+from compressors import Codec, CodecError, Kind, Plan
+from compressors.arrays import FLOATS, Array, Device, array_module, divide_up, move
+from compressors.bounds import Bound
+from harness.sweep.options import parse_options
+
+ORDINARY_SIZE = 2**16
+ORDINARY = "ordinary fields"
+
+
+@dataclass(frozen=True)
+class Sample:
+    values: NDArray[Any]
+    bound: float
+    """Absolute. Only an error-bounded codec is given it."""
+    repeated_to: tuple[int, ...] | None = None
+    """A shape that is filled with the values, over and over, where the codec runs."""
+    smooth: bool = False
+    """So easy that any working codec, at any rate, comes closer to it than its mean does."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.repeated_to or self.values.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def on(self, device: Device) -> Array:
+        values = move(self.values, device)
+        return array_module(device).resize(values, self.repeated_to) if self.repeated_to else values
+
+    def __str__(self) -> str:
+        return f"{self.values.dtype} {'x'.join(map(str, self.shape))}"
+
+
+def folded(size: int, dimensions: int) -> tuple[int, ...]:
+    """A shape near to a cube that holds at least `size` values."""
+    side = 2 ** (int(math.log2(size)) // dimensions)
+    return (*[side] * (dimensions - 1), divide_up(size, side ** (dimensions - 1)))
+
+
+def smooth_field(shape: tuple[int, ...], dtype: str) -> Sample:
+    """Between 10 and 110, which every dtype can hold, and different along every axis."""
+    indices = np.indices(shape, sparse=True)
+    waves = sum(np.sin(index / (9 + 4 * axis) + axis) for axis, index in enumerate(indices))
+    return Sample(np.asarray(60 + 50 * waves / len(shape)).astype(dtype), 0.05, smooth=True)
+
+
+@dataclass(frozen=True)
+class CodecUnderTest:
+    """As plain data, so that the process that supervises never has to load the codec."""
+
+    name: str
+    options: dict[str, Any]
+    device: Device
+    label: str
+    kind: Kind
+    dtypes: tuple[str, ...]
+    """Those that it takes with these options, float32 and float64 first."""
+    dimensions: tuple[int, ...]
+    """Likewise, of 1 to 4."""
+    in_process: bool = True
+    decodes: bool = True
+    """False for a program that only compresses, or does both in one run."""
+
+    def create(self) -> Codec:
+        return compressors.create(self.name, **self.options)
+
+    def bound(self, sample: Sample) -> Bound | None:
+        return Bound("abs", sample.bound) if self.kind is Kind.ERROR_BOUNDED else None
+
+    def prepare(self, sample: Sample) -> Plan:
+        return self.create().plan_for(sample, self.bound(sample), self.device)
+
+
+def find_codec(name: str, options: list[str], device: str | None) -> CodecUnderTest | str:
+    """`options` are KEY=VALUE, as typed. A mistake comes back as its message."""
+    try:
+        values = parse_options(name, options)
+        codec = compressors.create(name, **values)
+        chosen = codec.choose_device(cast(Device | None, device))
+    except CodecError as error:
+        return str(error)
+    # Options can narrow what the class declares, and only `unsupported` knows.
+    declared = [
+        (dtype, dimensions)
+        for dtype in sorted(codec.dtypes, key=lambda dtype: dtype not in FLOATS)
+        for dimensions in [count for count in range(1, 5) if count in codec.dimensions] or [1]
+    ]
+    taken = [
+        (dtype, dimensions)
+        for dtype, dimensions in declared
+        if not codec.unsupported(folded(ORDINARY_SIZE, dimensions), np.dtype(dtype))
+    ]
+    dtypes, dimensions = (tuple(dict.fromkeys(column)) for column in zip(*taken or declared, strict=True))
+    return CodecUnderTest(
+        name, values, chosen, codec.label, codec.kind, dtypes, dimensions, codec.in_process, codec.decodes
+    )
 
 
 def _every(period: int, special: Any, values: NDArray[Any]) -> NDArray[np.float32]:
@@ -67,3 +171,56 @@ def large_arrays() -> dict[str, list[Sample]]:
         "over 4 GiB of payload": [Sample(noise, 1e-2, (2**31 + 33,))],
         "over 2^32 values": [Sample(np.arange(251, dtype="u1"), 1e-2, (2**32 + 16,))],
     }
+
+
+def ordinary_sample(tested: CodecUnderTest) -> Sample:
+    return smooth_field(folded(ORDINARY_SIZE, tested.dimensions[0]), tested.dtypes[0])
+
+
+def inputs_for(tested: CodecUnderTest) -> dict[str, list[Sample]]:
+    layouts = [(tested.dimensions[0], dtype) for dtype in tested.dtypes]
+    layouts += [(dimensions, tested.dtypes[0]) for dimensions in tested.dimensions[1:]]
+    inputs = {ORDINARY: [smooth_field(folded(ORDINARY_SIZE, count), dtype) for count, dtype in layouts]}
+    for name, (values, bound) in HARD_VALUES.items():
+        inputs[name] = _in_each_dimension(tested, Sample(values, bound))
+    for name, samples in hard_arrays().items():
+        if tested.kind is not Kind.ERROR_BOUNDED:  # bounds alone make no difference to it
+            samples = list({id(sample.values): sample for sample in samples}.values())
+        inputs[name] = [fitted(tested, sample) for sample in samples]
+    return inputs
+
+
+def fitted(tested: CodecUnderTest, sample: Sample) -> Sample:
+    """What cannot be fitted stays as it is, and the codec says why it refuses it."""
+    if sample.smooth and sample.values.dtype.name not in tested.dtypes:
+        sample = smooth_field(sample.shape, tested.dtypes[0])
+    elif sample.values.dtype.name not in tested.dtypes and not sample.repeated_to:
+        sample = replace(sample, values=_retyped(tested, sample.values))
+    if len(sample.shape) in tested.dimensions:
+        return sample
+    shape = folded(sample.size, min(tested.dimensions, key=lambda count: abs(count - len(sample.shape))))
+    if sample.smooth:
+        return smooth_field(shape, sample.values.dtype.name)
+    return replace(sample, repeated_to=shape)
+
+
+def _in_each_dimension(tested: CodecUnderTest, flat: Sample) -> list[Sample]:
+    """A lossy codec may have another predictor, and so other rounding, for each number of axes."""
+    first = fitted(tested, flat)
+    others = [] if tested.kind is Kind.LOSSLESS else tested.dimensions[1:]
+    size = max(first.size, ORDINARY_SIZE // 2)
+    return [first, *(replace(first, repeated_to=folded(size, count)) for count in others if count <= 3)]
+
+
+def _retyped(tested: CodecUnderTest, values: NDArray[Any]) -> NDArray[Any]:
+    """The same values as other floats if that can be, or else for a lossless codec the same bytes."""
+    lossless = tested.kind is Kind.LOSSLESS
+    for name in FLOATS if values.dtype.kind == "f" or not lossless else ():
+        with np.errstate(over="ignore"):
+            cast = values.astype(name)
+        if name in tested.dtypes and np.array_equal(np.isfinite(cast), np.isfinite(values)):
+            return cast
+    if not lossless:
+        return values
+    dtype = min(map(np.dtype, tested.dtypes), key=lambda each: each.itemsize)
+    return np.frombuffer(values.tobytes() + bytes(-values.nbytes % dtype.itemsize), dtype)

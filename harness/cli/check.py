@@ -5,11 +5,11 @@ from collections import Counter
 from rich.console import Console
 
 from harness.check.checker import Checker
-from harness.check.outcome import Outcome, Verdict
-from harness.check.subject import Subject
+from harness.check.inputs import CodecUnderTest
+from harness.check.round_trips import Outcome, Verdict
 from harness.errors import UsageError
 from harness.report.table import Table
-from harness.worker import Worker
+from harness.run.worker import Worker
 
 
 def run_checks(
@@ -21,18 +21,18 @@ def run_checks(
     outcomes: dict[str, Outcome] = {}
     with Worker() as worker, console.status("Checking") as status:
         checker = Checker(worker, time_limit)
-        subject = checker.find(name, options, device)
-        for check, outcome in checker.check(subject, large=large):
+        tested = checker.find(name, options, device)
+        for check, outcome in checker.check(tested, large=large):
             outcomes[check] = outcome
             status.update(f"Checking: {len(outcomes)} done")
-    console.print(_table(subject, outcomes).to_rich())
+    console.print(_table(tested, outcomes).to_rich())
     return all(outcome.verdict is not Verdict.FAILS for outcome in outcomes.values())
 
 
-def _table(subject: Subject, outcomes: dict[str, Outcome]) -> Table:
+def _table(tested: CodecUnderTest, outcomes: dict[str, Outcome]) -> Table:
     counts = Counter(outcome.verdict for outcome in outcomes.values())
     return Table(
-        f"{subject.label}, {subject.kind}, on the {subject.device.upper()}",
+        f"{tested.label}, {tested.kind}, on the {tested.device.upper()}",
         ["Check", "Result", "Detail"],
         [[check, outcome.verdict, outcome.detail] for check, outcome in outcomes.items()],
         3,

@@ -1,19 +1,33 @@
 """The `gpress` command. Each command imports what it needs, so that `--help` is instant."""
 
 import enum
+import importlib.metadata
 import io
 import sys
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
+from typer.core import TyperGroup
 
 from harness.cli import file_commands
-from harness.errors import UsageError, exit_status
-from harness.notices import show_notices
+from harness.errors import UsageError, show_notices
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """Of a repeated option, Typer would keep the last value and say nothing."""
+        _, command, rest = resolved = super().resolve_command(ctx, args)
+        given = command.make_parser(typer.Context(command)).parse_args(list(rest))[2] if command else []
+        for option, count in Counter(given).items():
+            if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+                raise UsageError(f"{option.opts[0]} is given {count} times, but takes one value")
+        return resolved
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 app.add_typer(file_commands.app)
 
 
@@ -40,8 +54,18 @@ class Metric(enum.StrEnum):
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"gpress {importlib.metadata.version('gpress')}")
+        raise typer.Exit
+
+
 @app.callback()
-def gpress() -> None:
+def gpress(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
     """Benchmarks GPU compressors on scientific data."""
 
 
@@ -55,6 +79,10 @@ def run(
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Run again the cases that failed.")
     ] = False,
+    rerun: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CODEC", help="Measure this codec again, by name or label. May be repeated."),
+    ] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only list the cases and what would be done.")
     ] = False,
@@ -63,17 +91,11 @@ def run(
     ] = False,
 ) -> None:
     """Run what is missing of a sweep, and write its report. Under mpiexec or srun, on all ranks."""
-    from harness.run import cluster, local, runner
-    from harness.run.dry_run import dry_run as list_cases
+    from harness.cli.run import run as run_sweep
+    from harness.run.runner import Request
 
-    request = runner.Request(config, out, strict, retry_failed, stand_ins)
-
-    def lead(run_tasks: cluster.RunTasks) -> int:
-        if dry_run:
-            return exit_status(lambda: list_cases(request, _console()))
-        return exit_status(lambda: runner.run_sweep(request, run_tasks, _console()))
-
-    raise typer.Exit(cluster.run_on_ranks(lead) if cluster.launched_ranks() > 1 else lead(local.run_locally))
+    request = Request(config, out, retry_failed, stand_ins, rerun or ())
+    raise typer.Exit(run_sweep(request, strict, dry_run, _console()))
 
 
 @app.command()

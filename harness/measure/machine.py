@@ -17,6 +17,15 @@ from harness.measure.timer import device_seconds, host_seconds, sample_until_ste
 from harness.sweep.schema import TimingSettings
 
 _COPY_BYTES = {"gpu": 2**29, "cpu": 2**26}  # well beyond the caches
+_PACKAGES = (
+    *("gpress", "numpy", "scipy", "mpi4py", "sdrbench", "cuda-bindings"),
+    *(
+        f"{name}{major}{end}"
+        for name, end in (("cupy-cuda", "x"), ("nvidia-libnvcomp-cu", ""))
+        for major in (12, 13)
+    ),
+)
+_LINK_BYTES = 2**27
 
 
 @cache
@@ -42,18 +51,7 @@ def copy_bandwidth(device: Device) -> float:
         return host_seconds(copy) if device == "cpu" else device_seconds(copy, xp.cuda.get_current_stream())
 
     copy()
-    return 2 * size / sample_until_steady(sample, TimingSettings(max_seconds=0.1)).seconds / 1e9
-
-
-_PACKAGES = (
-    *("gpress", "numpy", "scipy", "mpi4py", "sdrbench", "cuda-bindings"),
-    *(
-        f"{name}{major}{end}"
-        for name, end in (("cupy-cuda", "x"), ("nvidia-libnvcomp-cu", ""))
-        for major in (12, 13)
-    ),
-)
-_LINK_BYTES = 2**27
+    return 2 * size / sample_until_steady(sample, TimingSettings(max_seconds=0.1), device).seconds / 1e9
 
 
 class Gpu(pydantic.BaseModel, frozen=True):
@@ -91,6 +89,15 @@ def survey_machine() -> Machine:
         gpu=gpu,
         versions=versions | (_cuda_versions() if gpu else {}),
     )
+
+
+@cache
+def toolchain(device: Device) -> str:
+    """The versions of the libraries that every codec on that device runs on."""
+    versions = {"numpy": np.__version__}
+    if device == "gpu":
+        versions |= {"cupy": array_module("gpu").__version__} | _cuda_versions()
+    return repr(versions)
 
 
 def _cuda_versions() -> dict[str, str]:

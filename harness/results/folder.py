@@ -38,19 +38,15 @@ def read_workload_records(results: Path) -> list[WorkloadRecord]:
     return read_as(WorkloadRecord, folder) if (folder / RECORDS_FILE).exists() else []
 
 
-def known_records(folder: Path) -> dict[str, Record]:
-    return known_as(Record, folder)
-
-
 def read_as(model: type[_Model], folder: Path) -> list[_Model]:
     """The newest record of each case. It needs no lock, so it serves during a run too."""
     return list(_newest(_read(folder / RECORDS_FILE, model)).values())
 
 
-def known_as(model: type[_Model], folder: Path) -> dict[str, _Model]:
-    """By case, from every earlier run; none if the folder is new."""
+def all_records(folder: Path, model: type[_Model]) -> list[_Model]:
+    """From every earlier run, the newest last; none if the folder is new."""
     paths = (path for path in (folder / SUPERSEDED_FILE, folder / RECORDS_FILE) if path.exists())
-    return _newest(record for path in paths for record in _read(path, model))
+    return [record for path in paths for record in _read(path, model)]
 
 
 class ResultsFolder:
@@ -63,9 +59,9 @@ class ResultsFolder:
         self._append(RECORDS_FILE, [record])
 
     def keep_only(self, current: Sequence[Record]) -> int:
-        """Leaves these, in this order, in the records file. Returns how many others it set aside.
+        """Leaves these, in this order, in the records file. Nothing is lost if it is cut short.
 
-        Nothing is lost if it is cut short.
+        Returns how many measurements it set aside. One that stays under other names does not count.
         """
         kept = {(record.case_id, record.run_id) for record in current}
         written = _read(self.path / RECORDS_FILE, self._model)
@@ -73,7 +69,9 @@ class ResultsFolder:
         if measured := [record for record in others if record.status != "skipped"]:
             self._append(SUPERSEDED_FILE, measured, durably=True)
         self.replace(RECORDS_FILE, _lines(current))
-        return len(measured)
+        staying = {(record.measurement_id, record.run_id) for record in current}
+        gone = (each for each in measured if (each.measurement_id, each.run_id) not in staying)
+        return len({each.case_id for each in gone if each.time_limit})
 
     def replace(self, name: str, contents: bytes) -> None:
         target = self.path / name
@@ -113,12 +111,12 @@ def open_for_writing(path: Path, model: type[Record] = Record) -> Iterator[Resul
 
 @contextlib.contextmanager
 def writing_to(
-    path: Path, mend: str = "Once that is mended, the same command goes on from here"
+    path: Path, fix: str = "Once that is fixed, the same command goes on from here"
 ) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}. {mend}") from None
+        raise UsageError(f"cannot write {path}: {error.strerror}. {fix}") from None
 
 
 def _end_last_line(path: Path) -> None:

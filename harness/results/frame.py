@@ -32,6 +32,16 @@ _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
     "gpu_state": (GpuState, ""),
 }
 _LISTS = ["histogram", "autocorrelation"]  # for figures; they stay out of the CSV
+_WORKLOAD_COLUMNS = [
+    *("workload", "workload_options", "dataset", "field", "origin", "codec", "options", "device"),
+    *("bound_mode", "bound", "abs_bound", "status", "reason"),
+    *("seconds", "speedup", "ratio", "memory_bytes", "memory_saved"),
+    *("result_error", "guarantee", "rounding", "max_error", "excess"),
+    *("original_bytes", "compressed_bytes", "spread", "samples", "noisy"),
+    *("label", "codec_version", "kind", "effective_bound", "device_name", "ranks", "hosts", "gpus", "mpi"),
+    *("workload_version", "case_id", "baseline_id", "run_id", "time_doubt", "range_doubt"),
+]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def to_frame(records: Iterable[Record]) -> pd.DataFrame:
@@ -43,18 +53,18 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
         "peak_device_bytes",
         "match_trials",
         *(f"{direction}_samples" for direction in DIRECTIONS),
+        *(f"{direction}_throttled_samples" for direction in DIRECTIONS),
     ]
     return frame.astype(dict.fromkeys(counts, "Int64"))
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
-    frame = frame.drop(columns=_LISTS)
     text = {str(name): frame[name].map(as_text) for name in frame.select_dtypes(exclude="number")}
-    return frame.assign(**text).to_csv(index=False).encode()
+    return frame.assign(**text).drop(columns=_LISTS, errors="ignore").to_csv(index=False).encode()
 
 
 def _flatten(record: Record) -> dict[str, Any]:
-    row: dict[str, Any] = record.model_dump(exclude={*_PARTS, "citation"})
+    row: dict[str, Any] = record.model_dump(exclude={*_PARTS, "citation", "dependencies", "metric_names"})
     for part, (model, prefix) in _PARTS.items():
         values = getattr(record, part)
         row |= {prefix + name: getattr(values, name, None) for name in _scalar_fields(model)}
@@ -85,19 +95,8 @@ def _scalar_fields(model: type[pydantic.BaseModel]) -> list[str]:
     return [
         name
         for name, field in model.model_fields.items()
-        if not any(get_origin(each) is list for each in get_args(field.annotation))
+        if not field.exclude and not any(get_origin(each) is list for each in get_args(field.annotation))
     ]
-
-
-_WORKLOAD_COLUMNS = [
-    *("workload", "workload_options", "dataset", "field", "origin", "codec", "options", "device"),
-    *("bound_mode", "bound", "abs_bound", "status", "reason"),
-    *("seconds", "speedup", "ratio", "memory_bytes", "memory_saved"),
-    *("result_error", "guarantee", "rounding", "max_error", "excess"),
-    *("original_bytes", "compressed_bytes", "spread", "samples", "noisy"),
-    *("label", "codec_version", "kind", "effective_bound", "device_name", "ranks", "hosts", "gpus", "mpi"),
-    *("workload_version", "case_id", "baseline_id", "run_id"),
-]
 
 
 def compared(record: WorkloadRecord, by_id: Mapping[str, WorkloadRecord]) -> dict[str, float | None]:
@@ -115,13 +114,12 @@ def compared(record: WorkloadRecord, by_id: Mapping[str, WorkloadRecord]) -> dic
     return figures
 
 
-def workloads_to_csv(records: Sequence[WorkloadRecord]) -> bytes:
+def workloads_to_frame(records: Sequence[WorkloadRecord]) -> pd.DataFrame:
     """The options and figures of every workload follow the common columns."""
     by_id = {record.case_id: record for record in records}
     rows = [_flatten_workload(record) | compared(record, by_id) for record in records]
     own = (name for record in records for name in (*record.workload_options, *record.figures))
-    frame = pd.DataFrame(rows, columns=list(dict.fromkeys([*_WORKLOAD_COLUMNS, *own])), dtype=object)
-    return frame.map(as_text).to_csv(index=False).encode()
+    return pd.DataFrame(rows, columns=list(dict.fromkeys([*_WORKLOAD_COLUMNS, *own])), dtype=object)
 
 
 def _flatten_workload(record: WorkloadRecord) -> dict[str, Any]:
@@ -132,9 +130,6 @@ def _flatten_workload(record: WorkloadRecord) -> dict[str, Any]:
     ):  # an option may share a name with a field
         row[name] = record.workload_options[name]
     return row | dict(record.time or ()) | dict(record.placement or ())
-
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_text(cell: Any) -> Any:

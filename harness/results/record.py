@@ -22,6 +22,7 @@ Status: TypeAlias = Literal["ok", "violated", "failed", "skipped"]
 
 # Codecs that round carelessly miss their bound by a hair. Such rows are `violated`, but comparable.
 TOLERATED_EXCESS = 1.01
+BASELINE = "uncompressed"
 
 
 class Record(pydantic.BaseModel):
@@ -30,10 +31,15 @@ class Record(pydantic.BaseModel):
 
     record_version: Annotated[int, pydantic.Field(le=RECORD_VERSION)] = RECORD_VERSION
     case_id: str
+    measurement_id: str | None = None
+    """Of all that decides its results. `case_id` also covers the names under which they are reported."""
+    dependencies: dict[str, str] = {}
+    """What a plugin loaded, each with a stamp of its state."""
     run_id: str
     status: Status
     reason: str = ""
     time_limit: float | None = None
+    """None for a failure that was not the codec's own, and so is never reused."""
 
     dataset: str
     field: str
@@ -84,6 +90,8 @@ class Record(pydantic.BaseModel):
     nrmse: float | None = None
     psnr: float | None = None
     metrics: Metrics | None = None
+    metric_names: tuple[str, ...] = ()
+    """The costly ones that were asked for."""
     metrics_seconds: float | None = None
 
     @property
@@ -95,7 +103,7 @@ class Record(pydantic.BaseModel):
             return math.inf if self.max_error else 0.0
         return self.max_error / self.abs_bound
 
-    def stands(self, retry_failed: bool, time_limit: float) -> bool:
+    def is_reusable(self, retry_failed: bool, time_limit: float) -> bool:
         """A skipped case is cheap to look at again, and a failed one may have lacked time."""
         if self.status == "failed":
             return not retry_failed and self.time_limit == time_limit
@@ -106,9 +114,6 @@ class Record(pydantic.BaseModel):
         if self.status == "violated":
             return strict or self.excess is None or self.excess > TOLERATED_EXCESS
         return self.status == "failed"
-
-
-BASELINE = "uncompressed"
 
 
 class Placement(pydantic.BaseModel, frozen=True):
@@ -166,7 +171,7 @@ _Model = TypeVar("_Model", bound=Record)
 
 
 def identity(*parts: Any) -> str:
-    """A case's id. Results folders hold these, so another recipe would have every case run again."""
+    """Results folders hold these, so another recipe would have every case run again."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
 
 

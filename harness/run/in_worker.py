@@ -1,88 +1,255 @@
-"""The calls that a supervisor makes in its worker process, and the field that stays there between them."""
+"""The calls that a supervisor makes where the data is: in its worker process, or on all ranks at once.
+
+One field stays there between them.
+"""
 
 import contextlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+import socket
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.filesize import decimal
 
 from compressors import UnavailableError
-from compressors.arrays import Array, Device, array_module
+from compressors.arrays import Array, Device, array_module, as_bytes
+from compressors.cuda import gpu_problem
 from harness.data import Field
-from harness.measure.machine import device_name
+from harness.errors import SkipError
+from harness.measure.bench import Bench
+from harness.measure.costs import counting_static_memory
+from harness.measure.gpu_state import gpu_state, gpu_uuid
+from harness.measure.machine import Machine, device_name, survey_machine, toolchain
+from harness.results.record import Placement, Record
 from harness.results.slices import Slices
-from harness.run.bench import Bench
+from harness.run import dependencies
 from harness.sweep.cases import Case
 from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import Sweep
+from harness.workloads.accuracy import verdict
+from harness.workloads.interface import Compression, Trial, Workload
+from harness.workloads.ranks import Ranks, cuda_aware, pieces, synchronise
 
 _SPARE_POOL_BYTES = 2**30
 
-_benches: dict[Device, Bench] = {}  # all of one field
+ranks: Ranks | None = None
+"""Set for a call that all ranks make together."""
+
+_benches: dict[Device, Bench] = {}
+_held: tuple[str, str, str] | None = None  # the data set, name and fingerprint of their field
 
 
 @dataclass(frozen=True)
-class Prospect:
-    """How a codec setting would fare with a field on this machine."""
+class Availability:
+    """Whether and where a case would run on this machine."""
 
     version: str | None = None
     device: Device | None = None
+    """Where its arrays are."""
     device_name: str | None = None
-    skip_reason: str | None = None
+    toolchain: str = ""
+    plugins: frozenset[str] = frozenset()
     foreign_gpu: bool = False
     """It is a program that runs on another maker's GPU, while its arrays stay on the host."""
+    placement: Placement | None = None
+    skip_reason: str | None = None
+    failure: str | None = None
+    """If merely looking at it failed."""
 
 
-def examine(setting: CodecSetting, field: Field) -> Prospect:
+@dataclass(frozen=True)
+class Measured:
+    fields: dict[str, Any]
+    """Of the case's record."""
+    slices: Slices | None = None
+
+
+def examine_codec(setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Availability:
     try:
-        codec = setting.create()
-        device = codec.choose_device(setting.device)
+        with dependencies.watching():
+            with counting_static_memory(setting.name, "gpu" if _has_context() else "cpu"):
+                codec = setting.create()
+            plugins = dependencies.plugins_in(codec, getattr(codec, "inner", None))
+            device = codec.choose_device(setting.device)
+            return Availability(
+                str(codec.version),
+                device,
+                codec.foreign_gpu or device_name(device),
+                toolchain(device),
+                plugins,
+                bool(codec.foreign_gpu),
+                skip_reason=codec.unsupported(shape, dtype),
+            )
     except UnavailableError as error:
-        return Prospect(skip_reason=error.reason)
-    return Prospect(
-        str(codec.version),
-        device,
-        codec.foreign_gpu or device_name(device),
-        codec.unsupported(field.shape, field.dtype),
-        bool(codec.foreign_gpu),
+        return Availability(skip_reason=error.reason)
+
+
+def _has_context() -> bool:
+    """A GPU that is full must not stop the codecs that do not need it."""
+    with contextlib.suppress(RuntimeError):
+        return not gpu_problem() and bool(array_module("gpu").cuda.Device().mem_info)
+    return False
+
+
+def examine_workload(workload: Workload, device: Device) -> Availability:
+    """Also gives each rank its GPU. The ranks of a host take them in turn, and share them if they must."""
+    hosts, gpu = _gathered(socket.gethostname()), None
+    try:
+        with _together():
+            if device == "gpu" and (problem := gpu_problem()):
+                raise SkipError(f"on rank {ranks.rank}, {problem}" if ranks else problem)
+            if device == "gpu" and ranks:
+                gpu = _take_gpu(hosts[: ranks.rank].count(hosts[ranks.rank]))
+            name = device_name(device)
+    except SkipError as error:
+        return Availability(skip_reason=str(error))
+    names = " and ".join(sorted(set(_gathered(name))))
+    found = Availability(None, device, names, toolchain(device), dependencies.plugins_in(workload))
+    if not ranks:
+        return found
+    from mpi4py import MPI
+
+    vendor, release = MPI.get_vendor()
+    placement = Placement(
+        ranks=ranks.size,
+        hosts=len(set(hosts)),
+        gpus=len(set(_gathered(gpu)) - {None}),
+        mpi=f"{vendor} {'.'.join(map(str, release))}",
+        cuda_aware=all(_gathered(cuda_aware())),
     )
+    return replace(found, placement=placement)
+
+
+def _take_gpu(turn: int) -> str:
+    cuda = array_module("gpu").cuda
+    cuda.Device(index := turn % cuda.runtime.getDeviceCount()).use()
+    return gpu_uuid(index)
+
+
+def survey() -> Machine | None:
+    return None if ranks and ranks.rank else survey_machine()
 
 
 def fingerprint(field: Field) -> str:
-    return field.source.fingerprint()
+    return "" if ranks and ranks.rank else field.source.fingerprint()
 
 
-def hold(field: Field, device: Device) -> None:
-    """Reads the field, unless it is here already."""
-    if any(
-        (bench.field.dataset, bench.field.name) != (field.dataset, field.name) for bench in _benches.values()
-    ):
-        had_gpu = "gpu" in _benches
-        _benches.clear()
-        if had_gpu:
-            array_module("gpu").get_default_memory_pool().free_all_blocks()
-    if device not in _benches:
-        with _explaining_lack_of_memory(field, device):
-            elsewhere = next(iter(_benches.values()), None)
-            _benches[device] = Bench(field, elsewhere.data if elsewhere else field.load(device), device)
+def hold(field: Field, expected: str, device: Device) -> None:
+    """Reads the field, unless it is here already. `expected` is the fingerprint that its cases carry."""
+    global _held
+    if not all(_gathered(_held == (field.dataset, field.name, expected))):
+        _release()
+    if all(_gathered(device in _benches)):
+        return
+    with _explaining_lack_of_memory(field, device):
+        data = next((bench.data for bench in _benches.values()), None)
+        data = _load(field, expected, device) if data is None else data
+        with _together():
+            _benches[device], _held = Bench(data, device), (field.dataset, field.name, expected)
 
 
-def measure(case: Case, device: Device, sweep: Sweep, sliced: bool) -> tuple[dict[str, Any], Slices | None]:
+def _load(field: Field, expected: str, device: Device) -> Array:
+    """Rank 0 alone reads, which spares the file system and gives all ranks the same values."""
+    with _together():
+        if ranks and ranks.rank:
+            values = np.empty(field.shape, field.dtype)
+        else:
+            before, values = field.source.fingerprint(), field.load("cpu" if ranks else device)
+            if not before == field.source.fingerprint() == expected:
+                raise RuntimeError("its data changed while the sweep ran")
+    for piece in pieces(values.nbytes) if ranks else ():
+        assert ranks
+        ranks.comm.Bcast(as_bytes(values)[piece])
+    return values
+
+
+def _release() -> None:
+    global _held
+    had_gpu, _held = "gpu" in _benches, None
+    _benches.clear()
+    if had_gpu:
+        array_module("gpu").get_default_memory_pool().free_all_blocks()
+
+
+def measure_round_trip(
+    case: Case, field: Field, device: Device, sweep: Sweep, sliced: bool, earlier: Record | None = None
+) -> Measured:
+    """With an `earlier` record nothing is timed, and only the metrics that it lacks are added."""
     bench, slices = _benches[device], None
 
     def cut(original: Array, decoded: Array) -> None:
         nonlocal slices
         slices = Slices.cut(original, decoded, sweep.report.plane)
 
-    with _explaining_lack_of_memory(bench.field, device):
-        measured = bench.measure(case, sweep, cut if sliced else None)
+    with _explaining_lack_of_memory(field, device):
+        if not earlier:
+            fields = bench.measure(case, sweep, cut if sliced else None)
+        elif set(sweep.metrics) <= set(earlier.metric_names):
+            bench.revisit(case, earlier.match, (), cut)
+            fields = {}
+        else:
+            names = tuple(sorted({*sweep.metrics, *earlier.metric_names}))
+            metrics = bench.revisit(case, earlier.match, names, cut if sliced else None)
+            fields = {"metrics": metrics, "metric_names": names}
     if device == "gpu":
         # The pool keeps the next case's buffers ready, but must not starve codecs that allocate outside it.
         pool = array_module("gpu").get_default_memory_pool()
-        if pool.free_bytes() > 3 * bench.field.nbytes + _SPARE_POOL_BYTES:
+        if pool.free_bytes() > 3 * field.nbytes + _SPARE_POOL_BYTES:
             pool.free_all_blocks()
-    return measured, slices
+    return Measured(fields, slices)
+
+
+def measure_workload(
+    workload: Workload, codec: CodecSetting | None, round_trip: Record, device: Device, sweep: Sweep
+) -> Measured:
+    """No codec means the baseline."""
+    bench = _benches[device]
+    compression = Compression(codec, round_trip) if codec else None
+    with compression or contextlib.ExitStack() as plans:
+        try:
+            with _together():
+                _start_afresh(device)
+            outcome = workload.run(Trial(bench.data, compression, sweep.timing, ranks))
+            with _together():
+                plans.close()
+                bench.verifier.check_input()
+        except SkipError as error:
+            return Measured({"status": "skipped", "reason": str(error)})
+        except BaseException:
+            _benches.clear()  # ranks are not replaced after a failure, and their field may be spoilt
+            raise
+    outcomes, accounts = zip(*_gathered((outcome, compression.account if compression else [])), strict=True)
+    fields = verdict(
+        outcomes, [each for account in accounts for each in account], round_trip if codec else None
+    )
+    state = gpu_state() if device == "gpu" else None
+    return Measured(fields | {"gpu_state": state, "in_process": not compression or compression.in_process})
+
+
+def watched(call: Callable[[], Measured], folder: Path, options: object, journal: Path | None) -> Measured:
+    """Makes the call for a plugin, and adds what that depends on."""
+    with dependencies.journalling(journal, folder, options), dependencies.watching():
+        measured = call()
+    return replace(measured, fields=measured.fields | {"dependencies": dependencies.stamps(folder, options)})
+
+
+def _start_afresh(device: Device) -> None:
+    if device == "gpu":
+        try:
+            synchronise(device)
+        except RuntimeError:  # a CUDA context that has faulted stays broken
+            raise SkipError("an earlier case left the GPU unusable for this job; run it again") from None
+        array_module("gpu").get_default_memory_pool().free_all_blocks()
+
+
+def _gathered(value: Any) -> list[Any]:
+    return list(ranks.comm.allgather(value)) if ranks else [value]
+
+
+def _together() -> contextlib.AbstractContextManager[None]:
+    return ranks.together() if ranks else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

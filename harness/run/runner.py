@@ -1,45 +1,53 @@
 """Runs what is missing of a sweep, and writes its records and its report."""
 
 import contextlib
+import queue
+import threading
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-from harness.cli.report import print_tables
+from compressors.errors import did_you_mean
 from harness.data.resolve import with_stand_ins
+from harness.errors import UsageError
+from harness.measure.gpu_state import visible_gpus
 from harness.measure.machine import Machine
-from harness.report.writing import PAGE_FILE, write_report
+from harness.report.table import Table
+from harness.report.writing import write_report
 from harness.results.folder import (
     SETTINGS_FILE,
-    SUPERSEDED_FILE,
+    WORKLOADS_FOLDER,
     ResultsFolder,
     RunInfo,
-    known_records,
+    all_records,
     open_for_writing,
     writing_to,
 )
-from harness.results.frame import to_csv, to_frame
-from harness.results.record import Record
-from harness.results.slices import keep_only_slices, slices_name
-from harness.run.cluster import RunTasks, launched_ranks
-from harness.run.planning import FieldWork
-from harness.run.supervisor import Task
-from harness.run.sweep_plan import SweepPlan, plan_sweep
+from harness.results.frame import to_csv, to_frame, workloads_to_frame
+from harness.results.record import Record, WorkloadRecord
+from harness.results.slices import SLICES_FOLDER, keep_only_slices, slices_name
+from harness.run.cases import AnyCase, round_trip_cases, workload_cases
+from harness.run.planning import SweepPlan, plan_sweep
+from harness.run.supervisor import CaseEnded, Emit, PlannedCase, RankExecutor, Supervisor, Task
+from harness.run.worker import Worker
 from harness.sweep.loading import SweepFile, load_sweep
-from harness.sweep.report_settings import ReportSettings
-from harness.workloads.running import RoundTrip, run_workloads
+from harness.sweep.values import matches
+
+RunTasks: TypeAlias = Callable[[list[Task], Emit], None]
+ShowProgress: TypeAlias = Callable[[int], contextlib.AbstractContextManager[Callable[[Record], object]]]
+"""Is given the number of cases. What it yields is given each record."""
 
 
 @dataclass(frozen=True)
 class Request:
     config: str
     out: Path | None = None
-    strict: bool = False
     retry_failed: bool = False
     stand_ins: bool = False
+    rerun: Sequence[str] = ()
+    """The names or labels of the codecs to measure again."""
 
     def load(self) -> SweepFile:
         file = load_sweep(self.config)
@@ -48,107 +56,187 @@ class Request:
     def folder_for(self, file: SweepFile) -> Path:
         return self.out or Path("results", file.path.stem + "-stand-ins" * self.stand_ins)
 
-    def reusable_records(self, file: SweepFile) -> dict[str, Record]:
-        known = known_records(self.folder_for(file)).items()
-        return {key: each for key, each in known if each.stands(self.retry_failed, file.sweep.time_limit)}
+
+@dataclass
+class Finished:
+    folder: Path
+    run_id: str
+    records: list[Record] = field(default_factory=list)
+    """Of round trips and of workloads."""
+    set_aside: dict[Path, int] = field(default_factory=dict)
+    """By folder, how many earlier measurements no longer belong to the sweep."""
+    tables: list[Table] = field(default_factory=list)
 
 
-def run_sweep(request: Request, run_tasks: RunTasks, console: Console) -> int:
-    """Returns the exit status."""
+def run_sweep(
+    request: Request, run_tasks: RunTasks, ranks: RankExecutor | None, progress: ShowProgress
+) -> Finished:
+    """`run_tasks` deals out the round trips. `ranks` are for the workloads that use them."""
     file = request.load()
-    plan = plan_sweep(file)
-    with open_for_writing(request.folder_for(file)) as folder:
-        known = request.reusable_records(file)
-        info = _run_info(file, plan.work)
-        tasks = _tasks(file, plan, info, known, folder.path)
-        records = _collect(run_tasks, tasks, known, info, folder)
-        set_aside = folder.keep_only(records)
-        cases = ((each.field, case) for each in plan.work for case in each.cases)
-        trips = [RoundTrip(*case, record) for case, record in zip(cases, records, strict=True)]
-        applied = run_workloads(
-            plan.workloads, trips, file.sweep, info, folder.path, request.retry_failed, launched_ranks() > 1
+    plan, info = _plan(request, file, download=True)
+    finished = Finished(request.folder_for(file), info.run_id)
+
+    def run_workloads(tasks: list[Task], emit: Emit) -> None:
+        with Worker() as worker:
+            supervisor = Supervisor(worker, ranks)
+            for task in tasks:
+                supervisor.run(task, emit)
+
+    def collect(run: RunTasks, tasks: list[Task], folder: ResultsFolder) -> list[list[Record]]:
+        by_field = _collect(run, tasks, info.model_copy(update={"machines": []}), folder, progress)
+        finished.records += (records := [record for each in by_field for record in each])
+        finished.set_aside[folder.path] = folder.keep_only(records)
+        return by_field
+
+    with open_for_writing(finished.folder) as folder:
+        by_field = collect(run_tasks, _round_trip_tasks(request, file, plan, info), folder)
+        trips = list(finished.records)
+        folder.replace("results.csv", to_csv(to_frame(trips)))
+        if plan.workloads or (folder.path / WORKLOADS_FOLDER).exists():
+            cases = [
+                list(workload_cases(plan.workloads, *each)) for each in zip(plan.work, by_field, strict=True)
+            ]
+            with open_for_writing(folder.path / WORKLOADS_FOLDER, WorkloadRecord) as inner:
+                collect(
+                    run_workloads,
+                    _tasks(request, file, info, cases, all_records(inner.path, WorkloadRecord)),
+                    inner,
+                )
+                applied = [each for each in finished.records if isinstance(each, WorkloadRecord)]
+                inner.replace("results.csv", to_csv(workloads_to_frame(applied)))
+        folder.replace(
+            SETTINGS_FILE, file.sweep.report.model_dump_json(exclude_unset=True, indent=1).encode()
         )
-        _report(records, folder, file.sweep.report, console)
-    records += applied
-    reused = sum(record.run_id != info.run_id for record in records)
-    summary = f"{len(records)} cases" + (f", {reused} of them from earlier runs" if reused else "")
-    console.print(f"\n{summary}. The report is {folder.path / PAGE_FILE}", markup=False, soft_wrap=True)
-    if set_aside:
-        console.print(
-            f"{set_aside} earlier rows no longer belong to them, and were moved to {SUPERSEDED_FILE}"
-        )
-    return int(any(record.is_fault(request.strict) for record in records))
+        finished.tables = write_report(trips, [folder.path], file.sweep.report, folder.path)
+    return finished
 
 
-def _report(records: list[Record], folder: ResultsFolder, settings: ReportSettings, console: Console) -> None:
-    folder.replace("results.csv", to_csv(to_frame(records)))
-    folder.replace(SETTINGS_FILE, settings.model_dump_json(exclude_unset=True, indent=1).encode())
-    with Console(stderr=True).status("Drawing the report"):
-        tables = write_report(records, [folder.path], settings, folder.path)
-    print_tables(tables, console)
+def look_ahead(request: Request) -> tuple[SweepPlan, Iterator[list[PlannedCase]]]:
+    """What a run would do with the round trips, field by field. Nothing is measured or written."""
+    file = request.load()
+    plan, info = _plan(request, file, download=False)
+
+    def fields() -> Iterator[list[PlannedCase]]:
+        with Worker() as worker:
+            for task in _round_trip_tasks(request, file, plan, info):
+                yield list(Supervisor(worker).look_ahead(task))
+
+    return plan, fields()
 
 
-def _run_info(file: SweepFile, work: list[FieldWork]) -> RunInfo:
+def run_locally(tasks: list[Task], emit: Emit) -> None:
+    """With one worker per visible GPU. If it is stopped, the cases that they were on give no record."""
+    workers = [Worker(gpu) for gpu in range(len(visible_gpus()))] or [Worker()]
+    waiting: queue.SimpleQueue[Task] = queue.SimpleQueue()
+    for task in tasks:
+        waiting.put(task)
+    events: queue.SimpleQueue[CaseEnded | Machine | BaseException | None] = queue.SimpleQueue()
+
+    def supervise(worker: Worker) -> None:
+        try:
+            with worker, contextlib.suppress(queue.Empty):
+                supervisor = Supervisor(worker)
+                while True:
+                    supervisor.run(waiting.get_nowait(), events.put)
+            events.put(None)
+        except BaseException as error:
+            events.put(error)
+
+    for worker in workers:
+        threading.Thread(target=supervise, args=[worker], daemon=True).start()
+    try:
+        for _ in workers:
+            while (event := events.get()) is not None:
+                if isinstance(event, BaseException):
+                    raise event
+                emit(event)
+    finally:
+        for worker in workers:
+            worker.close()
+
+
+def _plan(request: Request, file: SweepFile, download: bool) -> tuple[SweepPlan, RunInfo]:
+    plan = plan_sweep(file, download)
+    names = {
+        name for work in plan.work for case in work.cases for name in (case.codec.name, case.codec.label)
+    }
+    for word in request.rerun:
+        if not any(matches(name, [word]) for name in names):
+            hint = did_you_mean(word, sorted({name.lower() for name in names}))
+            raise UsageError(f"--rerun: the sweep has no codec {word!r}. {hint}")
     fields = [
-        {"dataset": field.dataset, "field": field.name, "shape": field.shape, "dtype": field.dtype.name}
-        for field in (each.field for each in work)
+        {"dataset": each.dataset, "field": each.name, "shape": each.shape, "dtype": each.dtype.name}
+        for each in (work.field for work in plan.work)
     ]
-    return RunInfo(sweep_name=file.name, sweep=file.sweep.model_dump(mode="json"), fields=fields)
+    return plan, RunInfo(sweep_name=file.name, sweep=file.sweep.model_dump(mode="json"), fields=fields)
+
+
+def _round_trip_tasks(request: Request, file: SweepFile, plan: SweepPlan, info: RunInfo) -> list[Task]:
+    cases = [
+        round_trip_cases(work, plan.sliced.get(position, frozenset()))
+        for position, work in enumerate(plan.work)
+    ]
+    return _tasks(request, file, info, cases, all_records(request.folder_for(file), Record))
 
 
 def _tasks(
-    file: SweepFile, plan: SweepPlan, info: RunInfo, known: dict[str, Record], folder: Path
+    request: Request,
+    file: SweepFile,
+    info: RunInfo,
+    by_field: Sequence[Sequence[AnyCase]],
+    earlier: Sequence[Record],
 ) -> list[Task]:
-    finished = defaultdict(list)
-    for record in known.values():
-        finished[record.dataset, record.field].append(record)
+    known = defaultdict(list)
+    for record in earlier:  # not by data set, whose label may have changed
+        known[record.field, record.shape].append(record)
     # The entries stay behind: the sweep travels with every case, and they can be many.
-    settings = file.sweep.model_copy(update={"datasets": [], "codecs": [], "bounds": None, "workloads": []})
-
-    def lacks_slices(record: Record) -> bool:
-        name = slices_name(record.case_id, settings.report.plane)
-        return record.max_error is not None and not (folder / name).exists()
-
-    tasks = []
-    for position, each in enumerate(plan.work):
-        records = finished[each.field.dataset, each.field.name]
-        task = Task(position, each, settings, info.run_id, frozenset(record.case_id for record in records))
-        if position in plan.sliced:
-            unsliced = frozenset(record.case_id for record in records if lacks_slices(record))
-            task = replace(task, sliced=plan.sliced[position], unsliced=unsliced)
-        tasks.append(task)
-    return tasks
+    sweep = file.sweep.model_copy(update={"datasets": [], "codecs": [], "bounds": None, "workloads": []})
+    paths = (request.folder_for(file) / SLICES_FOLDER).glob("*")
+    saved = frozenset(
+        case_id
+        for path in paths
+        if slices_name(case_id := path.name.partition(".")[0], sweep.report.plane).endswith(path.name)
+    )
+    return [
+        Task(
+            position,
+            cases,
+            sweep,
+            info.run_id,
+            known[cases[0].field.name, cases[0].field.shape],
+            request.retry_failed,
+            request.rerun,
+            saved,
+        )
+        for position, cases in enumerate(by_field)
+        if cases
+    ]
 
 
 def _collect(
-    run_tasks: RunTasks, tasks: list[Task], known: dict[str, Record], info: RunInfo, folder: ResultsFolder
-) -> list[Record]:
-    """Writes each record as it comes, and returns all of the sweep's in its order."""
+    run_tasks: RunTasks, tasks: list[Task], info: RunInfo, folder: ResultsFolder, progress: ShowProgress
+) -> list[list[Record]]:
+    """Writes each record as it comes. Returns them by task, in the sweep's order."""
     records: dict[tuple[int, int], Record] = {}
-    slices_in_use = set()
-    columns = (
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.description}", markup=False),
-    )
-    progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=2)
-    with progress, contextlib.closing(run_tasks(tasks)) as events:
-        bar = progress.add_task("", total=sum(len(task.work.cases) for task in tasks))
-        for event in events:
-            if isinstance(event, Machine):
-                info.machines.append(event)
-                folder.replace(info.file_name, info.model_dump_json(indent=1).encode())
-                continue
-            task = tasks[event.order[0]]
-            if event.order[1] in task.sliced:
-                slices_in_use.add(name := slices_name(event.case_id, task.sweep.report.plane))
-                if event.slices:
-                    folder.replace(name, event.slices.to_bytes())
-            if event.record:
-                folder.append(event.record)
-            record = records[event.order] = event.record or known[event.case_id]
-            progress.update(bar, advance=1, description=f"{record.dataset} {record.field}: {record.label}")
+    by_position, slices_in_use = {task.position: task for task in tasks}, set()
+
+    def write(event: CaseEnded | Machine) -> None:
+        if isinstance(event, Machine):
+            info.machines.append(event)
+            folder.replace(info.file_name, info.model_dump_json(indent=1).encode())
+            return
+        if (task := by_position[event.order[0]]).cases[event.order[1]].sliced:
+            slices_in_use.add(name := slices_name(event.record.case_id, task.sweep.report.plane))
+            if event.slices:
+                folder.replace(name, event.slices.to_bytes())
+        if event.is_new:
+            folder.append(event.record)
+        if event.is_final:
+            records[event.order] = event.record
+            advance(event.record)
+
+    with progress(sum(len(task.cases) for task in tasks)) as advance:
+        run_tasks(tasks, write)
     with writing_to(folder.path):
         keep_only_slices(folder.path, slices_in_use)
-    return [records[order] for order in sorted(records)]
+    return [[records[task.position, number] for number in range(len(task.cases))] for task in tasks]

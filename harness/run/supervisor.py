@@ -1,154 +1,258 @@
-"""Takes a field's cases through one worker, and turns whatever happens there into records."""
+"""Takes a field's cases through an executor, and turns whatever happens there into records.
+
+An executor is a local worker process, or all the ranks of an MPI job.
+"""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeAlias, TypeVar
 
-from compressors.arrays import Device
-from harness.measure.machine import Machine, survey_machine
+from harness.measure.machine import Machine
 from harness.results.record import Record, record_of
 from harness.results.slices import Slices
-from harness.run import in_worker
-from harness.run.identity import case_id
-from harness.run.in_worker import Prospect
-from harness.run.planning import FieldWork
-from harness.sweep.cases import Case
-from harness.sweep.schema import Sweep, TimingSettings
-from harness.worker import Worker, WorkerError
+from harness.run import dependencies, in_worker
+from harness.run.cases import AnyCase, Fields
+from harness.run.in_worker import Availability, Measured
+from harness.run.worker import Worker, WorkerError
+from harness.sweep.schema import Sweep
+from harness.sweep.values import matches
 
+NO_RANKS = "it needs several MPI ranks; start it with, for example, mpiexec -n 4 gpress run"
+_JOB_ENDED = "the job ended during this case: a rank crashed or hung, or the job was stopped"
+_NAMES = ("case_id", "baseline_id", "dataset", "origin", "citation", "path", "label")
+
+_Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
+
+
+class Executor(Protocol):
+    def call(self, function: Callable[[], _Result], *, time_limit: float | None = None) -> _Result:
+        """Raises WorkerError if the function raises, crashes or runs out of time."""
+
+
+class RankExecutor(Executor, Protocol):
+    on_overrun: Callable[[str], object] | None
+    """A rank cannot be replaced, so the time limit ends the job. This is given the reason first."""
 
 
 @dataclass(frozen=True)
 class Task:
+    """The cases of one field, so that it is loaded once."""
+
     position: int
-    work: FieldWork
+    cases: Sequence[AnyCase]
     sweep: Sweep
     run_id: str
-    finished: frozenset[str]
-    """The cases of this field that need not be run again."""
-    sliced: frozenset[int] = frozenset()
-    """The numbers of the cases whose slices the report shows."""
-    unsliced: frozenset[str] = frozenset()
-    """The finished cases that could give slices, but have none in the folder."""
+    earlier: Sequence[Record] = ()
+    """Records that may stand for its cases, the newest last."""
+    retry_failed: bool = False
+    rerun: Sequence[str] = ()
+    """The names or labels of the codecs to measure again in any event."""
+    saved_slices: frozenset[str] = frozenset()
+    """The cases that have theirs in the folder."""
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """A case before it runs."""
-
-    case: Case
-    case_id: str
-    prospect: Prospect
-    failure: str | None  # if merely looking at it failed
+class PlannedCase:
+    case: AnyCase
+    fingerprint: str
+    availability: Availability
+    description: Fields
+    earlier: Record | None
+    """The newest record of the same measurement, if nothing that it depends on has changed."""
+    is_reusable: bool
+    changed: str | None
+    """A dependency that keeps an earlier record from being reused."""
 
 
 @dataclass(frozen=True)
 class CaseEnded:
     order: tuple[int, int]
-    case_id: str
-    record: Record | None  # None if an earlier run has it
+    record: Record
+    is_new: bool
+    """False if the folder has it already."""
     slices: Slices | None = None
+    is_final: bool = True
+    """False for what is to stand if the job ends during the case."""
 
 
-Event: TypeAlias = CaseEnded | Machine
+Emit: TypeAlias = Callable[[CaseEnded | Machine], object]
 
 
 class Supervisor:
-    def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, ranks: RankExecutor | None = None) -> None:
+        self._worker, self._ranks = worker, ranks
         self._surveyed = False
-        self._unloadable: dict[Device, str] = {}
+        self._versions: dict[str, str | None] = {}
+        self._unloadable: dict[tuple[bool, str], str] = {}
+        self._reported: set[str] = set()
 
-    def look_ahead(self, work: FieldWork, sweep: Sweep) -> Iterator[Outlook]:
+    def look_ahead(self, task: Task) -> Iterator[PlannedCase]:
         try:
-            fingerprint = self._worker.call(in_worker.fingerprint, work.field)
+            fingerprint = self._worker.call(partial(in_worker.fingerprint, task.cases[0].field))
         except WorkerError as error:  # loading will fail too, and say why
             fingerprint = str(error)
-        setting = None
-        for case in work.cases:
-            if case.codec is not setting:
-                setting, prospect, failure = case.codec, Prospect(), None
-                try:
-                    prospect = self._worker.call(
-                        in_worker.examine, setting, work.field, time_limit=sweep.time_limit
-                    )
-                except WorkerError as error:
-                    failure = str(error)
-            yield Outlook(case, case_id(work.field, fingerprint, case, prospect, sweep), prospect, failure)
+        earlier = defaultdict(list)
+        for each in task.earlier:
+            earlier[each.measurement_id].append(each)
+        examined: dict[str, Availability] = {}
+        for case in task.cases:
+            found = self._examine(case, task.sweep, examined)
+            description = case.description(fingerprint, found, task.sweep)
+            rerun = any(matches(description[name], task.rerun) for name in ("codec", "label"))
+            candidates = [] if rerun else earlier[description["measurement_id"]]
+            record, changed = self._newest_unchanged(case, candidates)
+            reusable = bool(record and record.is_reusable(task.retry_failed, task.sweep.time_limit))
+            yield PlannedCase(case, fingerprint, found, description, record, reusable, changed)
 
-    def run(self, task: Task) -> Iterator[Event]:
+    def run(self, task: Task, emit: Emit) -> None:
         self._unloadable = {}
-        for number, outlook in enumerate(self.look_ahead(task.work, task.sweep)):
-            record, slices, sliced = None, None, number in task.sliced
-            if outlook.case_id not in task.finished:
-                if not outlook.prospect.skip_reason:
-                    yield from self._survey_once()
-                outcome, slices = self._outcome(task, outlook, sliced)
-                record = record_of(Record, _description(task, outlook), outcome)
-            elif sliced and outlook.case_id in task.unsliced:  # its record stands, so these times are dropped
-                hurried = task.sweep.model_copy(
-                    update={"timing": TimingSettings(min_samples=1), "metrics": ()}
-                )
-                _, slices = self._outcome(replace(task, sweep=hurried), outlook, sliced)
-            yield CaseEnded((task.position, number), outlook.case_id, record, slices)
+        for number, planned in enumerate(self.look_ahead(task)):
+            ended = partial(CaseEnded, (task.position, number))
+            if planned.is_reusable:
+                record, slices = self._reuse(task, planned)
+                emit(ended(record, record != planned.earlier, slices))
+                continue
 
-    def _survey_once(self) -> Iterator[Machine]:
+            def record_with(fields: Fields, planned: PlannedCase = planned) -> Record:
+                run = {"run_id": task.run_id, "time_limit": task.sweep.time_limit}
+                return record_of(planned.case.record_type, planned.description | run, fields)
+
+            def in_case_the_job_ends(fields: Fields, ended: Callable[..., CaseEnded] = ended) -> None:
+                emit(ended(record_with(fields), True, is_final=False))
+
+            measured = self._measure(task, planned, emit, in_case_the_job_ends)
+            emit(ended(record_with(measured.fields), True, measured.slices))
+
+    def _executor(self, case: AnyCase) -> Executor:
+        return self._ranks if case.uses_ranks and self._ranks else self._worker
+
+    def _examine(self, case: AnyCase, sweep: Sweep, examined: dict[str, Availability]) -> Availability:
+        if case.uses_ranks and not self._ranks:
+            return Availability(skip_reason=NO_RANKS)
+        if isinstance(call := case.examination(), Availability):
+            return call
+        if (key := repr(call)) not in examined:
+            try:
+                found = self._executor(case).call(call, time_limit=sweep.time_limit)
+            except WorkerError as error:
+                found = Availability(failure=str(error))
+            if self._versions.setdefault(key, found.version) != found.version:
+                self._versions[key] = found.version
+                self._worker.stop()  # it was rebuilt during the run, and the worker has the old build loaded
+            examined[key] = found
+        return examined[key]
+
+    def _newest_unchanged(self, case: AnyCase, records: list[Record]) -> tuple[Record | None, str | None]:
+        """Or else what has changed since the newest."""
+        changes = []
+        for record in reversed(records):
+            if not record.dependencies:
+                return record, None
+            try:
+                changes.append(
+                    self._worker.call(partial(dependencies.first_changed, record.dependencies, case.folder))
+                )
+            except WorkerError:
+                break
+            if changes[-1] is None:
+                return record, None
+        return None, changes[0] if changes else None
+
+    def _reuse(self, task: Task, planned: PlannedCase) -> tuple[Record, Slices | None]:
+        """Under today's names, and with any metric or slices that it lacks. No timing is repeated."""
+        assert planned.earlier
+        record = planned.earlier.model_copy(
+            update={name: value for name, value in planned.description.items() if name in _NAMES}
+        )
+        lacks_slices = planned.case.sliced and record.case_id not in task.saved_slices
+        if record.metrics is None or not (lacks_slices or set(task.sweep.metrics) - set(record.metric_names)):
+            return record, None
+        try:
+            measured = self._executor(planned.case).call(
+                self._load(task, planned, record), time_limit=task.sweep.time_limit
+            )
+        except WorkerError as error:
+            _log.warning(
+                "%s on %s keeps its record, but gets no new metrics or slices: %s",
+                record.label,
+                record.field,
+                error,
+            )
+            return record, None
+        return record.model_copy(update=measured.fields), measured.slices
+
+    def _measure(
+        self, task: Task, planned: PlannedCase, emit: Emit, in_case_the_job_ends: Callable[[Fields], None]
+    ) -> Measured:
+        case, found = planned.case, planned.availability
+        if found.skip_reason:
+            return Measured({"status": "skipped", "reason": found.skip_reason})
+        if found.failure:
+            return Measured(_failure(found.failure, final=False))
+        if planned.changed and planned.changed not in self._reported:
+            self._reported.add(planned.changed)
+            _log.info("the %s has changed, so the cases that use it are measured again", planned.changed)
+        if case.uses_ranks and self._ranks:
+            # A crash would leave no one to write, so the record comes first. The job may merely have been
+            # stopped, so that failure is final only once it has happened twice.
+            again = planned.earlier is not None and planned.earlier.reason == _JOB_ENDED
+            in_case_the_job_ends(_failure(_JOB_ENDED, final=again))
+            self._ranks.on_overrun = lambda reason: in_case_the_job_ends(_failure(reason))
+        self._survey_once(case, emit)
+        try:
+            call = self._load(task, planned)
+        except WorkerError as error:
+            return Measured(_failure(str(error), final=False))
+        with tempfile.NamedTemporaryFile() as file:
+            journal = None if case.uses_ranks else Path(file.name)  # other nodes cannot write it
+            if found.plugins:
+                call = partial(
+                    in_worker.watched, call, case.folder, planned.description.get("options"), journal
+                )
+            try:
+                return self._executor(case).call(call, time_limit=task.sweep.time_limit)
+            except WorkerError as error:
+                loaded = dependencies.read_journal(Path(file.name), case.folder)
+                return Measured(_failure(str(error)) | {"dependencies": loaded})
+
+    def _load(
+        self, task: Task, planned: PlannedCase, earlier: Record | None = None
+    ) -> Callable[[], Measured]:
+        """Returns the call that measures. Loading has no time limit, and is tried once for a field."""
+        case, found = planned.case, planned.availability
+        assert found.device
+        if (
+            found.plugins
+            and not case.uses_ranks
+            and self._worker.call(dependencies.loaded_plugins) - found.plugins
+        ):
+            self._worker.stop()  # what another plugin has loaded could not be told from this one's
+        if (key := (case.uses_ranks, found.device)) not in self._unloadable:
+            try:
+                self._executor(case).call(
+                    partial(in_worker.hold, case.field, planned.fingerprint, found.device)
+                )
+                return case.measurement(found.device, task.sweep, earlier)
+            except WorkerError as error:
+                self._unloadable[key] = f"the field could not be loaded: {error}"
+        raise WorkerError(self._unloadable[key])
+
+    def _survey_once(self, case: AnyCase, emit: Emit) -> None:
         if not self._surveyed:
             self._surveyed = True
             try:
-                yield self._worker.call(survey_machine)
+                if machine := self._executor(case).call(in_worker.survey):
+                    emit(machine)
             except WorkerError as error:
                 _log.warning("this run's machine could not be recorded: %s", error)
 
-    def _outcome(self, task: Task, outlook: Outlook, sliced: bool) -> tuple[dict[str, Any], Slices | None]:
-        device = outlook.prospect.device
-        if outlook.prospect.skip_reason:
-            return {"status": "skipped", "reason": outlook.prospect.skip_reason}, None
-        if device is None:
-            return {"status": "failed", "reason": outlook.failure}, None
-        try:
-            self._hold(task.work, device)
-            arguments = outlook.case, device, task.sweep, sliced
-            return self._worker.call(in_worker.measure, *arguments, time_limit=task.sweep.time_limit)
-        except WorkerError as error:
-            return {"status": "failed", "reason": str(error)}, None
 
-    def _hold(self, work: FieldWork, device: Device) -> None:
-        """Loading has no time limit, and a field that cannot be loaded is not tried for every case."""
-        if device not in self._unloadable:
-            try:
-                return self._worker.call(in_worker.hold, work.field, device)
-            except WorkerError as error:
-                self._unloadable[device] = f"the field could not be loaded: {error}"
-        raise WorkerError(self._unloadable[device])
-
-
-def _description(task: Task, outlook: Outlook) -> dict[str, Any]:
-    field, prospect = task.work.field, outlook.prospect
-    setting, bound = outlook.case.codec, outlook.case.bound
-    return {
-        "case_id": outlook.case_id,
-        "run_id": task.run_id,
-        "time_limit": task.sweep.time_limit,
-        "dataset": field.dataset,
-        "field": field.name,
-        "origin": field.origin,
-        "mirrored": field.mirrored,
-        "citation": field.citation,
-        "path": task.work.path,
-        "shape": field.shape,
-        "dtype": field.dtype.name,
-        "stored_dtype": None if field.stored_dtype is None else field.stored_dtype.name,
-        "original_bytes": field.nbytes,
-        "codec": setting.name,
-        "label": setting.label,
-        "codec_version": setting.version or prospect.version,
-        "kind": setting.kind,
-        "options": setting.options,
-        "device": "gpu" if prospect.foreign_gpu else prospect.device,
-        "device_name": prospect.device_name,
-        "bound_mode": bound and bound.mode,
-        "bound": bound and bound.value,
-    }
+def _failure(reason: str, final: bool = True) -> Fields:
+    """One that is not final is tried again by the next run."""
+    return {"status": "failed", "reason": reason} | ({} if final else {"time_limit": None})

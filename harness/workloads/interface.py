@@ -1,25 +1,110 @@
-"""The one interface that every workload implements, and workloads by name."""
+"""The one interface that every workload implements, what it is given for a case, and workloads by name."""
 
+import contextlib
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import pydantic
 
-from compressors import CodecError, CodecOptions
+from compressors import CodecError, CodecOptions, Plan
 from compressors.arrays import FLOATS, Array, Device, array_module, device_of
+from compressors.bounds import Bound
 from compressors.codec import source_hash
 from compressors.registry import load_plugin, plugin_names
+from compressors.verify import Verifier
 from harness.data import Field
+from harness.errors import SkipError
+from harness.measure.costs import measure_preparation
 from harness.measure.timer import Timing, device_seconds, host_seconds, sample_until_steady
+from harness.results.record import Record
+from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import TimingSettings
-from harness.workloads.compression import Compression
 from harness.workloads.ranks import Ranks
 
 Count = Annotated[int, pydantic.Field(ge=1, le=2**16)]
+ENTRY_POINT_GROUP = "gpress.workloads"
+
+
+@dataclass(frozen=True)
+class Packed:
+    """What became of one array."""
+
+    original_bytes: int
+    compressed_bytes: int
+    max_error: float
+    violation: str
+
+
+class Compression(contextlib.ExitStack):
+    """Takes the bound or rate of the codec's plain round trip on the field. Its plans end with the case."""
+
+    def __init__(self, setting: CodecSetting, round_trip: Record) -> None:
+        super().__init__()
+        self._setting, self._round_trip = setting, round_trip
+        self._bound = Bound.absolute(round_trip.abs_bound)
+        self.account: list[Packed] = []
+        self.in_process = True
+
+    def prepare(self, like: Array) -> Plan:
+        """A plan for arrays like this one."""
+        return self.enter_context(self._new_plan(like))
+
+    def pack(self, plan: Plan, data: Array) -> Array:
+        """Untimed: the payload of `data`, verified and entered in the case's ratio and error.
+
+        A workload packs, once, every array that it holds or sends compressed.
+        """
+        verifier = Verifier(data)
+        payload = verifier.compress(plan, plan.new_buffer()).copy()
+        with self._new_plan(data) as reader:
+            quality = verifier.compare(verifier.decompress(reader, payload, plan.new_array()))
+        assert self._round_trip.kind
+        violation = quality.violation(self._round_trip.kind, self._bound)
+        self.account.append(Packed(data.nbytes, payload.size, quality.max_error, violation))
+        return payload
+
+    @property
+    def max_error(self) -> float:
+        """Of all that was packed."""
+        return max((each.max_error for each in self.account), default=0.0)
+
+    def scratch_bytes(self, data: Array) -> int:
+        """The GPU memory that a plan for `data` holds. What a CPU codec takes is not known, and is 0."""
+        if device_of(data) == "cpu":
+            return 0
+        costs = self._round_trip.costs
+        # Where it can be had, the round trip's result is better: no other rank was allocating meanwhile.
+        if not costs or data.shape != self._round_trip.shape:
+            costs = measure_preparation(partial(self._new_plan, data), data, self._setting.name)
+        return costs.scratch_bytes or 0
+
+    def _new_plan(self, like: Array) -> Plan:
+        codec, match = self._setting.create(), self._round_trip.match
+        if match and self._bound is None:
+            codec = self._setting.create(**{codec.rate_option: match.setting})
+        self.in_process = codec.in_process
+        if problem := codec.unsupported(like.shape, like.dtype):
+            raise SkipError(problem)
+        return codec.plan_for(like, self._bound, device_of(like))
+
+
+def on_callers_stream(plan: Plan) -> bool:
+    return plan.job.device == "gpu" and plan.stream.ptr == array_module("gpu").cuda.get_current_stream().ptr
+
+
+def decompress_in_order(plan: Plan, payload: Array, out: Array) -> None:
+    """Work that is queued afterwards finds `out` complete. The host waits only where that takes it."""
+    if on_callers_stream(plan):
+        plan.decompress(payload, out)
+    else:
+        plan.settle()
+        plan.decompress(payload, out)
+        plan.wait()
 
 
 class WorkloadOptions(CodecOptions):
@@ -50,7 +135,7 @@ class Trial:
         if self.device == "cpu":
             return sample_until_steady(lambda: host_seconds(call), self.timing)
         stream = array_module("gpu").cuda.get_current_stream()
-        return sample_until_steady(lambda: device_seconds(call, stream), self.timing)
+        return sample_until_steady(lambda: device_seconds(call, stream), self.timing, "gpu")
 
 
 @dataclass(frozen=True)
@@ -99,9 +184,6 @@ class Workload(ABC):
     @abstractmethod
     def run(self, trial: Trial) -> Outcome:
         """May raise SkipError."""
-
-
-ENTRY_POINT_GROUP = "gpress.workloads"
 
 
 def workload_class(name: str) -> type[Workload]:

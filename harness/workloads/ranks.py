@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from compressors.arrays import Device, array_module
-from harness.errors import SkipError
+from harness.errors import SkipError, describe_error
 from harness.measure.timer import Timing, flush_l2, host_seconds, sample_until_steady
 from harness.sweep.schema import TimingSettings
-from harness.worker import describe_error
 
 MAX_MESSAGE_BYTES = 2**30  # before MPI 4, a count is a 32-bit integer
 
@@ -78,7 +77,7 @@ class Ranks:
         sample()  # warms up, which also opens the connections
         timing: Timing | None = None
         if self.rank == 0:  # it alone decides when to stop, since clocks differ
-            timing = self.comm.bcast(sample_until_steady(order_sample, settings))
+            timing = self.comm.bcast(sample_until_steady(order_sample, settings, device))
         while timing is None:
             if (timing := self.comm.bcast(None)) is None:
                 sample()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from harness.run.bench import Bench
+from harness.measure.bench import Bench
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
 
@@ -16,4 +16,5 @@ def measure(folder, data, codec, bounds="{abs: 0.01}"):
     file = load_sweep(str(folder / "sweep.yaml"))
     [work] = plan_work(file)
     [case] = work.cases
-    return Bench(work.field, data, "cpu").measure(case, file.sweep), case.codec
+    untimed = {"compress": None, "decompress": None}
+    return untimed | Bench(data, "cpu").measure(case, file.sweep), case.codec

@@ -13,12 +13,12 @@ import pytest
 import compressors
 from compressors import CodecError, StreamError, UnavailableError
 from compressors.bounds import Bound
-from compressors.external.command.printed import Printed, ProgramError
+from compressors.external.command.program import Printed, ProgramError
 from compressors.stream.container import Header, pack
 from harness.check.checker import Checker
-from harness.check.outcome import Verdict
+from harness.check.round_trips import Verdict
 from harness.errors import UsageError
-from harness.worker import Worker
+from harness.run.worker import Worker
 from tests.compressors.measuring import measure
 from tests.harness.run.conftest import Project
 from tests.helpers import waves
@@ -136,7 +136,7 @@ def test_failures_name_their_cause_and_leave_no_files(tmp_path, body, message):
 
 
 def test_scratch_is_removed_after_a_kill(tmp_path):
-    options = COPY | {"compress": ["sh", "-c", "kill -KILL 0"], "scratch": str(tmp_path)}
+    options = COPY | {"compress": ["sh", "-c", "kill -9 -$PPID"], "scratch": str(tmp_path)}
     code = f"import compressors; compressors.compress([1.0], 'command', **{options})"
     assert subprocess.run([sys.executable, "-c", code], start_new_session=True).returncode == -9
     deadline = time.monotonic() + 30

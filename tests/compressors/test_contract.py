@@ -7,8 +7,8 @@ import compressors
 from compressors import Kind
 from compressors.registry import codec_class
 from harness.check.checker import Checker
-from harness.check.outcome import Verdict
-from harness.worker import Worker
+from harness.check.round_trips import Verdict
+from harness.run.worker import Worker
 from tests.compressors.native.inputs import MODES, PREDICTORS
 from tests.helpers import assert_within_bound, waves
 

@@ -9,8 +9,8 @@ import pytest
 import compressors
 from compressors import CodecError, Kind, StreamError, UnavailableError
 from harness.check.checker import Checker
-from harness.check.outcome import Verdict
-from harness.worker import Worker
+from harness.check.round_trips import Verdict
+from harness.run.worker import Worker
 from tests.helpers import assert_within_bound, span, waves
 
 for package in ("pysz", "zfpy", "zstandard", "lz4"):

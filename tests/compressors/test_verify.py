@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
 
-from compressors import Kind
+from compressors import Job, Kind
 from compressors.arrays import INTEGERS, NUMBERS, move
 from compressors.bounds import Bound, value_range
-from compressors.verify import Quality, compare, digest, wrong_values
+from compressors.codec import EmptyPlan
+from compressors.verify import Quality, Verifier, compare, digest, wrong_values
 from tests.helpers import span, waves
 
 
@@ -137,3 +138,10 @@ def test_a_digest_sees_values_that_change_places(dtype, size, device):
     found = [int(digest(move(each, device))) for each in (values, np.sort(values), swapped, last_changed)]
     assert len(set(found)) == 4
     assert int(digest(move(np.insert(values, 0, 0), device)[1:].copy())) == found[0]
+
+
+@pytest.mark.parametrize("original", [np.float32([0, np.nan, np.inf]), np.int16([0, -1, 7])])
+def test_a_decoder_that_writes_nothing_gets_no_value_right(original):
+    idle = EmptyPlan(Job(original.shape, original.dtype, None, "cpu"), 0)
+    out = Verifier(original).decompress(idle, idle.new_buffer(), original.copy())
+    assert wrong_values(original, out, Kind.ERROR_BOUNDED, Bound("abs", 0)).all()

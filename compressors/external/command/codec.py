@@ -13,13 +13,18 @@ from numpy.typing import NDArray
 
 from compressors.arrays import FLOATS, NUMBERS, Array, Device, move
 from compressors.bounds import value_range
-from compressors.codec import Codec, Job, Kind, Plan, source_hash
+from compressors.codec import Codec, Job, Kind, Plan, ProgramReport, source_hash
 from compressors.errors import BoundError, CodecError, PayloadOverflowError
 from compressors.external.builds import build_hash
-from compressors.external.command import placeholders
-from compressors.external.command.launch import launch, scratch_folder
-from compressors.external.command.options import CommandOptions
-from compressors.external.command.printed import Printed
+from compressors.external.command.options import (
+    FILES,
+    CommandOptions,
+    Values,
+    fill_in,
+    used_in,
+    values_describing,
+)
+from compressors.external.command.program import Printed, Scratch
 from compressors.options import CodecOptions, expand, locate
 
 
@@ -29,11 +34,17 @@ class Run:
 
     wall_seconds: float
     claimed_violation: str | None
-    compress_seconds: list[float] = field(default_factory=list)
-    decompress_seconds: list[float] = field(default_factory=list)
+    seconds: dict[str, list[float]] = field(default_factory=dict)
     payload: NDArray[np.uint8] | None = None
     payload_bytes: int = 0
     decoded: NDArray[Any] | None = None
+
+    def add_to(self, report: ProgramReport) -> None:
+        for direction, seconds in self.seconds.items():
+            report.seconds.setdefault(direction, []).extend(seconds)
+            report.process_seconds.setdefault(direction, []).append(self.wall_seconds)
+        report.decoded = self.decoded
+        report.claimed_violation = report.claimed_violation or self.claimed_violation
 
 
 class Command(Codec):
@@ -45,6 +56,7 @@ class Command(Codec):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.kind, self.foreign_gpu = self.recipe.kind, self.recipe.gpu_name
+        self.decodes, self.writes_output = bool(self.recipe.decompress), self.recipe.writes_output
 
     @property
     def recipe(self) -> CommandOptions:
@@ -83,19 +95,37 @@ class Command(Codec):
         return None
 
     def make_plan(self, job: Job) -> Plan:
-        if not self.recipe.decompress:
+        if not self.decodes:
             raise CodecError(
                 f"{self.label} has no program that decodes a stream, so it can only be benchmarked"
             )
         return _CommandPlan(self, job)
 
+    def run_program(self, job: Job, data: Array, timed: bool) -> ProgramReport:
+        """A program is repeated only for the times that it prints."""
+        recipe = self.recipe
+        report, runs = (
+            ProgramReport(verified=recipe.writes_stream and recipe.writes_output),
+            recipe.runs if timed else 1,
+        )
+        prints_times = recipe.compress_time_pattern or (recipe.decompress_time_pattern and not self.decodes)
+        for _ in range(runs if prints_times else 1):
+            (compression := self.run_compress(data, job)).add_to(report)
+        report.payload_bytes = compression.payload_bytes
+        if self.decodes:
+            for _ in range(runs if recipe.decompress_time_pattern else 1):
+                self.run_decompress(compression.payload, job).add_to(report)
+        return report
+
     def run_compress(self, data: Array, job: Job) -> Run:
         """Without a `decompress` command, this one run must give all that there is to know."""
         recipe, values = self.recipe, self.values_for(job)
-        if "rel_bound" in placeholders.used_in(recipe.compress):
+        if "rel_bound" in used_in(recipe.compress):
             values["rel_bound"] = repr(self._relative_bound(data, job))
         with self._running(recipe.compress, values, "input", data) as (run, printed, files):
-            run.compress_seconds = printed.seconds(recipe.compress_time_pattern, recipe.time_unit, job.nbytes)
+            run.seconds["compress"] = printed.seconds(
+                recipe.compress_time_pattern, recipe.time_unit, job.nbytes
+            )
             if recipe.writes_stream:
                 run.payload = _read(files["stream"], printed)
                 run.payload_bytes = run.payload.size
@@ -112,10 +142,10 @@ class Command(Codec):
             self._take_decoding(*ended, job)
         return ended[0]
 
-    def values_for(self, job: Job) -> placeholders.Values:
+    def values_for(self, job: Job) -> Values:
         """Of the placeholders, apart from the files and the relative bound."""
         variables = {name: expand(value) for name, value in self.recipe.variables.items()}
-        return placeholders.describing(job) | {"rate": f"{self.recipe.rate:.12g}"} | variables
+        return values_describing(job) | {"rate": f"{self.recipe.rate:.12g}"} | variables
 
     def range_of(self, data: Array) -> float:
         """What the program will multiply a relative bound by."""
@@ -129,31 +159,33 @@ class Command(Codec):
 
     @contextlib.contextmanager
     def _running(
-        self, arguments: list[str], values: placeholders.Values, role: str, contents: Array
+        self, arguments: list[str], values: Values, role: str, contents: Array
     ) -> Iterator[tuple[Run, Printed, dict[str, Path]]]:
-        with scratch_folder(self._scratch()) as scratch:
-            files = {each: scratch / name for each, name in self.recipe.file_names.items()}
+        with contextlib.closing(Scratch(self._scratch())) as scratch:
+            files = {each: scratch.path / name for each, name in self.recipe.file_names.items()}
             try:
                 files[role].write_bytes(move(contents, "cpu").data)
             except OSError as error:
                 raise OSError(
-                    f"{error.strerror} in {scratch.parent}; set scratch to another folder"
+                    f"{error.strerror} in {scratch.path.parent}; set scratch to another folder"
                 ) from None
-            paths = {name: str(path) for name, path in (files | {"scratch": scratch}).items()}
+            paths = {name: str(path) for name, path in (files | {"scratch": scratch.path}).items()}
             line = self._line(arguments, values | paths)
-            printed, seconds = launch(line, self.folder, self._environment(), self.recipe.time_limit)
+            printed, seconds = scratch.launch(line, self.folder, self._environment(), self.recipe.time_limit)
             yield Run(seconds, printed.find(self.recipe.violation_pattern)), printed, files
 
     def _take_decoding(self, run: Run, printed: Printed, files: dict[str, Path], job: Job) -> None:
         recipe = self.recipe
-        run.decompress_seconds = printed.seconds(recipe.decompress_time_pattern, recipe.time_unit, job.nbytes)
+        run.seconds["decompress"] = printed.seconds(
+            recipe.decompress_time_pattern, recipe.time_unit, job.nbytes
+        )
         if recipe.writes_output:
             if (raw := _read(files["output"], printed)).size != job.nbytes:
                 raise printed.error(f"wrote {raw.size} bytes of output for an array of {job.nbytes}")
             run.decoded = raw.view(job.dtype).reshape(job.shape)
 
-    def _line(self, arguments: list[str], values: placeholders.Values) -> list[str]:
-        name, *rest = placeholders.fill_in(arguments, values)
+    def _line(self, arguments: list[str], values: Values) -> list[str]:
+        name, *rest = fill_in(arguments, values)
         beside = (self.folder / name).absolute()
         if found := shutil.which(beside) or ("/" not in name and shutil.which(name)):
             return [os.path.abspath(found), *rest]
@@ -164,7 +196,7 @@ class Command(Codec):
         )
 
     def _lines_without_data(self, job: Job) -> list[list[str]]:
-        values = self.values_for(job) | dict.fromkeys((*placeholders.FILES, "rel_bound"), "")
+        values = self.values_for(job) | dict.fromkeys((*FILES, "rel_bound"), "")
         return [self._line(each, values) for each in (self.recipe.compress, self.recipe.decompress) if each]
 
     def _kinds_of_job(self) -> list[Job]:

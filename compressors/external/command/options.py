@@ -1,16 +1,78 @@
-"""How to call a program, as it is written in a sweep file."""
+"""How to call a program, as it is written in a sweep file, and what its arguments can stand for."""
 
 import re
-from typing import Annotated, Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self, TypeAlias
 
 import pydantic
 
-from compressors.codec import Kind
+from compressors.arrays import xyz
+from compressors.codec import Job, Kind
 from compressors.errors import did_you_mean
-from compressors.external.command import placeholders
-from compressors.external.command.printed import SizeUnit, TimeUnit
+from compressors.external.command.program import SizeUnit, TimeUnit
 from compressors.external.cpu import DEFAULT_RATE
-from compressors.options import CodecOptions, DtypeName
+from compressors.options import VARIABLE, CodecOptions, DtypeName, expand
+
+Values: TypeAlias = dict[str, str | list[str]]
+
+FILES = ("input", "stream", "output", "scratch")
+SHAPES = ("shape", "shape_reversed")
+BOUNDS = ("abs_bound", "rel_bound")
+PLACEHOLDERS = (
+    *FILES,
+    *SHAPES,
+    "nx",
+    "ny",
+    "nz",
+    "ndim",
+    "count",
+    "nbytes",
+    "dtype",
+    "bits",
+    *BOUNDS,
+    "rate",
+)
+
+# One pass does all replacing, so that a value which holds braces or a $ stays as it is.
+_PART = re.compile(rf"^~[^/]*|{VARIABLE.pattern}|\{{(?P<name>[A-Za-z_]\w*)(?::(?P<separator>[^{{}}]+))?\}}")
+
+
+def used_in(arguments: Sequence[str]) -> set[str]:
+    return {match["name"] for argument in arguments for match in _PART.finditer(argument) if match["name"]}
+
+
+def misused_in(argument: str) -> str | None:
+    for match in _PART.finditer(argument):
+        name, separator = match["name"], match["separator"]
+        if separator and name not in SHAPES:
+            return f"only a shape takes a separator; write {{{name}}}"
+        if name in SHAPES and not separator and match[0] != argument:
+            return f"inside {argument!r}, a shape needs a separator, as in {{{name}:x}}"
+    return None
+
+
+def values_describing(job: Job) -> Values:
+    lengths = [str(length) for length in job.shape or (1,)]
+    nx, ny, nz = xyz(job.shape)
+    numbers = {"nx": nx, "ny": ny, "nz": nz, "ndim": len(lengths), "count": job.size}
+    numbers |= {"nbytes": job.nbytes, "bits": 8 * job.dtype.itemsize}
+    values: Values = {"shape": lengths, "shape_reversed": lengths[::-1], "dtype": job.dtype.name}
+    return (
+        values | {name: str(number) for name, number in numbers.items()} | {"abs_bound": repr(job.abs_bound)}
+    )
+
+
+def fill_in(arguments: Sequence[str], values: Mapping[str, str | list[str]]) -> list[str]:
+    """A shape that stands alone becomes one argument for each axis."""
+
+    def replace(match: re.Match[str]) -> str:
+        if not match["name"]:
+            return expand(match[0])
+        value = values[match["name"]]
+        return value if isinstance(value, str) else match["separator"].join(value)
+
+    alone = {f"{{{name}}}": values[name] for name in SHAPES}
+    return [each for argument in arguments for each in alone.get(argument) or [_PART.sub(replace, argument)]]
 
 
 def _arguments(value: Any) -> Any:
@@ -48,7 +110,7 @@ def _file_name(value: str) -> str:
 
 _Arguments = Annotated[list[str], pydantic.Field(min_length=1), pydantic.BeforeValidator(_arguments)]
 _Pattern = Annotated[str, pydantic.AfterValidator(_pattern)]
-_FigurePattern = Annotated[_Pattern, pydantic.AfterValidator(_one_group)]
+_NumberPattern = Annotated[_Pattern, pydantic.AfterValidator(_one_group)]
 _FileName = Annotated[str, pydantic.AfterValidator(_file_name)]
 _Positive = Annotated[float, pydantic.Field(gt=0, allow_inf_nan=False)]
 _one_or_more = pydantic.BeforeValidator(lambda value: [value] if isinstance(value, str | int) else value)
@@ -81,20 +143,20 @@ class CommandOptions(LaunchOptions):
     stream_file: _FileName | None = None
     output_file: _FileName | None = None
 
-    compress_time_pattern: _FigurePattern | None = None
-    decompress_time_pattern: _FigurePattern | None = None
+    compress_time_pattern: _NumberPattern | None = None
+    decompress_time_pattern: _NumberPattern | None = None
     time_unit: TimeUnit | None = None
-    size_pattern: _FigurePattern | None = None
+    size_pattern: _NumberPattern | None = None
     size_unit: SizeUnit = "bytes"
     violation_pattern: _Pattern | None = None
 
     @property
     def writes_stream(self) -> bool:
-        return bool(self.decompress or self.stream_file or "stream" in placeholders.used_in(self.compress))
+        return bool(self.decompress or self.stream_file or "stream" in used_in(self.compress))
 
     @property
     def writes_output(self) -> bool:
-        return bool(self.decompress or self.output_file or "output" in placeholders.used_in(self.compress))
+        return bool(self.decompress or self.output_file or "output" in used_in(self.compress))
 
     @property
     def file_names(self) -> dict[str, str]:
@@ -103,25 +165,25 @@ class CommandOptions(LaunchOptions):
 
     @pydantic.model_validator(mode="after")
     def _placeholders_have_values(self) -> Self:
-        if taken := self.variables.keys() & set(placeholders.NAMES):
+        if taken := self.variables.keys() & set(PLACEHOLDERS):
             raise ValueError(f"the variable {min(taken)} has the name of a placeholder; rename it")
-        arguments, known = [*self.compress, *(self.decompress or [])], [*placeholders.NAMES, *self.variables]
-        if unknown := placeholders.used_in(arguments) - set(known):
+        arguments, known = [*self.compress, *(self.decompress or [])], [*PLACEHOLDERS, *self.variables]
+        if unknown := used_in(arguments) - set(known):
             raise ValueError(f"unknown placeholder {{{min(unknown)}}}. {did_you_mean(min(unknown), known)}")
         for argument in arguments:
-            if problem := placeholders.misused_in(argument):
+            if problem := misused_in(argument):
                 raise ValueError(problem)
-        if "rel_bound" in placeholders.used_in(self.decompress or []):
+        if "rel_bound" in used_in(self.decompress or []):
             raise ValueError("decompress cannot have {rel_bound}, which needs the data; use {abs_bound}")
         return self
 
     @pydantic.model_validator(mode="after")
     def _arguments_fit_the_kind(self) -> Self:
-        needs = {Kind.ERROR_BOUNDED: placeholders.BOUNDS, Kind.FIXED_RATE: ("rate",)}.get(self.kind, ())
-        used = placeholders.used_in([*self.compress, *(self.decompress or [])])
-        if foreign := used & {*placeholders.BOUNDS, "rate"} - set(needs):
+        needs = {Kind.ERROR_BOUNDED: BOUNDS, Kind.FIXED_RATE: ("rate",)}.get(self.kind, ())
+        used = used_in([*self.compress, *(self.decompress or [])])
+        if foreign := used & {*BOUNDS, "rate"} - set(needs):
             raise ValueError(f"{{{min(foreign)}}} has no value when kind is {self.kind}; change one of them")
-        if needs and not placeholders.used_in(self.compress) & set(needs):
+        if needs and not used_in(self.compress) & set(needs):
             wanted = " or ".join(f"{{{name}}}" for name in needs)
             raise ValueError(
                 f"compress needs {wanted} when kind is {self.kind}; add it, or set kind: lossless"
@@ -129,7 +191,7 @@ class CommandOptions(LaunchOptions):
         return self
 
     @pydantic.model_validator(mode="after")
-    def _figures_can_be_had(self) -> Self:
+    def _results_can_be_had(self) -> Self:
         if (self.compress_time_pattern or self.decompress_time_pattern) and not self.time_unit:
             raise ValueError("a pattern for a time needs time_unit, such as ms or GiB/s")
         if not (self.writes_stream or self.size_pattern):

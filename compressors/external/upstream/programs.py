@@ -13,8 +13,7 @@ from compressors.codec import Job, Kind, source_hash
 from compressors.errors import BoundError
 from compressors.external.builds import UsersBuild
 from compressors.external.command import Command
-from compressors.external.command.options import CommandOptions, LaunchOptions
-from compressors.external.command.placeholders import Values
+from compressors.external.command.options import CommandOptions, LaunchOptions, Values
 from compressors.external.upstream.libraries import bound_as
 from compressors.options import CodecOptions
 

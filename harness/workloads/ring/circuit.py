@@ -8,10 +8,10 @@ import numpy as np
 
 from compressors import Plan
 from compressors.arrays import Array, Device, array_module, as_bytes, device_of, divide_up, move
+from compressors.verify import checked_payload_size
 from harness.errors import SkipError
-from harness.measure.round_trip import checked_payload_size
 from harness.workloads.accuracy import result_error
-from harness.workloads.compression import decompress_in_order
+from harness.workloads.interface import decompress_in_order
 from harness.workloads.ranks import Ranks, pieces, synchronise
 
 _CPU_BATCH = 2**15  # the products stay in the cache until they are added

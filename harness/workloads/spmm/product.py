@@ -10,7 +10,7 @@ import numpy as np
 from compressors import Plan
 from compressors.arrays import Array, Device, array_module, device_of
 from harness.errors import SkipError
-from harness.workloads.compression import Compression, decompress_in_order
+from harness.workloads.interface import Compression, decompress_in_order
 
 # CUSPARSE_SPMM_CSR_ALG1 and ALG2, which NVIDIA recommends for column-major and for row-major operands.
 _ALGORITHMS = {False: 4, True: 6}

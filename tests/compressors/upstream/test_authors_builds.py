@@ -12,10 +12,8 @@ import pytest
 import compressors
 from compressors.bounds import Bound
 from compressors.external.command import Command
-from harness.check.inputs import HARD_VALUES
-from harness.check.samples import Sample, smooth_field
-from harness.check.subject import find_subject
-from harness.check.trip import Promise, try_sample
+from harness.check.inputs import HARD_VALUES, Sample, find_codec, smooth_field
+from harness.check.round_trips import Invariant, try_sample
 from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, span, waves
 
 pytestmark = pytest.mark.gpu
@@ -94,7 +92,7 @@ def test_cuzfp_decodes_what_zfp_does_on_the_cpu(shape, rate):
 def check(setting, sample):
     create(setting)
     name, *options = setting.split()
-    return try_sample(find_subject(name, options, "gpu"), sample)
+    return try_sample(find_codec(name, options, "gpu"), sample)
 
 
 @pytest.mark.parametrize("name", ["upstream-cuszp", "upstream-fsz"])
@@ -107,7 +105,7 @@ def test_check_finds_the_faults_of_their_quantisers(name):
 
 def test_check_finds_the_faults_of_cuszp_itself():
     zeros, small = Sample(*HARD_VALUES["runs of zeros"]), smooth_field((32768,), "float32")
-    assert Promise.OUTPUT in check("upstream-cuszp workarounds=false", zeros).broken
+    assert Invariant.OUTPUT in check("upstream-cuszp workarounds=false", zeros).broken
     assert check("upstream-cuszp workarounds=false", small).share_of_bound > 100
     assert not check("upstream-cuszp", zeros).broken
     assert check("upstream-cuszp", small).share_of_bound < 1.01

@@ -2,7 +2,7 @@ import pytest
 
 from compressors import Codec
 from harness.check.checker import Checker
-from harness.worker import Worker
+from harness.run.worker import Worker
 from tests.harness.check import faulty
 
 

@@ -19,7 +19,7 @@ def run(name, *options, time_limit=120):
 def test_failure_is_shown_with_its_cause():
     passed, table = run("LosesNan")
     assert not passed
-    assert re.search(r"NaN +FAILS +float32 100: a NaN or an infinity was lost", table)
+    assert re.search(r"NaN +FAILS +float32 100: a NaN or an infinity appeared, vanished", table)
     assert re.search(r"non-default stream +does not apply +it runs on the CPU", table)
     assert re.search(r"leaks no memory +holds", table)
     assert "FAILS: 1," in table
@@ -32,8 +32,8 @@ def test_library_path_is_given_to_the_fresh_decoder():
 
 
 def test_options_are_read_as_in_a_sweep_file(checker, worker):
-    subject = checker.find("NeedsALibrary", ["library=a=1.10", "passes=2", "stages=[delta, rle]"], None)
-    options = worker.call(subject.create).options
+    tested = checker.find("NeedsALibrary", ["library=a=1.10", "passes=2", "stages=[delta, rle]"], None)
+    options = worker.call(tested.create).options
     assert (options.library, options.passes, options.stages) == (Path("a=1.10"), 2, ("delta", "rle"))
 
 

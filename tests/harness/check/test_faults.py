@@ -6,27 +6,24 @@ import numpy as np
 import pytest
 
 from harness.check.checker import Checker
-from harness.check.fitting import fitted
-from harness.check.inputs import large_arrays
-from harness.check.outcome import Verdict
-from harness.check.samples import Sample
-from harness.check.streams import check_stream
-from harness.check.trip import try_sample
+from harness.check.inputs import Sample, fitted, large_arrays
+from harness.check.round_trips import Verdict, try_sample
+from harness.check.uses import check_stream
 
 SIZES = "tiny and odd sizes"
 GUARDS, INPUT, SIZE = "stays inside its arrays", "leaves its input unchanged", "keeps to its declared size"
 
 ON_EITHER_DEVICE = {
     "Copy": {},
-    "SkipsTheLastValue": {SIZES: "1025: the bytes differ", "writes every value": "what the output held"},
+    "SkipsTheLastValue": {SIZES: "1025: the bits differ", "writes every value": "what the output held"},
     "OverrunsBuffer": {GUARDS: "33: it wrote 12 bytes past the end of the buffer"},
     "UnderrunsOutput": {GUARDS: "8 bytes before the start of the output"},
-    "ChangesData": {INPUT: "compressing changed the data"},
+    "ChangesData": {INPUT: "changed its input"},
     "ChangesPayload": {INPUT: "decompressing changed the payload"},
     "NeedsMoreAlignment": {"needs only its declared alignment": "error of 1 .* aligned to 4 bytes"},
 }
 ON_THE_CPU = {
-    "UnderstatesSize": {SIZES: "32768: the bytes differ"},
+    "UnderstatesSize": {SIZES: "32768: the bits differ"},
     "OverstatesSize": dict.fromkeys([SIZES, SIZE], "reports 133 bytes, but max_payload_bytes is 132"),
     "OutgrowsItsMaximum": dict.fromkeys([SIZES, SIZE], "132 bytes, more than its max_payload_bytes of 131"),
     "WorksOnce": {"reuses a plan": "array 2 through one plan"},
@@ -34,7 +31,7 @@ ON_THE_CPU = {
     "KeepsStateInAGlobal": {"decodes in a fresh process": "IndexError"},
     "ForgetsToStoreAnOption reverse=true": {"decodes in a fresh process": "stored_options"},
     "RefusesEverything": {"ordinary fields": "refuses them all.*it takes nothing"},
-    "LosesNan": {"NaN": "a NaN or an infinity was lost"},
+    "LosesNan": {"NaN": "a NaN or an infinity appeared, vanished"},
     "FlushesSubnormals": {"subnormals": r"3e\+03 times the bound"},
     "BoastsOfItsBound": {"keeps to its effective bound": "4 times the bound of 1e-07"},
     "ExceedsItsRate": {SIZE: "32 bits per value at a rate of 8"},
@@ -87,8 +84,8 @@ def test_textbook_quantiser_fails_the_inputs_that_aim_at_it(checker):
 
 
 def test_a_crash_a_hang_and_an_error_each_fail_one_check(checker, worker):
-    subject = checker.find("CrashesHangsAndRaises", [], "cpu")
-    outcomes = dict(Checker(worker, time_limit=3).check(subject, leaks=False))
+    tested = checker.find("CrashesHangsAndRaises", [], "cpu")
+    outcomes = dict(Checker(worker, time_limit=3).check(tested, leaks=False))
     expected = {SIZES: "31: .*signal 11", "odd shapes": "time limit", "axes of length 1": "too narrow"}
     assert_fails_only(outcomes, expected)
     assert outcomes["decodes in a fresh process"].verdict is Verdict.HOLDS
@@ -110,9 +107,9 @@ def test_inputs_are_fitted_to_the_declarations_and_limits_are_no_failures(checke
 
 
 def test_large_inputs_stay_large_when_fitted(checker):
-    subject = checker.find("OnlyCubesOfDoubles", [], "cpu")
+    tested = checker.find("OnlyCubesOfDoubles", [], "cpu")
     for samples in large_arrays().values():
-        for sample in (fitted(subject, each) for each in samples):
+        for sample in (fitted(tested, each) for each in samples):
             assert len(sample.shape) == 3
             assert sample.size * sample.values.itemsize > 2**32
 
@@ -143,8 +140,8 @@ def test_device_leak(checker, codec):
 @pytest.mark.parametrize(
     ("codec", "verdict", "detail"),
     [
-        ("CompressesOnTheNullStream", Verdict.FAILS, "compressing did not wait"),
-        ("DecompressesOnTheNullStream", Verdict.FAILS, "decompressing is not ordered"),
+        ("CompressesOnTheNullStream", Verdict.FAILS, "compressing: its work ran outside"),
+        ("DecompressesOnTheNullStream", Verdict.FAILS, "decompressing: its work ran outside"),
         ("DeclaresTheNullStream", Verdict.HOLDS, "a stream of its own"),
     ],
 )

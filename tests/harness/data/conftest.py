@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from harness.run.sweep_plan import plan_sweep
+from harness.run.planning import plan_sweep
 from harness.sweep.loading import load_sweep
 
 

@@ -19,7 +19,7 @@ from rich.console import Console
 from harness.cli.listing import fetch_dataset, list_datasets
 from harness.data import resolve_fields, sdrbench_sets
 from harness.errors import UsageError
-from harness.run.sweep_plan import plan_sweep
+from harness.run.planning import plan_sweep
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep
 

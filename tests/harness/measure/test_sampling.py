@@ -1,4 +1,5 @@
 import itertools
+from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
@@ -6,8 +7,8 @@ import pytest
 
 from compressors import CodecError
 from compressors.bounds import Bound
+from harness.measure import gpu_state, timer
 from harness.measure.matching import Knob, match_target
-from harness.measure.round_trip import poison
 from harness.measure.timer import sample_until_steady
 from harness.sweep.schema import TimingSettings
 
@@ -31,10 +32,37 @@ def test_budget_ends_the_sampling():
     assert (timing.samples, timing.noisy) == (1, True)
 
 
-@pytest.mark.parametrize("original", [np.float32([0, np.nan, np.inf]), np.int16([0, -1, 7])])
-def test_poison_leaves_no_value_right(original):
-    poison(out := original.copy(), original)
-    assert not ((out == original) | (out != out) & (original != original)).any()
+def test_throttled_samples_are_left_out(monkeypatch):
+    monkeypatch.setattr(timer, "throttling", itertools.chain(["hot"] * 4, itertools.repeat("")).__next__)
+    timing = sample_until_steady(itertools.chain([9.0] * 4, itertools.repeat(2.0)).__next__, PATIENT, "gpu")
+    assert (timing.seconds, timing.spread, timing.samples) == (2, 0, 10)
+    assert (timing.throttled_samples, timing.doubt) == (4, "")
+
+
+def test_a_gpu_that_stays_throttled_gives_a_time_in_doubt(monkeypatch):
+    monkeypatch.setattr(timer, "throttling", lambda: "thermal")
+    timing = sample_until_steady(lambda: 9.0, TimingSettings(max_seconds=0.05), "gpu")
+    assert (timing.seconds, timing.doubt) == (9, "the GPU was throttled in most samples (thermal)")
+
+
+@pytest.mark.parametrize(
+    ("reasons", "clock", "found"),
+    [
+        (0x44, 600, "power cap, thermal (hardware): 600 of 1980 MHz"),
+        (0x4, 1900, ""),
+        (0x3, 600, ""),
+        (0, 345, ""),
+    ],
+)
+def test_only_a_slowdown_that_costs_much_of_the_clock_is_throttling(monkeypatch, reasons, clock, found):
+    nvml = SimpleNamespace(
+        NVML_CLOCK_SM=1,
+        nvmlDeviceGetCurrentClocksThrottleReasons=lambda _: reasons,
+        nvmlDeviceGetClockInfo=lambda *_: clock,
+        nvmlDeviceGetMaxClockInfo=lambda *_: 1980,
+    )
+    monkeypatch.setattr(gpu_state, "ask_nvml", lambda question: question(nvml, None))
+    assert gpu_state.throttling() == found
 
 
 @pytest.mark.parametrize(

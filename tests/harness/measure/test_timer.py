@@ -8,9 +8,8 @@ import pytest
 
 from compressors import Job, Plan
 from compressors.arrays import array_module
-from harness.check.streams import spin
 from harness.measure import timer
-from harness.measure.timer import time_call
+from harness.measure.timer import spin, time_call
 from harness.sweep.schema import TimingSettings
 
 SPIN = 0.02
@@ -55,7 +54,7 @@ def compressing(plan):
 @pytest.mark.gpu
 def test_work_on_the_codecs_own_stream_is_timed():
     plan = Spinning(SPIN)
-    timing = time_call(plan, compressing(plan), plan.payload_size, SETTINGS)
+    timing = time_call(plan, compressing(plan), plan.payload_size, SETTINGS, plan.new_array())
     assert timing.seconds >= SPIN
     assert timing.wall_seconds >= SPIN
 
@@ -81,7 +80,7 @@ def test_event_time_lies_between_the_spin_and_the_wall_time_around_it():
 
 
 def test_work_that_ends_only_in_the_wait_is_timed_on_the_cpu():
-    assert time_call(Idle("cpu"), lambda: None, lambda: time.sleep(SPIN), SETTINGS).seconds >= SPIN
+    assert time_call(Idle("cpu"), lambda: None, lambda: time.sleep(SPIN), SETTINGS, None).seconds >= SPIN
 
 
 def test_first_call_is_left_out(monkeypatch):
@@ -91,5 +90,5 @@ def test_first_call_is_left_out(monkeypatch):
     def compile_once_then_work():
         elapsed.append(SPIN if elapsed else 60)
 
-    timing = time_call(Idle("cpu"), compile_once_then_work, lambda: None, TimingSettings(min_samples=1))
+    timing = time_call(Idle("cpu"), compile_once_then_work, lambda: None, TimingSettings(min_samples=1), None)
     assert (timing.seconds, timing.samples) == (pytest.approx(SPIN), 1)

@@ -1,14 +1,14 @@
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.helpers import waves
+from tests.command import Command
+from tests.helpers import wait_until, waves
 
 
 class Project:
@@ -20,7 +20,10 @@ class Project:
         plugin = folder / "plugins" / "toys-1.0.dist-info"
         plugin.mkdir(parents=True)
         (plugin / "METADATA").write_text("Metadata-Version: 2.1\nName: toys\nVersion: 1.0\n")
-        entries = (f"{name.lower()} = toy_codecs:{name}" for name in ("Moody", "Sloppy", "Levels", "Wild"))
+        entries = (
+            f"{name.lower()} = toy_codecs:{name}"
+            for name in ("Moody", "Sloppy", "Sorter", "Coarse", "Levels", "Wild", "Hoarder")
+        )
         (plugin / "entry_points.txt").write_text("\n".join(["[gpress.codecs]", *entries]))
         (plugin.parent / "toy_codecs.py").write_bytes(Path(__file__).with_name("toy_codecs.py").read_bytes())
         paths = filter(None, [str(plugin.parent), os.environ.get("PYTHONPATH")])
@@ -41,9 +44,12 @@ class Project:
         )
 
     def start(self, *flags, launcher=(), **options):
-        command = [*launcher, sys.executable, "-m", "harness", "run", "sweep.yaml", "--out", "out", *flags]
+        arguments = ["run", "sweep.yaml", "--out", "out", *flags]
+        if not launcher:
+            return Command(arguments, self.folder, self.environment, **options)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes, **options)
+        command = [*launcher, sys.executable, "-m", "harness", *arguments]
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **pipes)
 
     def run(self, *flags, status=0, **options):
         """Everything that it printed."""
@@ -68,10 +74,7 @@ class Project:
         return [(int(pid), fault, int(level)) for pid, fault, level in map(str.split, dict.fromkeys(lines))]
 
     def wait_for_call(self, text):
-        deadline = time.monotonic() + 60
-        while not (self.log.exists() and text in self.log.read_text()):
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
+        wait_until(lambda: self.log.exists() and text in self.log.read_text())
 
 
 @pytest.fixture

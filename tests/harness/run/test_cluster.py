@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -8,8 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harness.errors import UsageError
+from harness.measure.gpu_state import visible_gpus
 from harness.results.folder import read_records
-from harness.run import local
+from harness.run import cluster, runner
+from harness.run.cases import round_trip_cases
 from harness.run.cluster import assign_gpus
 from harness.run.planning import plan_work
 from harness.run.supervisor import CaseEnded, Task
@@ -91,11 +95,28 @@ def test_each_gpu_goes_to_one_rank(seen, assigned):
     assert assign_gpus(seen) == assigned
 
 
+@pytest.mark.gpu
+def test_gpus_are_told_apart_by_uuid():
+    listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout.replace("-", "")
+    assert len(set(visible_gpus())) == len(visible_gpus()) > 0
+    assert all(uuid in listed for uuid in visible_gpus())
+
+
+def test_missing_mpi_library_is_named(monkeypatch, tmp_path):
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py" / "__init__.py").write_text('raise RuntimeError("cannot load MPI library")')
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "mpi4py", raising=False)
+    with pytest.raises(UsageError, match=r"libmpi\.so") as caught:
+        cluster.run_on_ranks(None)
+    assert "gpress[mpi]" not in str(caught.value)
+
+
 def test_local_run_has_one_worker_per_gpu(project, monkeypatch):
     """The GPUs are made up, so the workers find none and run on the CPU."""
-    started, start = [], local.Worker._start
+    started, start = [], runner.Worker._start
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "77,78")
-    monkeypatch.setattr(local, "visible_gpus", lambda: ["x", "y"])
+    monkeypatch.setattr(runner, "visible_gpus", lambda: ["x", "y"])
 
     def start_and_note(worker):
         process, connection = start(worker)
@@ -105,10 +126,11 @@ def test_local_run_has_one_worker_per_gpu(project, monkeypatch):
         )
         return process, connection
 
-    monkeypatch.setattr(local.Worker, "_start", start_and_note)
+    monkeypatch.setattr(runner.Worker, "_start", start_and_note)
     project.write("cuszp", ", ".join(f"{{label: n{n}, path: field.npy}}" for n in range(4)))
     file = load_sweep(str(project.folder / "sweep.yaml"))
-    tasks = [Task(n, work, file.sweep, "run", frozenset()) for n, work in enumerate(plan_work(file))]
-    ended = [event for event in local.run_locally(tasks) if isinstance(event, CaseEnded)]
+    tasks = [Task(n, round_trip_cases(work), file.sweep, "run") for n, work in enumerate(plan_work(file))]
+    runner.run_locally(tasks, (events := []).append)
+    ended = [event for event in events if isinstance(event, CaseEnded)]
     assert sorted((event.order[0], event.record.status) for event in ended) == [(n, "ok") for n in range(4)]
     assert sorted(started) == [b"77\0", b"78\0"]

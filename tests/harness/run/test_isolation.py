@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from harness.errors import describe_error
 from harness.run import in_worker
 from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
-from harness.worker import describe_error
 from tests.helpers import span, waves
 
 CAUSES = {
@@ -41,12 +41,30 @@ def test_subtler_faults_are_named(project):
         assert cause in reason
 
 
-def test_codec_that_changes_its_input_spoils_no_later_case(project):
-    project.write("{name: moody, fault: scribble}, cuszp", "{path: field.npy, mirror: [48, 32]}")
+@pytest.mark.parametrize("bounds", ["abs: 0.01", "psnr: 60"])
+def test_codec_that_changes_its_input_spoils_no_later_case(project, bounds):
+    project.write(
+        "cuszp, {name: moody, fault: [scribble, sort]}, sorter, {name: cuszp, label: again}",
+        more=f"bounds: {{{bounds}}}",
+    )
+    project.run(status=1)
+    before, *spoilers, after = project.rows().itertuples()
+    assert ["changed its input" in row.reason for row in spoilers] == [True] * 3
+    assert (after.ratio, after.value_range) == (before.ratio, pytest.approx(span(waves((24, 32)))))
+
+
+def test_file_that_is_overwritten_during_the_run_leaves_no_row_of_the_other_data(project):
+    """The first case overwrites it. The second ends the worker, so that the field must be read again."""
+    original = (project.folder / "field.npy").read_bytes()
+    project.write("{name: moody, fault: [overwrite, exit]}, cuszp")
     project.run(status=1)
     rows = project.rows()
-    assert "changed its input" in rows.reason[0]
-    assert rows.value_range[1] == pytest.approx(span(waves((24, 32))))
+    assert rows.value_range[0] == pytest.approx(span(waves((24, 32))))
+    assert "its data changed while the sweep ran" in rows.reason[2]
+
+    (project.folder / "field.npy").write_bytes(original)
+    project.run(status=1)
+    assert (project.rows().status[2], project.rows().value_range[2]) == ("ok", rows.value_range[0])
 
 
 def test_field_that_cannot_be_loaded_fails_its_cases_alone(project):
@@ -92,10 +110,10 @@ def test_device_memory_stays_flat_over_hundreds_of_cases(project, cupy):
     file, free = load_sweep(str(project.folder / "sweep.yaml")), []
     for _ in range(22):
         for work in plan_work(file):
-            in_worker.hold(work.field, "gpu")
+            in_worker.hold(work.field, work.field.source.fingerprint(), "gpu")
             for case in work.cases:
-                measured, _ = in_worker.measure(case, "gpu", file.sweep, sliced=True)
-                assert measured["status"] == "ok"
+                measured = in_worker.measure_round_trip(case, work.field, "gpu", file.sweep, sliced=True)
+                assert measured.fields["status"] == "ok"
         free.append(cupy.cuda.Device().mem_info[0])
     assert min(free[2:]) >= free[1]
 

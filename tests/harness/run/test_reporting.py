@@ -7,9 +7,8 @@ import compressors
 from harness.errors import UsageError
 from harness.results.folder import read_records
 from harness.results.slices import Slices
-from harness.run.planning import plan_work
+from harness.run.planning import choose_slices, plan_work
 from harness.run.runner import Request
-from harness.run.slicing import choose_slices
 from tests.helpers import waves
 
 

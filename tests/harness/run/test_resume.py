@@ -3,12 +3,13 @@ import re
 import resource
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pytest
 
 from harness.results.folder import read_records
-from tests.helpers import waves
+from tests.helpers import wait_until, waves
 
 STALLING = (
     "{name: moody, level: [1, 2]}, {name: moody, level: 3, fault: hang, unless: cured}, "
@@ -42,13 +43,28 @@ def test_stopped_run_goes_on_where_it_was(project, number, status):
         os.kill(worker, number)
     process.send_signal(number)
     project.finish(process, status)
-    time.sleep(0.2)
-    assert not is_alive(worker)
+    wait_until(lambda: not is_alive(worker))
 
     (project.folder / "cured").touch()
     assert "2 of them from earlier runs" in project.run()
     assert levels_run(project) == [3, 4]
     assert list(project.rows().status) == ["ok"] * 4
+
+
+@pytest.mark.parametrize(
+    "codec",
+    [
+        "{name: moody, fault: spawn}",
+        "{name: command, kind: lossless, compress: [sh, -c, 'sleep 99 & echo $! > child; wait', {stream}]}",
+    ],
+)
+def test_nothing_that_a_codec_started_outlives_a_killed_run(project, codec):
+    project.write(codec)
+    process, note = project.start(), project.folder / "child"
+    wait_until(lambda: note.exists() and note.read_text())
+    process.kill()
+    project.finish(process, -9)
+    wait_until(lambda: not is_alive(int(note.read_text())))
 
 
 def test_two_runs_cannot_write_one_folder(project):
@@ -64,7 +80,7 @@ def test_full_disk_and_the_half_line_it_leaves(project):
     project.write("{name: moody, level: [1, 2, 3, 4, 5, 6]}")
     limit = 4500  # no file may grow beyond this
     output = project.run(
-        status=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        status=2, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
     )
     assert "cannot write out/results.jsonl" in output
     written = (project.out / "results.jsonl").read_bytes()

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import subprocess
 import time
 import zlib
 from pathlib import Path
@@ -22,6 +23,9 @@ class MoodyOptions(CodecOptions):
         "raise",
         "memory",
         "scribble",
+        "sort",
+        "overwrite",
+        "spawn",
         "corrupt",
         "orphan",
         "withhold",
@@ -69,6 +73,13 @@ class Moody(HostCodec):
                 np.empty(2**60, np.uint8)
             case "scribble":
                 ctypes.memset(data.ctypes.data, 0, data.nbytes)
+            case "sort":
+                data.reshape(-1).sort()
+            case "overwrite":
+                with open("field.npy", "r+b") as file:
+                    np.save(file, np.zeros_like(data))
+            case "spawn":
+                subprocess.run(["sh", "-c", "echo $$ > child; exec sleep 600"])
             case "corrupt":
                 data = data + 1
         return zlib.compress(data, 1)
@@ -102,6 +113,22 @@ class Sloppy(HostCodec):
         return np.nan_to_num(np.frombuffer(payload, job.dtype) + self.options.excess * job.abs_bound)
 
 
+class Sorter(Sloppy):
+    def encode(self, data, job):
+        data.reshape(-1).sort()
+        return data.tobytes()
+
+
+class Coarse(Sloppy):
+    """Rounds integers to multiples of 256, as a detour through float64 does to large ones."""
+
+    def encode(self, data, job):
+        return data.astype("f8").astype(data.dtype).tobytes()
+
+    def decode(self, payload, job):
+        return np.frombuffer(payload, job.dtype)
+
+
 class LevelsOptions(CodecOptions):
     rate: float = 8
 
@@ -129,7 +156,9 @@ class Levels(HostCodec):
 
 
 class WildOptions(CodecOptions):
-    fault: Literal["none", "illegal-access", "memory", "hang"] = "none"
+    fault: Literal[
+        "none", "illegal-access", "memory", "hang", "own-stream", "own-stream-and-wait", "lazy", "sort"
+    ] = "none"
 
 
 class Wild(Codec):
@@ -149,19 +178,42 @@ class _WildPlan(Plan):
         self.fault, self.cupy = fault, array_module("gpu")
         self.pooled = self.cupy.empty(2**50 if fault == "memory" else 2**23, "u1")
         self.outside = self.cupy.cuda.Memory(2**25)
+        self.own_stream = self.cupy.cuda.Stream(non_blocking=True)
 
     def encode(self, data, buffer):
         long_spin = "for (long long start = clock64(); clock64() - start < 3e10;);"
         if body := {"illegal-access": "*(int*)8 = 1;", "hang": long_spin}.get(self.fault):
             self.cupy.RawKernel(f'extern "C" __global__ void wild() {{ {body} }}', "wild")((1,), (1,), ())
-        buffer[:] = data.reshape(-1).view("u1")
+        if self.fault == "sort":
+            data.reshape(-1).sort()
+        self.work = lambda: self.cupy.copyto(buffer, data.reshape(-1).view("u1"))
+        if self.fault.startswith("own-stream"):
+            with self.own_stream:
+                self.work()
+            if self.fault.endswith("wait"):
+                self.own_stream.synchronize()
+        elif self.fault != "lazy":
+            self.work()
 
     def payload_size(self):
-        self.stream.synchronize()
+        if self.fault == "lazy":
+            self.work()
+        self.cupy.cuda.Device().synchronize()
         return self.job.nbytes
 
     def decode(self, payload, out):
         out.reshape(-1).view("u1")[:] = payload
 
     def close(self):
-        self.outside = None
+        self.outside = self.work = None
+
+
+class Hoarder(Wild):
+    """Keeps a workspace at the driver and one in CuPy's pool, from its first plan on."""
+
+    workspaces = None
+
+    def make_plan(self, job):
+        cupy = array_module("gpu")
+        Hoarder.workspaces = Hoarder.workspaces or (cupy.cuda.Memory(18 * 2**20), cupy.empty(2**20, "u1"))
+        return super().make_plan(job)

@@ -8,10 +8,11 @@ import scipy.sparse
 
 import compressors
 from compressors.arrays import move
+from harness.measure.bench import Bench
 from harness.results.record import Record
+from harness.run import in_worker
 from harness.sweep.codec_entry import CodecSetting
-from harness.sweep.schema import TimingSettings
-from harness.workloads import on_site
+from harness.sweep.schema import Sweep, TimingSettings
 from harness.workloads.spmm import Spmm
 from harness.workloads.spmm.product import Product, matrix_on, take_vectors
 from harness.workloads.spmm.workload import stencil_matrix
@@ -23,7 +24,7 @@ BOUND = 1e-3
 @pytest.fixture
 def measure(tmp_path, monkeypatch):
     def measure(data, codec=None, device="cpu", bound=BOUND, **options):
-        monkeypatch.setattr(on_site, "_held", {"field": move(data, device)})
+        monkeypatch.setattr(in_worker, "_benches", {device: Bench(data, device)})
         kind = codec and compressors.create(codec).kind
         abs_bound = bound if kind is compressors.Kind.ERROR_BOUNDED else None
         round_trip = Record.model_construct(kind=kind, abs_bound=abs_bound, shape=data.shape)
@@ -31,9 +32,8 @@ def measure(tmp_path, monkeypatch):
             Spmm(Spmm.Options.parse(options), tmp_path),
             codec and CodecSetting(codec, {}, codec),
         )
-        return on_site.measure(
-            None, workload, setting, round_trip, TimingSettings(min_samples=1, precision=9)
-        )
+        sweep = Sweep.model_construct(timing=TimingSettings(min_samples=1, precision=9))
+        return in_worker.measure_workload(workload, setting, round_trip, device, sweep).fields
 
     return measure
 

@@ -8,9 +8,8 @@ from harness.report.cases import workload_cases
 from harness.report.style import Style
 from harness.report.workloads import rendered_study, studies_of, workload_tables
 from harness.results.folder import read_workload_records
-from harness.run.planning import plan_work
+from harness.run.planning import plan_work, plan_workloads
 from harness.sweep.loading import load_sweep
-from harness.workloads.planning import plan_workloads
 from tests.harness.workloads.conftest import WorkloadProject
 
 MATRIX = "%%MatrixMarket matrix coordinate real general\n2 96 2\n1 1 3\n2 96 {}\n"
@@ -66,7 +65,7 @@ def test_only_what_changed_runs_again(finished):
     before, after = (rows.query("status != 'skipped'") for rows in finished.runs)
     assert list(before.run_id == after.run_id) == list(after.workload == "scale")
     assert set(after.matrix_norm.dropna()) == {7}
-    assert "8 earlier rows of workloads were moved" in finished.printed
+    assert "8 earlier rows no longer belong to them, and were moved to out/workloads/" in finished.printed
 
 
 def test_tables_and_figures_need_neither_the_plugin_nor_the_data(finished):

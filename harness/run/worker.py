@@ -1,7 +1,6 @@
 """A long-lived process that runs codecs, so that a crash or a hang costs one call and no more."""
 
 import contextlib
-import ctypes
 import math
 import os
 import signal
@@ -12,10 +11,12 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, Self, TypeVar
 
-from harness.notices import show_notices
+from compressors.external.command.program import describe_status
+from harness.errors import describe_error, show_notices
 
 _Result = TypeVar("_Result")
-_PR_SET_PDEATHSIG = 1
+# Its input ends however this process does. So not even kill -9 leaves a hung codec or its children behind.
+_KILL_GROUP_AT_END_OF_INPUT = 'read _; kill -9 "-$0" 2>/dev/null'
 _POLL_SECONDS = 0.2
 
 
@@ -32,6 +33,8 @@ class Worker:
     def __init__(self, gpu: int | None = None) -> None:
         self._gpu = gpu
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._closed = False
 
     def call(
         self, function: Callable[..., _Result], *arguments: Any, time_limit: float | None = None
@@ -60,20 +63,28 @@ class Worker:
             raise WorkerError(problem)
         return result  # type: ignore[no-any-return]
 
-    def kill(self) -> None:
-        """Ends the process and whatever it started. Another thread may call this, to break off a call."""
+    def close(self) -> None:
+        """Another thread may call this, to break off a call. Every later one raises RuntimeError."""
+        self._closed = True
+        self._kill()
+
+    def _kill(self) -> None:
         if running := self._running:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(running[0].pid, signal.SIGKILL)
 
     def stop(self) -> None:
-        self.kill()
-        if running := self._running:
+        """Ends the process and whatever it started."""
+        self._kill()
+        if (running := self._running) and self._guard:
             self._running = None
+            self._guard.communicate()
             running[0].wait()
             running[1].close()
 
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
+        if self._closed:
+            raise RuntimeError("the worker has been closed")
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         if self._gpu is not None:
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -96,6 +107,8 @@ class Worker:
                 stdout=2,  # what a codec prints stays out of the tables
                 start_new_session=True,
             )
+        guard = ["/bin/sh", "-c", _KILL_GROUP_AT_END_OF_INPUT, str(process.pid)]
+        self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True)
         return process, ours
 
     def __enter__(self) -> Self:
@@ -116,17 +129,9 @@ def _await_message(connection: Connection, process: "subprocess.Popen[bytes]", s
     return True
 
 
-def describe_error(error: BaseException) -> str:
-    """One printable line. It may quote a program that wrote binary data to its standard output."""
-    text = "".join(each if each.isprintable() else " " for each in f"{type(error).__name__}: {error}")
-    return " ".join(text.split()).removesuffix(":")
-
-
 def _cause_of_death(status: int) -> str:
-    if status >= 0:
-        return f"its process exited with status {status}"
     hint = ", as happens when the host runs out of memory" if status == -signal.SIGKILL else ""
-    return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
+    return f"its process {describe_status(status)}{hint}"
 
 
 def _hush_cuda_finalisers() -> None:
@@ -141,8 +146,6 @@ def _hush_cuda_finalisers() -> None:
 
 
 def _serve(connection: Connection) -> None:
-    if sys.platform == "linux":  # a hung codec must not outlive a parent that was killed
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     show_notices()
     _hush_cuda_finalisers()
     while True:

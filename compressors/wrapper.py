@@ -1,0 +1,128 @@
+"""A codec that transforms the values, and leaves the compressing to another."""
+
+import contextlib
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from compressors.arrays import Array, Device
+from compressors.codec import Codec, Job, Kind, Plan
+from compressors.errors import CodecError, StreamError
+from compressors.options import CodecOptions
+from compressors.registry import codec_class, create
+
+
+class WrapperOptions(CodecOptions):
+    codec: str = "cuszp"
+    options: dict[str, Any] = {}  # noqa: RUF012
+
+
+class Wrapper(Codec):
+    """It runs where its inner codec does, and is of the same kind. The transform is timed with it."""
+
+    Options: ClassVar[type[CodecOptions]] = WrapperOptions
+    kinds: ClassVar[tuple[Kind, ...]] = (Kind.ERROR_BOUNDED, Kind.LOSSLESS)
+    devices: ClassVar[tuple[Device, ...]] = ("gpu", "cpu")
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._inner = create(self.options.codec, **self.options.options)
+        self.kind = self._inner.kind
+        if self.kind not in self.kinds:
+            raise CodecError(
+                f"it wraps {' or '.join(self.kinds)} codecs, and {self._inner.label} is {self.kind}"
+            )
+        if not self._inner.in_process:
+            raise CodecError(
+                f"{self._inner.label} is a program, whose own timer would leave out the transform"
+            )
+
+    @abstractmethod
+    def transform(self, data: Array, out: Array, job: Job) -> None:
+        """Writes what the inner codec is to compress. On the GPU it only queues the work."""
+
+    @abstractmethod
+    def restore(self, transformed: Array, out: Array, job: Job) -> None:
+        """Undoes `transform`."""
+
+    def inner_job(self, job: Job) -> Job:
+        """The shape, dtype and bound of the transformed values."""
+        return job
+
+    @property
+    def inner(self) -> Codec:
+        self._inner.folder = self.folder
+        return self._inner
+
+    @property
+    def label(self) -> str:
+        return f"{super().label} + {self.inner.label}"
+
+    @property
+    def version(self) -> str:
+        return f"{super().version}/{self.inner.version}"
+
+    def unavailable(self, device: Device) -> str | None:
+        return super().unavailable(device) or self.inner.unavailable(device)
+
+    def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
+        if problem := super().unsupported(shape, dtype):
+            return problem
+        job = self.inner_job(Job(shape, dtype, None if self.kind is Kind.LOSSLESS else 1.0, "cpu"))
+        return self.inner.unsupported(job.shape, job.dtype)
+
+    def make_plan(self, job: Job) -> Plan:
+        inner = self.inner_job(job)
+        return _WrapperPlan(self, job, self.inner.plan_for(inner, inner.bound, inner.device))
+
+    def options_for_stream(self) -> dict[str, Any]:
+        inner = {"codec": self.options.codec, "options": self.inner.options_for_stream()}
+        return super().options_for_stream() | inner
+
+    @classmethod
+    def options_from_stream(cls, stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+        """The inner codec vets its own, so that a stream cannot name a program by way of a wrapper."""
+        own = dict(stored)
+        name, inner = own.pop("codec", None), own.pop("options", None)
+        if not (isinstance(name, str) and isinstance(inner, dict)):
+            raise StreamError("the stream does not say which codec is wrapped")
+        inner = codec_class(name).options_from_stream(inner, given.get("options", {}))
+        return super().options_from_stream(own, given) | {"codec": name, "options": inner}
+
+
+class _WrapperPlan(Plan):
+    def __init__(self, codec: Wrapper, job: Job, inner: Plan) -> None:
+        super().__init__(job, inner.max_payload_bytes)
+        self._codec, self._inner, self._transformed = codec, inner, inner.new_array()
+        self.min_payload_bytes, self.leaves_gaps = inner.min_payload_bytes, inner.leaves_gaps
+        if inner.job == job:
+            self.effective_bound = inner.effective_bound
+
+    @property
+    def stream(self) -> Any:
+        return self._inner.stream
+
+    def encode(self, data: Array, buffer: Array) -> None:
+        with self._on_stream():
+            self._codec.transform(data, self._transformed, self.job)
+        self._inner.compress(self._transformed, buffer)
+
+    def payload_size(self) -> int:
+        return self._inner.payload_size()
+
+    def decode(self, payload: Array, out: Array) -> None:
+        self._inner.decompress(payload, self._transformed)
+        with self._on_stream():
+            self._codec.restore(self._transformed, out, self.job)
+
+    def wait(self) -> None:
+        self._inner.wait()
+        super().wait()
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def _on_stream(self) -> Any:
+        return self.stream if self.job.device == "gpu" else contextlib.nullcontext()

@@ -1,0 +1,228 @@
+"""Measures cases on one field: a codec's size, its times in both directions, its error and its costs."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
+
+from compressors import BoundError, Codec, Kind, Plan
+from compressors.arrays import Array, Device, move
+from compressors.bounds import Bound
+from compressors.codec import ProgramReport
+from compressors.stream.container import Header
+from compressors.verify import Quality, Verifier
+from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
+from harness.measure.gpu_state import gpu_state
+from harness.measure.machine import copy_bandwidth
+from harness.measure.matching import Knob, Match, match_target
+from harness.measure.metrics import Metrics, compute_metrics
+from harness.measure.timer import Timing, time_call, timing_of, transfer_seconds
+from harness.sweep.cases import Case
+from harness.sweep.schema import Sweep, TimingSettings
+
+Inspect: TypeAlias = Callable[[Array, Array], None]
+"""Sees the original and the reconstruction."""
+
+# How far a true time can lie below the memory floor. Data in the L2 cache moves faster than a copy does,
+# and the CPU's floor is that of one thread with nothing in its caches.
+_MOST_FLOOR_SHARE = {"gpu": 2, "cpu": 10 * (os.cpu_count() or 1)}
+
+
+@dataclass(frozen=True)
+class RoundTrip:
+    payload_bytes: int
+    decoded: Array | None
+    """None if a program writes no output."""
+    timings: dict[str, Timing]
+    """By direction. A program may print none."""
+    details: dict[str, Any]
+    """Further fields of the record."""
+
+
+def time_round_trip(prepare: Callable[[], Plan], verifier: Verifier, settings: TimingSettings) -> RoundTrip:
+    """`prepare` must make a new codec each time, so that the plan which is verified has never compressed."""
+    with prepare() as plan:
+        buffer, out = plan.new_buffer(), plan.new_array()
+        compress = time_call(
+            plan, lambda: plan.compress(verifier.data, buffer), plan.payload_size, settings, buffer
+        )
+        payload = verifier.take_payload(plan, buffer)
+        decompress = time_call(plan, lambda: plan.decompress(payload, out), plan.wait, settings, out)
+        state = gpu_state() if plan.job.device == "gpu" else None
+    with prepare() as reader:
+        verifier.decompress(reader, payload, out)
+    details = {"gpu_state": state, "effective_bound": plan.effective_bound}
+    return RoundTrip(payload.size, out, {"compress": compress, "decompress": decompress}, details)
+
+
+def run_program(
+    codec: Codec, verifier: Verifier, bound: Bound | None, device: Device, timed: bool
+) -> RoundTrip:
+    """Its times are its own, but its size and error are measured from its files, where it writes them."""
+    data = verifier.data
+    report = codec.run_program(codec.job_for(data.shape, data.dtype, bound, device), data, timed)
+    timings = {
+        direction: _own_timing(report, direction) for direction, seconds in report.seconds.items() if seconds
+    }
+    claim = f"its own check printed: {report.claimed_violation}" if report.claimed_violation else ""
+    details = {"timed_by": "self-reported", "verified": report.verified, "reason": claim}
+    decoded = None if report.decoded is None else move(report.decoded, device)
+    return RoundTrip(report.payload_bytes, decoded, timings, details)
+
+
+def _own_timing(report: ProgramReport, direction: str) -> Timing:
+    timing, process = (
+        timing_of(report.seconds[direction]),
+        statistics.median(report.process_seconds[direction]),
+    )
+    doubt = ""
+    if timing.seconds > max(report.process_seconds[direction]):
+        doubt = (
+            f"it printed {timing.seconds:.3g} s, but its whole process took {process:.3g} s; check time_unit"
+        )
+    return timing.model_copy(update={"wall_seconds": process, "doubt": doubt})
+
+
+class Bench:
+    """A field on one device."""
+
+    def __init__(self, data: Array, device: Device) -> None:
+        self.data, self.device = move(data, device, alignment=256), device
+        self.verifier = Verifier(self.data)
+        self._raw_transfer: tuple[float, float] | None = None
+
+    def measure(self, case: Case, sweep: Sweep, inspect: Inspect | None = None) -> dict[str, Any]:
+        """The measured fields of the case's record."""
+        try:
+            return self._measure(case, sweep, inspect)
+        except BoundError as error:
+            self.verifier.check_input()
+            return {"status": "skipped", "reason": str(error)}
+
+    def revisit(
+        self, case: Case, match: Match | None, metrics: Collection[str], inspect: Inspect | None
+    ) -> Metrics | None:
+        """One untimed round trip of a case that was measured earlier, for more metrics or its slices."""
+        codec, bound = self._configure(case, match.setting if match else None)
+        if (decoded := self._untimed(codec, bound).decoded) is None:
+            return None
+        if inspect:
+            inspect(self.data, decoded)
+        return self._metrics(decoded, self.verifier.compare(decoded), bound, metrics)
+
+    def _measure(self, case: Case, sweep: Sweep, inspect: Inspect | None) -> dict[str, Any]:
+        copy_gb_s, match, costs = copy_bandwidth(self.device), None, None
+        with counting_static_memory(case.codec.name, self.device):
+            if case.bound and case.bound.is_target:
+                match = self._match(case, case.bound)
+            configure = partial(self._configure, case, match.setting if match else None)
+            codec, bound = configure()
+        if codec.in_process:
+            costs = measure_preparation(partial(self._prepare, codec, bound), self.data, case.codec.name)
+            trip = time_round_trip(lambda: self._prepare(*configure()), self.verifier, sweep.timing)
+        else:
+            trip = run_program(codec, self.verifier, bound, self.device, timed=True)
+
+        measured = trip.details | trip.timings
+        if trip.decoded is not None:  # a program's own verdict counts only where there is none of ours
+            measured |= self._judge(trip.decoded, codec.kind, bound, sweep.metrics)
+            if inspect:
+                inspect(self.data, trip.decoded)
+        size = self._stream_size(case, codec, bound, trip.payload_bytes)
+        floor = None if codec.foreign_gpu else (self.data.nbytes + size) / copy_gb_s / 1e9
+        return measured | {
+            "status": "violated" if measured["reason"] else "ok",
+            "copy_gb_s": floor and copy_gb_s,
+            "value_range": self.verifier.value_range.scaled(1),
+            "range_doubt": "" if codec.kind is Kind.LOSSLESS else self._range_doubt(),
+            "abs_bound": bound and bound.value,
+            "match": match,
+            "compressed_bytes": size,
+            "time_doubt": self._time_doubt(trip.timings, floor),
+            "costs": costs and self._with_transfers(costs, trip),
+        }
+
+    def _judge(
+        self, decoded: Array, kind: Kind, bound: Bound | None, metrics: Collection[str]
+    ) -> dict[str, Any]:
+        started, quality = time.perf_counter(), self.verifier.compare(decoded)
+        return {
+            "reason": quality.violation(kind, bound),
+            "max_error": quality.max_error,
+            "nrmse": quality.nrmse,
+            "psnr": quality.psnr,
+            "metrics": self._metrics(decoded, quality, bound, metrics),
+            "metric_names": sorted(metrics),
+            "metrics_seconds": time.perf_counter() - started,
+        }
+
+    def _metrics(
+        self, decoded: Array, quality: Quality, bound: Bound | None, names: Collection[str]
+    ) -> Metrics:
+        limit = max(quality.max_error, bound.value if bound else 0.0)
+        return compute_metrics(self.data, decoded, self.verifier.value_range, limit, names)
+
+    def _range_doubt(self) -> str:
+        doubt = self.verifier.range_doubt
+        return doubt and f"{doubt}. If that marks missing data, give it as fill_value; if not, use abs bounds"
+
+    def _time_doubt(self, timings: dict[str, Timing], floor: float | None) -> str:
+        for direction, timing in timings.items():
+            if timing.doubt:
+                return f"{direction}ing: {timing.doubt}"
+            if floor and floor > _MOST_FLOOR_SHARE[self.device] * timing.seconds:
+                return (
+                    f"{direction}ing: {timing.seconds:.3g} s is less than the {self.device.upper()} needs "
+                    f"to move the data; a plain copy takes {floor:.3g} s"
+                )
+        return ""
+
+    def _configure(self, case: Case, found: float | None) -> tuple[Codec, Bound | None]:
+        """The codec and its absolute bound. `found` is a searched relative bound or rate."""
+        codec = case.codec.create()
+        if case.bound is None:
+            return codec, None
+        if codec.kind is Kind.FIXED_RATE:
+            return case.codec.create(**{codec.rate_option: found}), None
+        return codec, (Bound("rel", found) if found else case.bound).within(self.verifier.value_range)
+
+    def _prepare(self, codec: Codec, bound: Bound | None) -> Plan:
+        return codec.plan_for(self.data, bound, self.device)
+
+    def _untimed(self, codec: Codec, bound: Bound | None) -> RoundTrip:
+        if not codec.in_process:
+            return run_program(codec, self.verifier, bound, self.device, timed=False)
+        with self._prepare(codec, bound) as plan:
+            payload = self.verifier.compress(plan, plan.new_buffer())
+            return RoundTrip(payload.size, self.verifier.decompress(plan, payload, plan.new_array()), {}, {})
+
+    def _stream_size(self, case: Case, codec: Codec, bound: Bound | None, payload_bytes: int) -> int:
+        header = Header.describing(case.codec.name, codec, self.data.shape, self.data.dtype, bound)
+        return header.stream_size(payload_bytes)
+
+    def _match(self, case: Case, target: Bound) -> Match:
+        def achieve(setting: float) -> float:
+            codec, bound = self._configure(case, setting)
+            trip = self._untimed(codec, bound)
+            if target.mode == "psnr":
+                return self.verifier.compare(trip.decoded).psnr
+            return int(self.data.nbytes) / self._stream_size(case, codec, bound, trip.payload_bytes)
+
+        codec = case.codec.create()
+        if target.mode == "psnr" and not codec.writes_output:
+            raise BoundError("it writes no output, so its PSNR cannot be matched")
+        if codec.kind is Kind.FIXED_RATE:
+            allowed = codec.Options.model_fields[codec.rate_option].annotation
+            return match_target(target, Knob.rate(target, 8 * self.data.itemsize, allowed), achieve)
+        return match_target(target, Knob.relative_bound(target), achieve)
+
+    def _with_transfers(self, costs: Costs, trip: RoundTrip) -> Costs:
+        """The reconstruction is overwritten."""
+        if self.device == "cpu":
+            return costs
+        self._raw_transfer = self._raw_transfer or transfer_seconds(trip.decoded, self.data.nbytes)
+        seconds = *self._raw_transfer, *transfer_seconds(trip.decoded, trip.payload_bytes)
+        return costs.model_copy(update=dict(zip(TRANSFERS, seconds, strict=True)))
