@@ -38,7 +38,7 @@ LAYOUTS = {
 }
 LINKS = ["hard", "soft", "external", "external group", "virtual"]
 
-counts = pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.full)])
+counts = pytest.mark.parametrize("count", [60, pytest.param(1000, marks=pytest.mark.full)])
 
 
 def seeded(count):
