@@ -84,8 +84,8 @@ if __name__ == "__main__":
     sample_ratios = defaultdict(list)
     for name in ("isabel", "vorticity", "cesm"):
         for bound in (1e-2, 1e-3, 1e-4):
-            for label, figures in compare(small[name], bound):
-                sample_ratios[label].append(figures[0])
+            for label, results in compare(small[name], bound):
+                sample_ratios[label].append(results[0])
     wavefield, isabel = dict(compare(large["rtm"], 1e-2)), dict(compare(large["isabel"], 1e-3))
     rows: list[list[str | Cell]] = [
         [label, *map(number, (np.exp(np.log(ratios).mean()), wavefield[label][0], *isabel[label][1:]))]

@@ -31,7 +31,7 @@ SMALL_SWEEP = {
     "report": {"figures": []},
 }
 NOT_RUN_HERE = {
-    r"compute-sanitizer|gpress run (ratio|speed)|benchmarks/": "needs a GPU",
+    r"compute-sanitizer|--device gpu|gpress run (ratio|speed)|benchmarks/": "needs a GPU",
     r"gpress fetch|pip install|git clone": "needs the network",
     r"^(make|pytest|\.ci/)": "is what CI itself runs",
     r"rounded-zlib|top-bytes|examples/plugin": "tests/harness/check/test_example_plugin.py runs it",

@@ -12,7 +12,7 @@ SHAPES = [(19, 70, 90), (3, 1, 7, 40, 64), (200, 333), (40, 50, 3), (300, 5, 5),
 
 
 def awkward_field(shape, dtype):
-    """With exceptions, and with constant and raw stretches."""
+    """With outliers, and with constant and raw stretches."""
     data = waves(shape, dtype).reshape(-1)
     data[::997] = np.nan
     data[: data.size // 5] = 1

@@ -26,7 +26,7 @@ NAMES += [f"{mode}_once-{dtype}-2d" for mode in PREDICTORS for dtype in DTYPES]
 
 
 def original(name):
-    """With exceptions of both kinds. In 1D there is a constant tile, and the last is raw."""
+    """With outliers of both kinds. In 1D there is a constant tile, and the last is raw."""
     _, dtype, shape = name.split("-")
     data = waves(SHAPES[shape], dtype)
     values = data.reshape(-1)

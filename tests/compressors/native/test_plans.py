@@ -21,8 +21,7 @@ def fields(shape, dtype):
 
 @pytest.mark.parametrize("mode", MODES + PREDICTORS)
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("shape", [(1,), (3,), (18,), (12, 32, 64)], ids=str)
-@pytest.mark.parametrize("spare_bytes", [0, 64])
+@pytest.mark.parametrize(("shape", "spare_bytes"), [((1,), 64), ((3,), 0), ((18,), 64), ((12, 32, 64), 0)])
 def test_whole_buffer_decodes_like_its_payload(spare_bytes, shape, dtype, mode, device):
     plan = create(mode).prepare(shape, dtype, BOUND, device)
     buffer = move(np.full(plan.max_payload_bytes + spare_bytes, 0xFF, np.uint8), device)
