@@ -127,12 +127,9 @@ def advise(
                 console.print(_table(found, own).to_rich())
             say("")
         start = "host memory" if from_host else "the memory of the codec's device"
-        say(f"Times are for compressing, sending and decompressing in turn, from and to {start}.")
+        say(f"Times are for compressing, sending and decompressing in turn, from and to {start}.", "")
     if "workloads" in chosen:
-        say(
-            *[""] * bool(gb_s and "round trips" in chosen),
-            f"Workloads, with {demands} in the data that they compress:",
-        )
+        say(f"Workloads, with {demands} in the data that they compress:")
         say(*_workload_advice(chosen["workloads"], demands))
     say(*doubts(chosen.values()))
 
@@ -140,22 +137,15 @@ def advise(
 def _chosen(
     every: dict[str, pd.DataFrame], datasets: list[str], fields: list[str]
 ) -> dict[str, pd.DataFrame]:
-    frames = every.values()
     chosen = {kind: selected(cases, datasets, fields) for kind, cases in every.items()}
     chosen = {kind: cases for kind, cases in chosen.items() if cases["measured"].any()}
-    unknown = [
-        f"--dataset {name}" for name in datasets if all(selected(each, [name]).empty for each in frames)
-    ]
-    unknown += [
-        f"--field {name}" for name in fields if all(selected(each, None, [name]).empty for each in frames)
-    ]
+    held = pd.concat(cases[["dataset", "data", "field"]] for cases in every.values())
+    unknown = [f"--dataset {name}" for name in datasets if selected(held, datasets=[name]).empty]
+    unknown += [f"--field {name}" for name in fields if selected(held, fields=[name]).empty]
     if unknown or not chosen:
-        sets, names = (
-            some_of(pd.concat(each[column] for each in frames), 12) for column in ("dataset", "field")
-        )
+        names = f"the data sets {some_of(held['dataset'], 12)} and the fields {some_of(held['field'], 12)}"
         raise UsageError(
-            f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; "
-            f"these results have the data sets {sets} and the fields {names}"
+            f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; these results have {names}"
         )
     return chosen
 

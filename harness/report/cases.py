@@ -13,6 +13,7 @@ import pandas as pd
 
 from compressors import Kind
 from harness.errors import UsageError
+from harness.measure.timer import Timing
 from harness.report import marks
 from harness.report.style import Style
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
@@ -75,22 +76,14 @@ def cases_of(records: list[Record], folders: Sequence[Path], style: Style) -> pd
 def workload_cases(records: Sequence[WorkloadRecord], style: Style) -> pd.DataFrame:
     """With the `record`, its `time_seconds`, and `task`: the workload and those of its options that vary."""
     by_id = {record.case_id: record for record in records}
-    tasks = {
-        (each.workload, each.case_id): each.workload_options
-        | {"ranks": each.placement and each.placement.ranks}
-        for each in by_id.values()
-    }
-    own = pd.DataFrame(
-        {"record": record, "task": name, "task_key": json.dumps(task, sort_keys=True)}
-        | {
-            f"time_{name}": getattr(record.time, name, None)
-            for name in ("seconds", "spread", "samples", "noisy")
-        }
-        | compared(record, by_id)
-        for record, task, name in zip(
-            by_id.values(), tasks.values(), _told_apart(tasks).values(), strict=True
-        )
-    )
+    tasks, extras = {}, []
+    for record in by_id.values():
+        task = record.workload_options | {"ranks": record.placement and record.placement.ranks}
+        tasks[record.workload, record.case_id] = task
+        time = {f"time_{name}": getattr(record.time, name, None) for name in Timing.model_fields}
+        key = json.dumps(task, sort_keys=True)
+        extras.append({"record": record, "task_key": key, **time, **compared(record, by_id)})
+    own = pd.DataFrame(extras).assign(task=list(_told_apart(tasks).values()))
     frame = to_frame(by_id.values()).assign(**{str(name): own[name] for name in own})
     # The other processes on the GPU of a job with several ranks are its own.
     frame["other_processes"] = frame["other_processes"].where(frame["placement"].isna())
@@ -334,9 +327,8 @@ def _spread(options: dict[str, Any]) -> dict[str, Any]:
     for option, value in options.items():
         for name, each in value.items() if isinstance(value, dict) else [(option, value)]:
             if each is not None:
-                flat[f"{option}.{name}" if name != option and (name in options or name in flat) else name] = (
-                    each
-                )
+                clashes = name != option and (name in options or name in flat)
+                flat[f"{option}.{name}" if clashes else name] = each
     return flat
 
 
@@ -347,19 +339,11 @@ def _told_apart(traits: dict[Any, dict[str, Any]]) -> dict[Any, str]:
     for key, own in traits.items():
         for name in names:
             seen[key[0], name].add(str(own.get(name)))
-    return {
-        key: " ".join(
-            [
-                key[0],
-                *(
-                    f"{name}={option_text(name, value)}"
-                    for name, value in own.items()
-                    if len(seen[key[0], name]) > 1
-                ),
-            ]
-        )
-        for key, own in traits.items()
-    }
+    told = {}
+    for key, own in traits.items():
+        differing = (name for name in own if len(seen[key[0], name]) > 1)
+        told[key] = " ".join([key[0], *(f"{name}={option_text(name, own[name])}" for name in differing)])
+    return told
 
 
 def _ranks(frame: pd.DataFrame, columns: list[str], style: Style) -> "pd.Series[int]":

@@ -11,24 +11,13 @@ import pandas as pd
 
 from harness.report import marks
 from harness.report.cases import doubted_times
-from harness.report.marks import (
-    CASE_FLAGS,
-    RESULT_FLAGS,
-    WITHHELD,
-    WITHHELD_NOTE,
-    Row,
-    marks_of,
-    naming,
-    omitted,
-    some_of,
-)
+from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, Row, marks_of, naming, omitted, some_of
 from harness.report.pooling import POOL, bounds_in, pooled, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
 from harness.sweep.report_settings import TableName
 
-_RANKS_NOTE = "Within a data set and bound, the best is in bold and the second underlined."
 _FEW_SAMPLES_NOTE = "A time of under three samples has unknown noise, so it is never in bold or underlined."
 _SHORT = {"compress": "comp.", "decompress": "decomp."}
 _MOST_COLUMNS, _MOST_NAMED = 40, 12
@@ -77,9 +66,7 @@ class Pivots:
 
     def __init__(self, cases: pd.DataFrame) -> None:
         self._cases, self._pools = cases[cases["status"] != "skipped"], pooled(cases)
-        self._skipped = naming(
-            "Skipped cases:", cases.loc[cases["status"] == "skipped", "setting"], _MOST_NAMED
-        )
+        self._skipped = naming("Skipped cases:", cases["setting"].drop(self._cases.index), _MOST_NAMED)
 
     def throughput(self) -> Table:
         devices = self._cases.groupby(["device", "model"], as_index=False)[["copy_gb_s"]].median().dropna()
@@ -95,10 +82,9 @@ class Pivots:
         pools = self._pools[(self._pools["device"] == "gpu") & self._pools["floor_seconds"].notna()]
         notes = ["The floor is the time that copying the original plus the compressed bytes would take."]
         notes += naming("No GPU's floor applies to", omitted(self._pools, pools), _MOST_NAMED)
+        title = "Share of the memory floor reached, %"
         columns = {_SHORT[each]: partial(_floor_share, each) for each in DIRECTIONS}
-        return self._pivot(
-            "floor", "Share of the memory floor reached, %", pools, columns, notes, lambda _: False
-        )
+        return self._pivot("floor", title, pools, columns, notes, lambda _: False)
 
     def ratio(self) -> Table:
         columns, note = {"": partial(_ratio, "ratio")}, "Pooled: total bytes over total bytes."
@@ -164,8 +150,9 @@ class Pivots:
             keys = dict.fromkeys(key[:3] for key in cells)
             body = [[*key, *(cell for at in bounds for cell in cells.get((*key, at), blank))] for key in keys]
         results = [cell for own in cells.values() for cell in own]
-        notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *_rank_notes(results, _RANKS_NOTE)]
-        notes += [WITHHELD_NOTE] * any(cell.text == WITHHELD for cell in results)
+        ranks = _rank_notes(results, "Within a data set and bound, the")
+        notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *ranks]
+        notes += [marks.WITHHELD_NOTE] * any(cell.text == marks.WITHHELD for cell in results)
         return Table(title, words + header, body, len(words), notes, name, groups)
 
 
@@ -184,8 +171,8 @@ def _rank(entrants: list[list[Cell]]) -> None:
                 own[column] = replace(own[column], rank=places.get(float(own[column].text)))
 
 
-def _rank_notes(cells: list[Cell], ranks: str) -> list[str]:
-    notes = [ranks] * any(cell.rank for cell in cells)
+def _rank_notes(cells: list[Cell], opening: str) -> list[str]:
+    notes = [f"{opening} best is in bold and the second underlined."] * any(cell.rank for cell in cells)
     return notes + [_FEW_SAMPLES_NOTE] * (not all(cell.noise_known for cell in cells))
 
 
@@ -215,7 +202,7 @@ def _floor_share(direction: str, pool: Row) -> Cell:
 
 def _ratio(column: str, pool: Row) -> Cell:
     if pool.get("ratio_withheld"):
-        return Cell(WITHHELD, marks=marks_of(pool))
+        return Cell(marks.WITHHELD, marks=marks_of(pool))
     return number(pool[column], marks_of(pool, "size"))
 
 
@@ -259,9 +246,7 @@ def means(cases: pd.DataFrame) -> Table:
     notes += ["Missed targets are left out."] * bool(bounded["missed"].any())
     notes += naming("Left out, as the range is in doubt:", bounded.loc[bounded["bound_doubted"], "field"])
     notes += naming("In none of those pairs:", omitted(cases, common), _MOST_NAMED)
-    notes += _rank_notes(
-        [cell for own in results for cell in own], "The best is in bold and the second underlined."
-    )
+    notes += _rank_notes([cell for own in results for cell in own], "The")
     header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]
     return Table("Geometric means", header, body, 2, notes, "means")
 
@@ -281,10 +266,9 @@ def compliance(cases: pd.DataFrame) -> Table:
     )
     sums = counts.groupby([promised[name] for name in _CODEC], sort=False).sum()
     worst = promised.groupby(_CODEC, sort=False).agg({"excess": "max"} | dict.fromkeys(CASE_FLAGS, "any"))
+    worst["missed"] = False  # that says nothing about the bound
     body = []
-    for row, own in zip(
-        rows(worst.assign(missed=False).reset_index()), sums.to_numpy().tolist(), strict=True
-    ):
+    for row, own in zip(rows(worst.reset_index()), sums.to_numpy().tolist(), strict=True):
         excess = Cell("", marks=marks_of(row))
         if not math.isnan(row["excess"]):
             excess = Cell(_times(row["excess"]), row["excess"], excess.marks)
@@ -298,10 +282,7 @@ def compliance(cases: pd.DataFrame) -> Table:
 def problems(every: pd.DataFrame) -> Table:
     """One row for each reason. Errors over the bound all differ, so they go by codec and data set."""
     groups: dict[tuple[object, ...], list[Row]] = {}
-    unwell = every[every["status"] != "ok"]
-    for case in rows(
-        unwell[["status", "reason", "setting", "data", "field", "bound_name", "excess", "broken"]]
-    ):
+    for case in rows(every[every["status"] != "ok"]):
         over = case["status"] == "violated" and 1 < case["excess"] < math.inf
         key = (case["setting"], case["data"], case["broken"]) if over else (case["status"], case["reason"])
         groups.setdefault(key, []).append(case)

@@ -15,14 +15,7 @@ from matplotlib.lines import Line2D
 
 from harness.report import marks
 from harness.report.cases import doubted_times, variants
-from harness.report.figures.canvas import (
-    RenderedFigure,
-    finish,
-    literal,
-    log_scale,
-    new_figure,
-    paper_settings,
-)
+from harness.report.figures import canvas
 from harness.report.marks import Row, marks_of
 from harness.report.pooling import rows
 from harness.report.style import CodecStyle, Style
@@ -220,17 +213,17 @@ def _problem_table(cases: pd.DataFrame) -> Table:
     return Table("Workload cases that did not go well", header, body, 5, [], name="workload-problems")
 
 
-def rendered_study(study: Study, style: Style) -> RenderedFigure:
+def rendered_study(study: Study, style: Style) -> canvas.RenderedFigure:
     caption = " ".join([study.first.layout.time_note, study.first.layout.memory_note, *study.notes]).strip()
-    return RenderedFigure.of(study_figure(study, style), study.name, study.title, caption)
+    return canvas.RenderedFigure.of(study_figure(study, style), study.name, study.title, caption)
 
 
-@paper_settings()
+@canvas.paper_settings()
 def study_figure(study: Study, style: Style) -> Figure:
     """The time, the workload's own first result, the memory and the error, against the workload's axis."""
     every = _quantities(study)
     quantities = {name: of for name, of in every.items() if any(of(row) > 0 for row in study.rows)}
-    figure, panels = new_figure(style, panels=len(quantities))
+    figure, panels = canvas.new_figure(style, panels=len(quantities))
     positions = list(dict.fromkeys(row["position"] for row in study.rows))
     series: defaultdict[str, list[Row]] = defaultdict(list)
     for row in study.rows:
@@ -238,11 +231,13 @@ def study_figure(study: Study, style: Style) -> Figure:
     for panel, (name, of) in zip(panels, quantities.items(), strict=True):
         for own in series.values():
             panel.plot([positions.index(row["position"]) for row in own], list(map(of, own)), **_line(own[0]))
-        log_scale(panel, "y")
+        canvas.log_scale(panel, "y")
         # The values that were swept are evenly spaced, as they are usually powers of two.
         named = range(0, len(positions) * bool(study.axis), math.ceil(len(positions) / _MOST_NAMED_TICKS))
-        panel.set_xticks(named, [literal(str(positions[each])) for each in named])
-        panel.set(xlabel=literal(study.axis), ylabel=literal(name), xlim=(-0.3, len(positions) - 0.7))
+        panel.set_xticks(named, [canvas.literal(str(positions[each])) for each in named])
+        panel.set(
+            xlabel=canvas.literal(study.axis), ylabel=canvas.literal(name), xlim=(-0.3, len(positions) - 0.7)
+        )
     signs = {name: marks.merged(marks_of(row, "time") for row in own) for name, own in series.items()}
     legend: dict[str, Artist] = {
         f"{name} {signs[name]}": Line2D([], [], **_line(own[0])) for name, own in series.items()
@@ -253,7 +248,7 @@ def study_figure(study: Study, style: Style) -> Figure:
         study.notes[0],
         *marks.naming("Zero or unknown values are not drawn in", gaps),
     ]
-    return finish(figure, legend, [*notes, *marks.explained(signs.values())])
+    return canvas.finish(figure, legend, [*notes, *marks.explained(signs.values())])
 
 
 def _quantities(study: Study) -> dict[str, Callable[[Row], float]]:

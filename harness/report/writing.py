@@ -60,9 +60,7 @@ def write_report(
         tables += workload_tables(workloads, studies)
         if settings.figures != []:
             gallery.figures += [rendered_study(study, style) for study in studies[:MOST_FIGURES]]
-            gallery.left_out += [
-                f"{each.name}: it has tables but no figure." for each in studies[MOST_FIGURES:]
-            ]
+            gallery.left_out += [f"{each.name}: it has only tables." for each in studies[MOST_FIGURES:]]
     warnings = doubts(frames)
     for warning in warnings:
         _log.warning("%s", warning)
@@ -167,25 +165,16 @@ def _data_table(cases: pd.DataFrame) -> Table:
 def _codec_table(cases: pd.DataFrame) -> Table:
     columns = ["setting", "codec", "codec_version", "kind", "options", "device_name", "timed_by"]
     body = cases.loc[cases["measured"], columns].fillna("").astype(str).drop_duplicates().to_numpy().tolist()
-    return Table(
-        "Codecs", ["In this report", "Codec", "Version", "Kind", "Options", "Device", "Timed by"], body, 7, []
-    )
+    header = ["In this report", "Codec", "Version", "Kind", "Options", "Device", "Timed by"]
+    return Table("Codecs", header, body, 7, [])
 
 
 def _machine_table(runs: list[RunInfo]) -> Table:
-    body = [
-        [
-            run.run_id,
-            run.sweep_name,
-            f"{machine.host}, {machine.system}",
-            machine.cpu,
-            _gpu(machine),
-            _pairs(machine.versions),
-            _pairs(run.sweep.get("timing", {})),
-        ]
-        for run in runs
-        for machine in run.machines
-    ]
+    body = []
+    for run in runs:
+        for each in run.machines:
+            host, timing = f"{each.host}, {each.system}", _pairs(run.sweep.get("timing", {}))
+            body += [[run.run_id, run.sweep_name, host, each.cpu, _gpu(each), _pairs(each.versions), timing]]
     return Table("Machines", ["Run", "Sweep", "Host", "CPU", "GPU", "Software", "Timing"], body, 7, [])
 
 
@@ -205,23 +194,15 @@ def _pairs(values: dict[str, str]) -> str:
 
 def _warn_of_unknown_names(cases: pd.DataFrame, settings: ReportSettings) -> None:
     """Names in the `report:` section that nothing in the results has are usually mistyped."""
-    renamable = [
-        name for column in ("label", "dataset", "device_name") for name in cases[column].dropna().unique()
-    ]
+    renamable = list(pd.concat(cases[name] for name in ("label", "dataset", "device_name")).dropna().unique())
     for name in settings.labels:
         if name not in renamable:
-            _log.warning(
-                "report.labels: no codec, data set or device is called %r. %s",
-                name,
-                did_you_mean(name, renamable),
-            )
+            hint = did_you_mean(name, renamable)
+            _log.warning("report.labels: no codec, data set or device is called %r. %s", name, hint)
     columns = ("label", "codec", "family", "setting", "dataset", "data", "field")
     names = [name for column in columns for name in cases[column].unique()]
-    filters = (
-        each or []
-        for entry in settings.figure_entries
-        for each in (entry.codecs, entry.datasets, entry.fields)
-    )
-    for word in dict.fromkeys([*settings.order, *(word for words in filters for word in words)]):
+    filters = [(each.codecs, each.datasets, each.fields) for each in settings.figure_entries]
+    words = (word for entry in filters for given in entry for word in given or ())
+    for word in dict.fromkeys([*settings.order, *words]):
         if not any(matches(name, [word]) for name in names):
             _log.warning("report: nothing in these results is called %r", word)

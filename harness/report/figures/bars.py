@@ -15,44 +15,25 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import offset_copy
 
 from harness.report import marks
-from harness.report.figures.canvas import (
-    LINE_INCHES,
-    SMALL_POINTS,
-    even_share,
-    few_ticks,
-    finish,
-    grid_of,
-    inches,
-    label_axes,
-    log_scale,
-    new_figure,
-    paper_settings,
-    set_titles,
-    wrapped,
-)
-from harness.report.figures.series import (
-    NothingToDrawError,
-    absences,
-    at_one_bound,
-    hardware,
-    measured_cases,
-    require,
-    style_of,
-    title_of,
-    unbounded,
-    with_series,
-)
+from harness.report.figures import canvas, series
 from harness.report.marks import Row, marks_of, naming, some_of
-from harness.report.pooling import bounds_in, pooled, pooling_notes, rows
+from harness.report.pooling import bounds_in, pooled, rows
 from harness.report.style import Style
 from harness.report.table import digits
 from harness.results.frame import DIRECTIONS
 from harness.sweep.values import matches
 
 ROW_INCHES, FRAME_INCHES = 0.235, 0.42
-FLOOR_COLOUR = "#dedede"
+_FLOOR_COLOUR = "#dedede"
 _WIDEST_LINEAR_RANGE = 40
 _THICKNESS = 0.42
+# In greys, since colours stand for codecs.
+_STAGES = {
+    "upload": ("upload_raw_seconds", "#e2e2e2", ""),
+    "compression": ("compress_seconds", "#3a3a3a", ""),
+    "decompression": ("decompress_seconds", "#ffffff", "///////"),
+    "download": ("download_raw_seconds", "#9c9c9c", ""),
+}
 
 
 @dataclass(frozen=True)
@@ -74,29 +55,29 @@ def _name_room(style: Style) -> float:
     return min(1.7, 0.42 * style.inches)
 
 
-def bar_panels(
+def _bar_panels(
     style: Style, names: Sequence[str], titles: Sequence[str], columns: int
 ) -> tuple[Figure, list[Axes], float]:
     """Also returns the least width of a panel, in inches."""
-    labels = [wrapped(name, _name_room(style), most_lines=2) for name in names]
-    figure, panels = new_figure(style, len(titles), columns, len(names) * ROW_INCHES + FRAME_INCHES)
+    labels = [canvas.wrapped(name, _name_room(style), most_lines=2) for name in names]
+    figure, panels = canvas.new_figure(style, len(titles), columns, len(names) * ROW_INCHES + FRAME_INCHES)
     for position, axes in enumerate(panels):
         axes.set_ylim(len(names) - 0.5, -0.5)
         named = labels if position % columns == 0 else []
         axes.set_yticks(range(len(named)), named)
         axes.tick_params(axis="y", length=0, pad=3)
         axes.grid(False)
-    room = (style.inches - max(map(inches, labels))) / columns - 0.2
-    set_titles(figure, panels, titles, room + 0.1)  # a title may reach into the gap
+    room = (style.inches - max(map(canvas.inches, labels))) / columns - 0.2
+    canvas.set_titles(figure, panels, titles, room + 0.1)  # a title may reach into the gap
     return figure, panels, room
 
 
-def fit_linear_scale(bars: Iterable[Bar], reach: Iterable[float]) -> bool:
+def _fit_linear_scale(bars: Iterable[Bar], reach: Iterable[float]) -> bool:
     values = [bar.value for bar in bars if math.isfinite(bar.value)]
     return not values or max([*values, *reach]) / min(values) <= _WIDEST_LINEAR_RANGE
 
 
-def draw_pairs(
+def _draw_pairs(
     panels: Sequence[Axes], bars: Sequence[Sequence[Bar]], room: float, reach: Sequence[float] = ()
 ) -> bool:
     """On one scale that covers `reach` and the labels too. Returns whether it is logarithmic."""
@@ -105,18 +86,20 @@ def draw_pairs(
     low = min((bar.value for bar in drawn), default=min(reach, default=1))
     high = max((bar.value * (1 + bar.spread / 2) for bar in drawn), default=low)
     top = max([high, *reach])
-    free = 1 - min(0.6, (max((inches(bar.label, SMALL_POINTS) for bar in drawn), default=0) + 0.05) / room)
-    logarithmic = not fit_linear_scale(every, reach)
+    free = 1 - min(
+        0.6, (max((canvas.inches(bar.label, canvas.SMALL_POINTS) for bar in drawn), default=0) + 0.05) / room
+    )
+    logarithmic = not _fit_linear_scale(every, reach)
     start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
     end = max(top * 1.02, start * (high / start) ** (1 / free) if logarithmic else high / free)
     for axes, own in zip(panels, bars, strict=True):
         for direction in ("compress", "decompress"):
             _draw(axes, [bar for bar in own if bar.direction == direction], direction, start)
         if logarithmic:
-            log_scale(axes, "x", max(2, int(room / 0.36)), (start, end))
+            canvas.log_scale(axes, "x", max(2, int(room / 0.36)), (start, end))
         else:
             axes.set_xlim(start, end)
-            few_ticks(axes)
+            canvas.few_ticks(axes)
     return logarithmic
 
 
@@ -131,13 +114,13 @@ def _draw(axes: Axes, bars: list[Bar], direction: str, start: float) -> None:
         axes.hlines(places, spans[0], spans[1], color="black", linewidth=0.7)
     for bar in bars:
         end = bar.value * (1 + bar.spread / 2) if math.isfinite(bar.value) else start
-        write(axes, end, bar.row + shift, bar.label)
+        _write(axes, end, bar.row + shift, bar.label)
 
 
-def write(axes: Axes, x: float, y: float, text: str) -> None:
+def _write(axes: Axes, x: float, y: float, text: str) -> None:
     """To the right of that point."""
     beside = offset_copy(axes.transData, axes.get_figure(), 2, -0.4, "points")  # type: ignore[arg-type]
-    axes.text(x, y, text, transform=beside, fontsize=SMALL_POINTS, va="center", in_layout=False)
+    axes.text(x, y, text, transform=beside, fontsize=canvas.SMALL_POINTS, va="center", in_layout=False)
 
 
 def _paint(direction: str, colour: str) -> dict[str, Any]:
@@ -147,37 +130,34 @@ def _paint(direction: str, colour: str) -> dict[str, Any]:
     return {"facecolor": pale, "edgecolor": colour, "hatch": "///////"}
 
 
-def direction_keys() -> dict[str, Patch]:
+def _direction_keys() -> dict[str, Patch]:
     return {f"{each}ion": Patch(**_paint(each, "#555555")) for each in ("compress", "decompress")}
 
 
-@paper_settings()
+@canvas.paper_settings()
 def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Throughput in both directions, per data set and bound. Whiskers are as long as the interquartile
     range. The grey bar is the memory floor: the speed at which the device copies the original and compressed
     bytes.
     """
     style = style or Style()
-    cases = with_series(measured_cases(frame, style))
+    cases = series.with_series(series.measured_cases(frame, style))
     pools, tried = pooled(cases), cases[cases["status"] != "skipped"]
-    require(pools.dropna(subset=[f"{each}_gb_s" for each in DIRECTIONS], how="all"), "a case that was timed")
+    series.require(
+        pools.dropna(subset=[f"{each}_gb_s" for each in DIRECTIONS], how="all"), "a case that was timed"
+    )
     names, bounds = list(tried["series"].unique()), bounds_in(tried)
     present = set(zip(tried["data"], tried["bound_name"], strict=True))
     keys = [(data, at) for data in tried["data"].unique() for at in bounds if (data, at) in present]
     columns = min(len(bounds) if len(bounds) > 1 else len(keys), most_columns(style))
     if len(bounds) == 1:
-        columns = even_share(len(keys), columns)
-    figure, panels, room = bar_panels(style, names, [", ".join(key) for key in keys], columns)
+        columns = canvas.even_share(len(keys), columns)
+    figure, panels, room = _bar_panels(style, names, [", ".join(key) for key in keys], columns)
 
     found = {(pool["data"], pool["bound_name"], pool["series"]): pool for pool in rows(pools)}
     statuses = cases.groupby(["data", "bound_name", "series"])["status"].first().to_dict()
     bars = [
-        [
-            bar
-            for row, name in enumerate(names)
-            if (*key, name) in found
-            for bar in _pair(row, found[*key, name])
-        ]
+        [bar for at, name in enumerate(names) if (own := found.get((*key, name))) for bar in _pair(at, own)]
         for key in keys
     ]
     floors = {key: pool["original_bytes"] / pool["floor_seconds"] / 1e9 for key, pool in found.items()}
@@ -187,16 +167,11 @@ def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         start = axes.get_xlim()[0]
         for row, name in enumerate(names):
             if (*key, name) in floors:
-                axes.barh(row, floors[*key, name] - start, 0.84, start, color=FLOOR_COLOUR, zorder=0)
+                axes.barh(row, floors[*key, name] - start, 0.84, start, color=_FLOOR_COLOUR, zorder=0)
             elif (*key, name) not in found:
-                write(axes, start, row, statuses.get((*key, name), "not run"))
-    notes = [
-        *hardware(cases),
-        *pooling_notes(pools),
-        *absences(cases),
-        *marks.explained(bar.label for own in bars for bar in own),
-    ]
-    return finish(figure, direction_keys() | {"memory floor": Patch(color=FLOOR_COLOUR)}, notes)
+                _write(axes, start, row, statuses.get((*key, name), "not run"))
+    notes = [*series.time_notes(cases, pools), *marks.explained(bar.label for own in bars for bar in own)]
+    return canvas.finish(figure, _direction_keys() | {"memory floor": Patch(color=_FLOOR_COLOUR)}, notes)
 
 
 def _draw_on_scales(
@@ -215,27 +190,29 @@ def _draw_on_scales(
 
     every = list(dict.fromkeys(data for data, _ in panels))
     timed = [data for data in every if any(math.isfinite(bar.value) for bar in bars_of([data]))]
-    wide = [data for data in timed if not fit_linear_scale(bars_of([data]), floors_of([data]))]
+    wide = [data for data in timed if not _fit_linear_scale(bars_of([data]), floors_of([data]))]
     groups = [wide, [data for data in every if data not in wide]] if 0 < len(wide) < len(timed) else [every]
     labels: dict[Axes, str] = {}
     for sets in groups:
         own, bars = zip(*(panel for key, panel in panels.items() if key[0] in sets), strict=True)
-        logarithmic = draw_pairs(own, bars, room, floors_of(sets))
+        logarithmic = _draw_pairs(own, bars, room, floors_of(sets))
         labels |= dict.fromkeys(own, "GB/s (log scale)" if logarithmic else "Throughput (GB/s)")
     grid = [axes for axes, _ in panels.values()]
     if len(set(labels.values())) == 1:
-        label_axes(grid, labels[grid[0]])
+        canvas.label_axes(grid, labels[grid[0]])
     else:
         for axes, label in labels.items():
             axes.set_xlabel(label)
-        figure.set_figheight(figure.get_figheight() + (grid_of(grid)[0] - 1) * LINE_INCHES)
+        figure.set_figheight(figure.get_figheight() + (canvas.grid_of(grid)[0] - 1) * canvas.LINE_INCHES)
 
 
 def _bar(row: int, case: Row, direction: str, value: float, signs: str, spread: float = 0) -> Bar:
     """A time in doubt gets its label but no bar, which would set the scale for all."""
     label = (digits(value) if math.isfinite(value) else "untimed") + signs
     length = math.nan if marks.TIME_DOUBT in signs else value
-    return Bar(row, direction, style_of(case).colour, length, label, 0 if math.isnan(spread) else spread)
+    return Bar(
+        row, direction, series.style_of(case).colour, length, label, 0 if math.isnan(spread) else spread
+    )
 
 
 def _pair(row: int, pool: Row) -> list[Bar]:
@@ -245,19 +222,21 @@ def _pair(row: int, pool: Row) -> list[Bar]:
     ]
 
 
-@paper_settings()
+@canvas.paper_settings()
 def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | None = None) -> Figure:
     """Each codec's throughput on each GPU, over its throughput on the baseline GPU: the geometric mean over
     the fields and bounds that all the codecs of its kind completed on all their GPUs.
     """
     style = style or Style()
-    every = measured_cases(frame, style)
-    cases = with_series(require(every[every["device"] == "gpu"], "runs on two models of GPU"), models=False)
+    every = series.measured_cases(frame, style)
+    cases = series.with_series(
+        series.require(every[every["device"] == "gpu"], "runs on two models of GPU"), models=False
+    )
     timed = cases[cases["measured"] & cases[[f"{each}_gb_s" for each in DIRECTIONS]].notna().any(axis=1)]
     models = list(timed["model"].unique())
     named = [model for model in models if not baseline or matches(model, [baseline, f"*{baseline}*"])]
     if len(models) < 2 or not named:
-        raise NothingToDrawError(
+        raise series.NothingToDrawError(
             f"it needs runs on two models of GPU{f', one of them {baseline}' if baseline else ''}"
         )
     models.remove(base := named[0])
@@ -266,12 +245,12 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
     )
     rival = pairs.groupby(["series", "model"]).ngroup()
     takers = rival.groupby([pairs["data"], pairs["field"], pairs["bound_name"]]).transform("size")
-    common = require(
+    common = series.require(
         pairs[takers == rival.groupby(pairs["kind"]).transform("nunique")], "a case that ran on every GPU"
     )
 
     names = list(cases["series"].unique())
-    figure, panels, room = bar_panels(style, names, models, min(len(models), most_columns(style)))
+    figure, panels, room = _bar_panels(style, names, models, min(len(models), most_columns(style)))
     groups = {key: rows(own) for key, own in common.groupby(["model", "series"])}
     bars = [
         [
@@ -282,24 +261,20 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
         ]
         for model in models
     ]
-    logarithmic = draw_pairs(panels, bars, room, [1])
+    logarithmic = _draw_pairs(panels, bars, room, [1])
     for axes, model in zip(panels, models, strict=True):
         axes.plot([1, 1], [-0.5, len(names) - 0.5], color="#bbbbbb", linewidth=0.6, zorder=0)
         for row, name in enumerate(names):
             if (model, name) not in groups:
-                write(axes, axes.get_xlim()[0], row, "not on both")
-    label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
+                _write(axes, axes.get_xlim()[0], row, "not on both")
+    canvas.label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
     count = common.groupby(["data", "field", "bound_name"]).ngroups
-    notes = [
-        f"Against {base}.",
-        f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.",
-    ]
-    notes += naming(
-        "The version differs too for",
-        common.loc[common["codec_version"].fillna("") != common["codec_version_base"].fillna(""), "series"],
-    )
-    notes += [*absences(cases, every), *marks.explained(bar.label for own in bars for bar in own)]
-    return finish(figure, direction_keys(), notes)
+    notes = [f"Against {base}."]
+    notes.append(f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.")
+    changed = common["codec_version"].fillna("") != common["codec_version_base"].fillna("")
+    notes += naming("The version differs too for", common.loc[changed, "series"])
+    notes += [*series.absences(cases, every), *marks.explained(bar.label for own in bars for bar in own)]
+    return canvas.finish(figure, _direction_keys(), notes)
 
 
 def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
@@ -312,34 +287,28 @@ def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
     return _bar(row, pairs[0], direction, gain, signs)
 
 
-# In greys, since colours stand for codecs.
-_STAGES = {
-    "upload": ("upload_raw_seconds", "#e2e2e2", ""),
-    "compression": ("compress_seconds", "#3a3a3a", ""),
-    "decompression": ("decompress_seconds", "#ffffff", "///////"),
-    "download": ("download_raw_seconds", "#9c9c9c", ""),
-}
-
-
-@paper_settings()
+@canvas.paper_settings()
 def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The shares of uploading the data from pinned host memory, compressing it, decompressing it and
     downloading the result, at one bound. The total stands beside each bar.
     """
     style, columns = style or Style(), [column for column, _, _ in _STAGES.values()]
-    every = measured_cases(frame, style)
-    cases = with_series(at_one_bound(every))
+    every = series.measured_cases(frame, style)
+    cases = series.with_series(series.at_one_bound(every))
     pools = pooled(cases)
     needs = "a codec that runs on a GPU under this harness's timer, with times that are not in doubt"
-    shown = require(pools[~pools["time_doubted"]].dropna(subset=columns), needs)
+    shown = series.require(pools[~pools["time_doubted"]].dropna(subset=columns), needs)
     shown = shown.assign(total=shown[columns].sum(axis=1))
     shown["label"] = [
         f"{digits(1e3 * pool['total'])} ms{marks_of(pool, *DIRECTIONS)}" for pool in rows(shown)
     ]
     names, groups = list(shown["series"].unique()), [own for _, own in shown.groupby("data", sort=False)]
-    across = even_share(len(groups), most_columns(style))
-    figure, panels, room = bar_panels(style, names, list(map(title_of, groups)), across)
-    end = 100 / (1 - min(0.6, (max(inches(label, SMALL_POINTS) for label in shown["label"]) + 0.05) / room))
+    across = canvas.even_share(len(groups), most_columns(style))
+    figure, panels, room = _bar_panels(style, names, list(map(series.title_of, groups)), across)
+    end = 100 / (
+        1
+        - min(0.6, (max(canvas.inches(label, canvas.SMALL_POINTS) for label in shown["label"]) + 0.05) / room)
+    )
     for axes, own in zip(panels, groups, strict=True):
         places, left = [names.index(name) for name in own["series"]], np.zeros(len(own))
         for column, colour, hatch in _STAGES.values():
@@ -348,21 +317,16 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
             left = left + share
         labels = dict(zip(places, own["label"], strict=True))
         for place in range(len(names)):
-            write(axes, 100 * (place in labels), place, labels.get(place, "no result"))
+            _write(axes, 100 * (place in labels), place, labels.get(place, "no result"))
         axes.set(xlim=(0, end), xticks=[0, 50, 100])
         axes.spines["bottom"].set_bounds(0, 100)
-    label_axes(panels, "Share of time (%)")
-    notes = [
-        *hardware(cases),
-        *pooling_notes(shown),
-        *absences(cases, every),
-        *marks.explained(shown["label"]),
-    ]
-    notes += unbounded(shown)
+    canvas.label_axes(panels, "Share of time (%)")
+    notes = [*series.time_notes(cases, shown, every), *marks.explained(shown["label"])]
+    notes += series.unbounded(shown)
     notes += naming("No copies were timed for", pools.loc[pools[columns].isna().any(axis=1), "series"])
     notes += naming("Not drawn, as the times are in doubt:", pools.loc[pools["time_doubted"], "series"])
     keys = {
         name: Patch(facecolor=colour, hatch=hatch, edgecolor="black")
         for name, (_, colour, hatch) in _STAGES.items()
     }
-    return finish(figure, keys, notes)
+    return canvas.finish(figure, keys, notes)

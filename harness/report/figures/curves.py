@@ -13,37 +13,9 @@ from matplotlib.lines import Line2D
 
 from compressors import Kind
 from harness.report import marks
-from harness.report.figures.canvas import (
-    few_ticks,
-    grid_of,
-    label_axes,
-    log_scale,
-    new_figure,
-    panels_across,
-    paper_settings,
-    set_titles,
-)
-from harness.report.figures.series import (
-    Legend,
-    absences,
-    at_one_bound,
-    hardware,
-    measured_cases,
-    require,
-    title_of,
-    unbounded,
-    with_series,
-    withheld,
-)
+from harness.report.figures import canvas, series
 from harness.report.marks import marks_of, naming
-from harness.report.pooling import (
-    bounds_in,
-    break_even_gb_s,
-    codec_seconds,
-    pooled,
-    pooling_notes,
-    rows,
-)
+from harness.report.pooling import bounds_in, break_even_gb_s, codec_seconds, pooled, pooling_notes, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
 from harness.sweep.report_settings import Direction
@@ -54,25 +26,25 @@ _HIGHEST_LINEAR = 4  # of densities
 _POINTS = 49
 _FRONTS: dict[str, dict[str, Any]] = {
     "Pareto front": {"color": "#999999"},
-    "uncertain front: too few samples": {"color": "#999999", "linestyle": ":"},
+    "uncertain: too few samples": {"color": "#999999", "linestyle": ":"},
 }
 _ELSEWHERE: dict[str, Any] = {"color": "#aaaaaa", "marker": ".", "linestyle": "", "zorder": 1.5}
 
 
-@paper_settings()
+@canvas.paper_settings()
 def rate_distortion(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """PSNR against bit rate, with one point for each bound. Higher and further left is better."""
     return _curves(frame, style or Style(), "psnr")
 
 
-@paper_settings()
+@canvas.paper_settings()
 def rate_ssim(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """SSIM against bit rate, with one point for each bound. The scale is logarithmic in 1 − SSIM."""
     return _curves(frame, style or Style(), "ssim")
 
 
 def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
-    cases = with_series(measured_cases(frame, style), join_rates=True)
+    cases = series.with_series(series.measured_cases(frame, style), join_rates=True)
     pools = pooled(cases, within=["data"])
     with np.errstate(divide="ignore"):
         pools["height"] = pools["psnr"] if metric == "psnr" else -np.log10(1 - pools["ssim"].clip(upper=1))
@@ -80,12 +52,14 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     shown = pools[known & ~pools["ratio_withheld"]]
     needs = "a lossy codec" if metric == "psnr" else "a lossy codec, and `metrics: ssim` in the sweep"
     lossy = shown.loc[shown["kind"] != "lossless", "data"]
-    shown = require(shown[shown["data"].isin(lossy)], needs)
+    shown = series.require(shown[shown["data"].isin(lossy)], needs)
 
-    figure, panels = new_figure(style, shown["data"].nunique(), lines=shown["series"].nunique(), tall=True)
+    figure, panels = canvas.new_figure(
+        style, shown["data"].nunique(), lines=shown["series"].nunique(), tall=True
+    )
     rates = shown.groupby("data")["bit_rate"]
     logarithmic = (rates.max() / rates.min()).max() > _WIDEST_LINEAR_RANGE
-    legend = Legend("size", *["psnr"] * (metric == "psnr"))
+    legend = series.Legend("size", *["psnr"] * (metric == "psnr"))
     for axes, (_, own) in zip(panels, shown.groupby("data", sort=False), strict=True):
         top = _scale_heights(axes, own["height"], metric)
         for _, curve in own.sort_values("bit_rate").groupby("series", sort=False):
@@ -95,13 +69,13 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
                     axes, rows(part), part["bit_rate"], part["height"].clip(upper=top), markevery=1, **how
                 )
         if logarithmic:
-            log_scale(axes, "x")
+            canvas.log_scale(axes, "x")
         else:
             axes.set_xlim(0, 1.07 * own["bit_rate"].max())
-            few_ticks(axes)
-    set_titles(figure, panels, list(shown["data"].unique()))
-    label_axes(panels, "Bit rate (bits/value)", "PSNR (dB)" if metric == "psnr" else "SSIM")
-    notes = [*pooling_notes(shown), *absences(cases), *withheld(pools)]
+            canvas.few_ticks(axes)
+    canvas.set_titles(figure, panels, list(shown["data"].unique()))
+    canvas.label_axes(panels, "Bit rate (bits/value)", "PSNR (dB)" if metric == "psnr" else "SSIM")
+    notes = [*pooling_notes(shown), *series.absences(cases), *series.withheld(pools)]
     notes += naming("No lossy result to draw for", pools.loc[~pools["data"].isin(lossy), "data"])
     notes += naming(f"Points with no {metric.upper()} to show:", pools.loc[~known, "series"])
     return legend.finish(figure, notes)
@@ -152,27 +126,25 @@ def _draw_front(axes: Axes, pools: pd.DataFrame, direction: Direction) -> str:
         return ""
     speeds, ratios = list(front[f"{direction}_gb_s"]), list(front["ratio"])
     x, y = [axes.get_xlim()[0], *speeds, speeds[-1]], [ratios[0], *ratios, axes.get_ylim()[0]]
-    name = (
-        "Pareto front" if front[f"{direction}_spread"].notna().all() else "uncertain front: too few samples"
-    )
+    name = "Pareto front" if front[f"{direction}_spread"].notna().all() else "uncertain: too few samples"
     axes.plot(x, y, drawstyle="steps-pre", zorder=1, **_FRONTS[name])
     return name
 
 
-@paper_settings()
+@canvas.paper_settings()
 def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction = "compress") -> Figure:
     """Ratio against throughput, per data set and bound. The front joins those that none beats in both."""
     style, speed = style or Style(), f"{direction}_gb_s"
-    cases = with_series(measured_cases(frame, style))
+    cases = series.with_series(series.measured_cases(frame, style))
     pools = pooled(cases)
-    shown = require(
+    shown = series.require(
         pools[pools[speed].notna() & ~pools["ratio_withheld"]], "a case with a time and a fair ratio"
     )
     bounds, groups = bounds_in(shown), dict(list(shown.groupby(["data", "bound_name"])))
     keys = [(data, at) for data in shown["data"].unique() for at in bounds if (data, at) in groups]
-    aligned = 1 < len(bounds) <= panels_across(style) and len(keys) > len(bounds)
-    figure, panels = new_figure(style, len(keys), len(bounds) if aligned else None)
-    legend = Legend("size", direction, joined=False)
+    aligned = 1 < len(bounds) <= canvas.panels_across(style) and len(keys) > len(bounds)
+    figure, panels = canvas.new_figure(style, len(keys), len(bounds) if aligned else None)
+    legend = series.Legend("size", direction, joined=False)
     for axes, key in zip(panels, keys, strict=True):
         for pool in rows(groups[key]):
             if pool.get("on_page", True):
@@ -180,35 +152,35 @@ def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction
             elif marks.NEVER_RANKED.isdisjoint(marks_of(pool, direction)):  # a grey dot has no marks
                 axes.plot(pool[speed], pool["ratio"], **_ELSEWHERE)
                 legend.others["on another page"] = Line2D([], [], **_ELSEWHERE)
-        log_scale(axes, "x", 4)
-        log_scale(axes, "y")
+        canvas.log_scale(axes, "x", 4)
+        canvas.log_scale(axes, "y")
         if front := _draw_front(axes, groups[key], direction):
             legend.others[front] = Line2D([], [], **_FRONTS[front])
-    set_titles(figure, panels, [", ".join(key) for key in keys])
-    label_axes(panels, f"{direction.capitalize()}ion (GB/s)", "Compression ratio")
-    notes = [*hardware(cases), *pooling_notes(shown), *absences(cases), *withheld(pools)]
+    canvas.set_titles(figure, panels, [", ".join(key) for key in keys])
+    canvas.label_axes(panels, f"{direction.capitalize()}ion (GB/s)", "Compression ratio")
+    notes = [*series.time_notes(cases, shown), *series.withheld(pools)]
     notes += ["Fixed rates differ in their error, so they have no front."] * (Kind.FIXED_RATE in bounds)
     notes += naming("Untimed:", pools.loc[pools[speed].isna(), "series"])
     return legend.finish(figure, notes)
 
 
-@paper_settings()
+@canvas.paper_settings()
 def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The time to compress, send and decompress, one after the other, against the link's bandwidth, at one
     bound. Compressing pays where a curve lies below that of sending the raw data.
     """
     style = style or Style()
-    every = measured_cases(frame, style)
-    cases = with_series(at_one_bound(every))
+    every = series.measured_cases(frame, style)
+    cases = series.with_series(series.at_one_bound(every))
     pools = pooled(cases, within=["data"])
     pools["seconds"] = codec_seconds(pools)
-    shown = require(
+    shown = series.require(
         pools[pools["seconds"].notna() & ~pools["ratio_withheld"]],
         "a case with two trusted times and a fair ratio",
     )
     groups = [own for _, own in shown.groupby("data", sort=False)]
-    figure, panels = new_figure(style, len(groups), lines=shown["series"].nunique(), tall=True)
-    legend = Legend("size", *DIRECTIONS)
+    figure, panels = canvas.new_figure(style, len(groups), lines=shown["series"].nunique(), tall=True)
+    legend = series.Legend("size", *DIRECTIONS)
     for axes, own in zip(panels, groups, strict=True):
         # A curve levels off at the codec's own speed, and crosses the raw line below that.
         speeds, evens = own["original_bytes"] / own["seconds"] / 1e9, break_even_gb_s(own, own["seconds"])
@@ -224,65 +196,49 @@ def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
             )
             legend.plot(axes, [pool], gb_s, seconds, markevery=(5 * position % 12, 12))
         axes.plot(gb_s, size / gb_s / 1e9, color="black", linestyle="--", linewidth=1.1)
-        log_scale(axes, "x", int(1.9 * style.inches / grid_of(panels)[1]) + 1)
-        log_scale(axes, "y", 6, (least / 3, 1.6 * axes.dataLim.ymax), powers=True)
-    set_titles(figure, panels, list(map(title_of, groups)))
-    label_axes(panels, "Link bandwidth (GB/s)", "Total time (s)")
+        canvas.log_scale(axes, "x", int(1.9 * style.inches / canvas.grid_of(panels)[1]) + 1)
+        canvas.log_scale(axes, "y", 6, (least / 3, 1.6 * axes.dataLim.ymax), powers=True)
+    canvas.set_titles(figure, panels, list(map(series.title_of, groups)))
+    canvas.label_axes(panels, "Link bandwidth (GB/s)", "Total time (s)")
     legend.others["sent raw"] = Line2D([], [], color="black", linestyle="--", linewidth=1.1)
-    notes = [
-        *hardware(cases),
-        *pooling_notes(shown),
-        *absences(cases, every),
-        *withheld(pools),
-        *unbounded(shown),
-    ]
+    notes = [*series.time_notes(cases, shown, every), *series.withheld(pools), *series.unbounded(shown)]
     notes += naming("Untimed, or the times are in doubt:", pools.loc[pools["seconds"].isna(), "series"])
     return legend.finish(figure, notes)
 
 
-@paper_settings()
+@canvas.paper_settings()
 def error_distribution(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The density of the signed error, as a share of the bound. Errors spread evenly within it give 0.5."""
 
-    def draw(axes: Axes, cases: pd.DataFrame, legend: Legend) -> None:
+    def draw(axes: Axes, cases: pd.DataFrame, legend: series.Legend) -> None:
         for position, case in enumerate(rows(cases)):
             counts, reach = np.array(case["histogram"], float), case["histogram_limit"] / case["abs_bound"]
             edges = np.linspace(-reach, reach, len(counts) + 1)
             density = counts / counts.sum() / np.diff(edges)
-            legend.plot(
-                axes,
-                [case],
-                (edges[:-1] + edges[1:]) / 2,
-                density,
-                markevery=(position % 4, 4),
-            )
+            legend.plot(axes, [case], (edges[:-1] + edges[1:]) / 2, density, markevery=(position % 4, 4))
         reach = min((cases["histogram_limit"] / cases["abs_bound"]).max(), _WIDEST_SHOWN)
         axes.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(0, 1.1 * (peak := axes.dataLim.ymax)))
         if peak > _HIGHEST_LINEAR:  # a sparse field, most of whose errors are zero
-            log_scale(axes, "y", limits=(peak / 1000, 2 * peak))
-        few_ticks(axes)
+            canvas.log_scale(axes, "y", limits=(peak / 1000, 2 * peak))
+        canvas.few_ticks(axes)
 
     return _per_field(frame, style or Style(), "histogram", draw, "Error / bound", "Probability density")
 
 
-@paper_settings()
+@canvas.paper_settings()
 def error_autocorrelation(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The autocorrelation of the error along the fastest axis. White noise gives 0 at every lag."""
 
-    def draw(axes: Axes, cases: pd.DataFrame, legend: Legend) -> None:
+    def draw(axes: Axes, cases: pd.DataFrame, legend: series.Legend) -> None:
         axes.axhline(0, color="#888888", linewidth=0.5)
         for position, case in enumerate(rows(cases)):
             values = case["autocorrelation"]
             legend.plot(
-                axes,
-                [case],
-                range(1, len(values) + 1),
-                values,
-                markevery=(position % min(2, len(values)), 2),
+                axes, [case], range(1, len(values) + 1), values, markevery=(position % min(2, len(values)), 2)
             )
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, -0.02), max(high, 0.1))
-        few_ticks(axes, integer=True)
+        canvas.few_ticks(axes, integer=True)
 
     return _per_field(
         frame, style or Style(), "autocorrelation", draw, "Lag (values)", "Error autocorrelation"
@@ -293,28 +249,28 @@ def _per_field(
     frame: pd.DataFrame,
     style: Style,
     column: str,
-    draw: Callable[[Axes, pd.DataFrame, Legend], None],
+    draw: Callable[[Axes, pd.DataFrame, series.Legend], None],
     *labels: str,
 ) -> Figure:
-    every = measured_cases(frame, style)
+    every = series.measured_cases(frame, style)
     needs = "an error-bounded codec that left some error"
-    cases = at_one_bound(require(every[every["bound"].notna() & (column in every)], needs))
+    cases = series.at_one_bound(series.require(every[every["bound"].notna() & (column in every)], needs))
     usable = cases[column].notna() & (cases["abs_bound"] > 0) & (cases["histogram_limit"] > 0)
     chosen = {}
-    for data, own in require(cases[usable], needs).groupby("data"):
+    for data, own in series.require(cases[usable], needs).groupby("data"):
         counts = own.groupby("field", sort=False).size()
         fullest = counts.index[counts == counts.max()]
         chosen[data] = fullest[len(fullest) // 2]
-    cases = with_series(cases.assign(usable=usable)[cases["field"] == cases["data"].map(chosen)])
+    cases = series.with_series(cases.assign(usable=usable)[cases["field"] == cases["data"].map(chosen)])
     shown = [own for _, own in cases[cases["usable"]].groupby("data", sort=False)]
 
-    figure, panels = new_figure(style, len(shown), lines=max(map(len, shown)))
-    legend = Legend()
+    figure, panels = canvas.new_figure(style, len(shown), lines=max(map(len, shown)))
+    legend = series.Legend()
     for axes, own in zip(panels, shown, strict=True):
         draw(axes, own, legend)
-    set_titles(figure, panels, [title_of(own, own["field"].iloc[0]) for own in shown])
-    label_axes(panels, *labels)
-    notes = absences(cases, every)
+    canvas.set_titles(figure, panels, [series.title_of(own, own["field"].iloc[0]) for own in shown])
+    canvas.label_axes(panels, *labels)
+    notes = series.absences(cases, every)
     notes += naming(
         "Exact, unverified or without a bound:", cases.loc[cases["measured"] & ~cases["usable"], "series"]
     )

@@ -116,9 +116,8 @@ def _throughput(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
 
 def _pareto(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     across = panels_across(style)
-    for alike in _alike_in_bounds(
-        cases if cases["ratio_withheld"].all() else cases[~cases["ratio_withheld"]]
-    ):
+    withheld = cases["ratio_withheld"]
+    for alike in _alike_in_bounds(cases if withheld.all() else cases[~withheld]):
         # The bounds of a single data set may take a second row.
         for bounds in _by_bounds(alike, across * (2 if alike["data"].nunique() == 1 else 1)):
             for page in _chunks(bounds, "data", 4 * (across if bounds["bound_name"].nunique() == 1 else 1)):
@@ -127,7 +126,7 @@ def _pareto(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
                     yield page.assign(on_page=page.index.isin(named.index))
 
 
-def _panel_per_data(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+def _per_data(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     for codecs in _by_codecs(cases, within=["data"]):
         yield from _chunks(codecs, "data", 3 * panels_across(style, _codec_count(codecs)))
 
@@ -138,10 +137,9 @@ def _time_split(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
 
 
 def _slices(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
-    for key, cut in planes.with_slices(cases).groupby(["data", "field", "bound_name"], sort=False):
-        others = cases[(cases[["data", "field", "bound_name"]] == list(key)).all(axis=1)].drop(
-            index=cut.index
-        )
+    where = ["data", "field", "bound_name"]
+    for key, cut in planes.with_slices(cases).groupby(where, sort=False):
+        others = cases[(cases[where] == list(key)).all(axis=1)].drop(index=cut.index)
         for page in _chunks(cut, "setting", planes.most_codecs(style)):
             on_scale = pd.Series([planes.on_one_scale(cut)] * len(page), page.index)
             yield pd.concat([page.assign(on_scale=on_scale), others])
@@ -164,22 +162,22 @@ def _chunk_size(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
 
 KINDS: dict[FigureName, FigureKind] = {
     "throughput": FigureKind("Throughput", figures.throughput, _throughput),
-    "rate-distortion": FigureKind("Rate-distortion", figures.rate_distortion, _panel_per_data, timed=False),
-    "rate-ssim": FigureKind("Structural similarity", figures.rate_ssim, _panel_per_data, timed=False),
+    "rate-distortion": FigureKind("Rate-distortion", figures.rate_distortion, _per_data, timed=False),
+    "rate-ssim": FigureKind("Structural similarity", figures.rate_ssim, _per_data, timed=False),
     "pareto": FigureKind("Pareto front", figures.pareto, _pareto),
     "slices": FigureKind("Slices", figures.slices, _slices, timed=False),
     "error-distribution": FigureKind(
-        "Error distribution", figures.error_distribution, _panel_per_data, timed=False
+        "Error distribution", figures.error_distribution, _per_data, timed=False
     ),
     "error-autocorrelation": FigureKind(
-        "Error autocorrelation", figures.error_autocorrelation, _panel_per_data, timed=False
+        "Error autocorrelation", figures.error_autocorrelation, _per_data, timed=False
     ),
     "time-steps": FigureKind("Over time steps", figures.time_steps, _time_steps),
     "time-split": FigureKind("Where the time goes", figures.time_split, _time_split),
     "input-size": FigureKind("Input size", figures.input_size, _input_size),
     "chunk-size": FigureKind("The effect of an option", figures.chunk_size, _chunk_size),
     "speed-up": FigureKind("Speed-up across GPUs", figures.speed_up, lambda cases, *_: _by_codecs(cases)),
-    "transfer-time": FigureKind("Transfer time", figures.transfer_time, _panel_per_data),
+    "transfer-time": FigureKind("Transfer time", figures.transfer_time, _per_data),
 }
 
 

@@ -15,16 +15,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from harness.report import marks
-from harness.report.figures.canvas import (
-    LINE_INCHES,
-    TEXT_POINTS,
-    PaperFigure,
-    as_power,
-    finish,
-    log_ticks,
-    paper_settings,
-    wrapped,
-)
+from harness.report.figures import canvas
 from harness.report.figures.series import NothingToDrawError, absences, measured_cases, require, with_series
 from harness.report.marks import marks_of, naming
 from harness.report.pooling import rows
@@ -54,7 +45,7 @@ def on_one_scale(cases: pd.DataFrame) -> list[str]:
     return list(cut.loc[~cut["far_broken"], "slices"]) or list(cut["slices"])
 
 
-@paper_settings()
+@canvas.paper_settings()
 def slices(
     frame: pd.DataFrame, style: Style | None = None, zoom: tuple[int, int, int] | None = None
 ) -> Figure:
@@ -83,8 +74,10 @@ def slices(
     side = min((style.inches - _MARGIN_INCHES) / len(planes) - 0.08, 1.7)
     shape = max(planes[0].shape[0] / planes[0].shape[1], 0.45)
     titles = ["Original", *(_title(case, side) for case in shown)]
-    top = max(title.count("\n") + 1 for title in titles) * LINE_INCHES
-    figure = PaperFigure(figsize=(style.inches, side * (2 * shape + 1) + top + 0.3), layout="constrained")
+    top = max(title.count("\n") + 1 for title in titles) * canvas.LINE_INCHES
+    figure = canvas.PaperFigure(
+        figsize=(style.inches, side * (2 * shape + 1) + top + 0.3), layout="constrained"
+    )
     grid = figure.subplots(3, len(planes), height_ratios=[shape, 1, shape])
     limits, zoom_limits = value_limits(planes[0], _CLIPPED_PERCENT), value_limits(planes[0][window], 0)
     for column, plane in enumerate(planes):
@@ -114,7 +107,7 @@ def slices(
     notes += naming(
         "No slices were saved for", cases.loc[cases["measured"] & cases["slices"].isna(), "series"]
     )
-    return finish(
+    return canvas.finish(
         figure,
         {},
         [*notes, *absences(cases), *marks.explained(marks_of(case, "size", "psnr") for case in shown)],
@@ -129,7 +122,7 @@ def _error(saved: Slices) -> NDArray[Any]:
 def _title(case: dict[str, Any], room: float) -> str:
     psnr = "∞" if case["psnr"] == math.inf else f"{case['psnr']:.1f}"
     parts = [f"{case['series']} {marks_of(case, 'size', 'psnr')}", f"{digits(case['ratio'])}×, {psnr} dB"]
-    return "\n".join(wrapped(part, room, TEXT_POINTS, most_lines=4) for part in parts)
+    return "\n".join(canvas.wrapped(part, room, canvas.TEXT_POINTS, most_lines=4) for part in parts)
 
 
 def scaled_values(planes: list[NDArray[Any]]) -> tuple[list[NDArray[Any]], str]:
@@ -191,7 +184,10 @@ def colour_bar(figure: Figure, beside: Axes, image: AxesImage, label: str) -> No
     axes = beside.inset_axes((1.05, 0.5 - 0.45 * height, 0.06, 0.9 * height))
     if isinstance(image.norm, LogNorm):
         bar = figure.colorbar(
-            image, axes, ticks=log_ticks(*image.get_clim(), 4), format=ticker.FuncFormatter(as_power)
+            image,
+            axes,
+            ticks=canvas.log_ticks(*image.get_clim(), 4),
+            format=ticker.FuncFormatter(canvas.as_power),
         )
         bar.minorticks_off()
     else:
@@ -199,7 +195,7 @@ def colour_bar(figure: Figure, beside: Axes, image: AxesImage, label: str) -> No
         reach = max(abs(low), abs(high))
         # One notation for all ticks. A narrow range far from zero needs all its digits.
         powers = not 1e-3 <= reach < 1e5 and high - low > reach / 10
-        form = ticker.FuncFormatter(as_power) if powers else "{x:.7g}"
+        form = ticker.FuncFormatter(canvas.as_power) if powers else "{x:.7g}"
         bar = figure.colorbar(image, axes, ticks=ticker.MaxNLocator(3), format=form)
     bar.set_label(label)
     axes.grid(False)

@@ -16,7 +16,7 @@ from harness.report import marks
 from harness.report.cases import prepared, setting_names
 from harness.report.figures.canvas import finish
 from harness.report.marks import WITHHELD_NOTE, Row, marks_of, naming
-from harness.report.pooling import bounds_in
+from harness.report.pooling import bounds_in, pooling_notes
 from harness.report.style import CodecStyle, Style
 
 
@@ -99,6 +99,10 @@ def absences(cases: pd.DataFrame, every: pd.DataFrame | None = None) -> list[str
         names = (f"{name} ({count} case{'s' * (count > 1)})" for name, count in counts)
         notes += naming(f"{str(status).capitalize()}:", names)
     return notes
+
+
+def time_notes(cases: pd.DataFrame, pools: pd.DataFrame, every: pd.DataFrame | None = None) -> list[str]:
+    return [*hardware(cases), *pooling_notes(pools), *absences(cases, every)]
 
 
 def withheld(pools: pd.DataFrame) -> list[str]:

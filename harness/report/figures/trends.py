@@ -11,30 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harness.report.cases import option_text
-from harness.report.figures.canvas import (
-    few_ticks,
-    grid_of,
-    label_axes,
-    log_scale,
-    new_figure,
-    panels_across,
-    paper_settings,
-    set_titles,
-)
-from harness.report.figures.series import (
-    Legend,
-    absences,
-    at_one_bound,
-    hardware,
-    measured_cases,
-    require,
-    title_of,
-    unbounded,
-    with_series,
-    withheld,
-)
+from harness.report.figures import canvas, series
 from harness.report.marks import naming, omitted
-from harness.report.pooling import pooled, pooling_notes, rows
+from harness.report.pooling import pooled, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
 
@@ -72,68 +51,72 @@ def sweeping(cases: pd.DataFrame, option: str = "chunk_size") -> pd.DataFrame:
     return cases[cases.groupby(["data", "family"])["x"].transform("nunique") > 1]
 
 
-@paper_settings()
+@canvas.paper_settings()
 def time_steps(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Ratio, PSNR and throughput over the time steps of a series, at one bound."""
     style = style or Style()
     needs = f"{_FEWEST_POINTS} fields of one shape whose names differ only in a number"
-    every = measured_cases(frame, style)
-    cases = with_series(at_one_bound(require(in_series(every), needs)))
+    every = series.measured_cases(frame, style)
+    cases = series.with_series(series.at_one_bound(series.require(in_series(every), needs)))
     groups = [own for _, own in cases.groupby(["data", "stem"], sort=False) if own["measured"].any()]
     lossy = (cases["measured"] & (cases["kind"] != "lossless")).any()
     metrics = [each for each in _LABELS if each != "psnr" or lossy]
-    titles = [title_of(own, *own["stem"][:1] if cases["stem"].nunique() > 1 else ()) for own in groups]
-    notes = [*hardware(cases), *absences(cases, every)]
-    return _trends(style, groups, titles, metrics, "Time step", lambda axes: few_ticks(axes, True), notes)
+    titles = [series.title_of(own, *own["stem"][:1] if cases["stem"].nunique() > 1 else ()) for own in groups]
+    notes = [*series.hardware(cases), *series.absences(cases, every)]
+    return _trends(
+        style, groups, titles, metrics, "Time step", lambda axes: canvas.few_ticks(axes, True), notes
+    )
 
 
-@paper_settings()
+@canvas.paper_settings()
 def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Throughput against the size of the input, at one bound."""
     style = style or Style()
-    every = measured_cases(frame, style)
-    cases = require(of_several_sizes(every), "a data set with fields of several sizes")
-    cases = with_series(at_one_bound(cases))
+    every = series.measured_cases(frame, style)
+    cases = series.require(of_several_sizes(every), "a data set with fields of several sizes")
+    cases = series.with_series(series.at_one_bound(cases))
     by_size = cases.assign(data=cases["data"] + " " + cases["original_bytes"].astype(str))
     pools = pooled(by_size)
     pools = pools.assign(
         x=pools["original_bytes"] / pools["fields"] / 1e6, data=pools["data"].str.rpartition(" ")[0]
     )
     groups = [own for _, own in pools.groupby("data", sort=False)]
-    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases, every)]
-    titles = list(map(title_of, groups))
+    notes = series.time_notes(cases, pools, every)
+    titles = list(map(series.title_of, groups))
     return _trends(
-        style, groups, titles, _SPEEDS, "Input size (MB)", lambda axes: log_scale(axes, "x", 4), notes
+        style, groups, titles, _SPEEDS, "Input size (MB)", lambda axes: canvas.log_scale(axes, "x", 4), notes
     )
 
 
-@paper_settings()
+@canvas.paper_settings()
 def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "chunk_size") -> Figure:
     """Ratio and throughput against the value of one option, at one bound."""
     style = style or Style()
-    every = measured_cases(frame, style)
-    cases = require(sweeping(every, option), f"a codec with several values of {option}")
-    cases = with_series(at_one_bound(cases), along=option)
+    every = series.measured_cases(frame, style)
+    cases = series.require(sweeping(every, option), f"a codec with several values of {option}")
+    cases = series.with_series(series.at_one_bound(cases), along=option)
     pools = sweeping(pooled(cases), option)
-    require(pools, f"a codec that completed several values of {option}")
+    series.require(pools, f"a codec that completed several values of {option}")
     values = sorted(pools["x"].unique())
     unit = option_text(option, 1024).removeprefix("1") == "KiB"
     pools["x"] /= 1024 if unit else 1
 
     def scale(axes: Axes) -> None:
         if values[0] > 0 and values[-1] / values[0] >= _WIDEST_LINEAR_RANGE:
-            log_scale(axes, "x")
+            canvas.log_scale(axes, "x")
             ticks = sorted(pools["x"].unique())
             if all(math.log2(tick).is_integer() for tick in ticks):
                 axes.xaxis.set_major_locator(ticker.FixedLocator(ticks[:: math.ceil(len(ticks) / 5)]))
         else:
-            few_ticks(axes)
+            canvas.few_ticks(axes)
 
     groups = [own for _, own in pools.groupby("data", sort=False)]
     label = option.replace("_", " ").capitalize() + " (KiB)" * unit
-    notes = [*hardware(cases), *pooling_notes(pools), *absences(cases, every)]
+    notes = series.time_notes(cases, pools, every)
     notes += naming("Only one value was completed by", omitted(cases[cases["measured"]], pools))
-    return _trends(style, groups, list(map(title_of, groups)), ["ratio", *_SPEEDS], label, scale, notes)
+    return _trends(
+        style, groups, list(map(series.title_of, groups)), ["ratio", *_SPEEDS], label, scale, notes
+    )
 
 
 def _drawable(cases: pd.DataFrame, metric: str) -> "pd.Series[float]":
@@ -155,16 +138,18 @@ def _trends(
     notes: list[str],
 ) -> Figure:
     """One panel for each group and metric. Several groups lie side by side if they fit."""
-    across = 1 < len(groups) <= panels_across(style)
+    across = 1 < len(groups) <= canvas.panels_across(style)
     keys = [(group, metric) for group in range(len(groups)) for metric in metrics]
     if across:
         keys.sort(key=lambda key: metrics.index(key[1]))
     lines = max(own.loc[own["ratio"].notna(), "series"].nunique() for own in groups)
-    if not across and len(keys) % 2 and panels_across(style, lines) < 3:  # two to a row would leave a hole
-        figure, panels = new_figure(style, len(keys), columns=1, height=1.45)
+    if (
+        not across and len(keys) % 2 and canvas.panels_across(style, lines) < 3
+    ):  # two to a row would leave a hole
+        figure, panels = canvas.new_figure(style, len(keys), columns=1, height=1.45)
     else:
-        figure, panels = new_figure(style, len(keys), len(groups) if across else None, lines=lines)
-    legend = Legend()
+        figure, panels = canvas.new_figure(style, len(keys), len(groups) if across else None, lines=lines)
+    legend = series.Legend()
     exact: list[str] = []
     every = pd.concat(groups)
     for axes, (group, metric) in zip(panels, keys, strict=True):
@@ -178,17 +163,19 @@ def _trends(
         axes.update_datalim([(own["x"].min(), 1), (own["x"].max(), 1)], updatey=False)
         scale_x(axes)
         if metric != "psnr" and any(_spans_widely(_drawable(each, metric)) for each in groups):
-            log_scale(axes, "y")
+            canvas.log_scale(axes, "y")
         elif metric != "psnr" and values.notna().any():
             axes.set_ylim(0, 1.08 * values.max())
-    label_axes(panels, x_label)
+    canvas.label_axes(panels, x_label)
     for position, (axes, (_, metric)) in enumerate(zip(panels, keys, strict=True)):
-        if not across or position % grid_of(panels)[1] == 0:
+        if not across or position % canvas.grid_of(panels)[1] == 0:
             axes.set_ylabel(_LABELS[metric])
     if len(groups) > 1:
-        set_titles(figure, panels, [titles[group] for group, _ in keys[: len(groups) if across else None]])
-    notes = [*notes, *naming("Infinite PSNR, which is not drawn:", exact), *unbounded(every)]
+        canvas.set_titles(
+            figure, panels, [titles[group] for group, _ in keys[: len(groups) if across else None]]
+        )
+    notes = [*notes, *naming("Infinite PSNR, which is not drawn:", exact), *series.unbounded(every)]
     untimed = every["ratio"].notna() & every[_SPEEDS].isna().any(axis=1)
     notes += naming("Untimed:", every.loc[untimed, "series"])
-    notes += withheld(every) if "ratio" in metrics else []
+    notes += series.withheld(every) if "ratio" in metrics else []
     return legend.finish(figure, notes, titles[0] * (len(groups) == 1))
