@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pydantic
 
+import compressors
 from compressors.arrays import Device, array_module
 from compressors.cuda import gpu_problem
 from harness.measure.gpu_state import GpuState, ask_nvml, gpu_state
@@ -94,7 +95,7 @@ def survey_machine() -> Machine:
 @cache
 def toolchain(device: Device) -> str:
     """The versions of the libraries that every codec on that device runs on."""
-    versions = {"numpy": np.__version__}
+    versions = {"gpress": compressors.__version__, "numpy": np.__version__}
     if device == "gpu":
         versions |= {"cupy": array_module("gpu").__version__} | _cuda_versions()
     return repr(versions)

@@ -113,21 +113,34 @@ class Supervisor:
     def run(self, task: Task, emit: Emit) -> None:
         self._unloadable = {}
         for number, planned in enumerate(self.look_ahead(task)):
-            ended = partial(CaseEnded, (task.position, number))
             if planned.is_reusable:
                 record, slices = self._reuse(task, planned)
-                emit(ended(record, record != planned.earlier, slices))
-                continue
+                emit(CaseEnded((task.position, number), record, record != planned.earlier, slices))
+            else:
+                self._record(task, planned, (task.position, number), emit)
 
-            def record_with(fields: Fields, planned: PlannedCase = planned) -> Record:
-                run = {"run_id": task.run_id, "time_limit": task.sweep.time_limit}
-                return record_of(planned.case.record_type, planned.description | run, fields)
+    def _record(self, task: Task, planned: PlannedCase, order: tuple[int, int], emit: Emit) -> None:
+        description = planned.description | {"run_id": task.run_id, "time_limit": task.sweep.time_limit}
 
-            def in_case_the_job_ends(fields: Fields, ended: Callable[..., CaseEnded] = ended) -> None:
-                emit(ended(record_with(fields), True, is_final=False))
+        def end(measured: Measured, is_final: bool = True) -> None:
+            record = record_of(planned.case.record_type, description, measured.fields)
+            emit(CaseEnded(order, record, True, measured.slices, is_final))
 
-            measured = self._measure(task, planned, emit, in_case_the_job_ends)
-            emit(ended(record_with(measured.fields), True, measured.slices))
+        if reason := planned.availability.skip_reason:
+            return end(Measured({"status": "skipped", "reason": reason}))
+        if reason := planned.availability.failure:
+            return end(_failure(reason, retry=True))
+        if planned.changed and planned.changed not in self._reported:
+            self._reported.add(planned.changed)
+            _log.info("the %s has changed, so the cases that use it are measured again", planned.changed)
+        if planned.case.uses_ranks and self._ranks:
+            # A crash would leave no one to write, so the record comes first. The job may merely have been
+            # stopped, so the case is tried again until this has happened twice.
+            again = planned.earlier is not None and planned.earlier.reason == _JOB_ENDED
+            end(_failure(_JOB_ENDED, retry=not again), is_final=False)
+            self._ranks.on_overrun = lambda reason: end(_failure(reason), is_final=False)
+        self._survey_once(planned.case, emit)
+        return end(self._measure(task, planned))
 
     def _executor(self, case: AnyCase) -> Executor:
         return self._ranks if case.uses_ranks and self._ranks else self._worker
@@ -174,52 +187,29 @@ class Supervisor:
         if record.metrics is None or not (lacks_slices or set(task.sweep.metrics) - set(record.metric_names)):
             return record, None
         try:
-            measured = self._executor(planned.case).call(
-                self._load(task, planned, record), time_limit=task.sweep.time_limit
-            )
+            call = self._load(task, planned, record)
+            measured = self._executor(planned.case).call(call, time_limit=task.sweep.time_limit)
         except WorkerError as error:
-            _log.warning(
-                "%s on %s keeps its record, but gets no new metrics or slices: %s",
-                record.label,
-                record.field,
-                error,
-            )
+            _log.warning("%s on %s gets no new metrics or slices: %s", record.label, record.field, error)
             return record, None
         return record.model_copy(update=measured.fields), measured.slices
 
-    def _measure(
-        self, task: Task, planned: PlannedCase, emit: Emit, in_case_the_job_ends: Callable[[Fields], None]
-    ) -> Measured:
-        case, found = planned.case, planned.availability
-        if found.skip_reason:
-            return Measured({"status": "skipped", "reason": found.skip_reason})
-        if found.failure:
-            return Measured(_failure(found.failure, final=False))
-        if planned.changed and planned.changed not in self._reported:
-            self._reported.add(planned.changed)
-            _log.info("the %s has changed, so the cases that use it are measured again", planned.changed)
-        if case.uses_ranks and self._ranks:
-            # A crash would leave no one to write, so the record comes first. The job may merely have been
-            # stopped, so that failure is final only once it has happened twice.
-            again = planned.earlier is not None and planned.earlier.reason == _JOB_ENDED
-            in_case_the_job_ends(_failure(_JOB_ENDED, final=again))
-            self._ranks.on_overrun = lambda reason: in_case_the_job_ends(_failure(reason))
-        self._survey_once(case, emit)
+    def _measure(self, task: Task, planned: PlannedCase) -> Measured:
+        case, options = planned.case, planned.description.get("options")
         try:
             call = self._load(task, planned)
         except WorkerError as error:
-            return Measured(_failure(str(error), final=False))
+            return _failure(str(error), retry=True)
         with tempfile.NamedTemporaryFile() as file:
-            journal = None if case.uses_ranks else Path(file.name)  # other nodes cannot write it
-            if found.plugins:
-                call = partial(
-                    in_worker.watched, call, case.folder, planned.description.get("options"), journal
-                )
+            if planned.availability.plugins:
+                journal = None if case.uses_ranks else Path(file.name)  # other nodes cannot write it
+                call = partial(in_worker.watched, call, case.folder, options, journal)
             try:
                 return self._executor(case).call(call, time_limit=task.sweep.time_limit)
             except WorkerError as error:
-                loaded = dependencies.read_journal(Path(file.name), case.folder)
-                return Measured(_failure(str(error)) | {"dependencies": loaded})
+                return _failure(
+                    str(error), dependencies=dependencies.read_journal(Path(file.name), case.folder)
+                )
 
     def _load(
         self, task: Task, planned: PlannedCase, earlier: Record | None = None
@@ -227,17 +217,13 @@ class Supervisor:
         """Returns the call that measures. Loading has no time limit, and is tried once for a field."""
         case, found = planned.case, planned.availability
         assert found.device
-        if (
-            found.plugins
-            and not case.uses_ranks
-            and self._worker.call(dependencies.loaded_plugins) - found.plugins
-        ):
+        others = self._worker.call(dependencies.loaded_plugins) - found.plugins if found.plugins else None
+        if others and not case.uses_ranks:
             self._worker.stop()  # what another plugin has loaded could not be told from this one's
         if (key := (case.uses_ranks, found.device)) not in self._unloadable:
+            hold = partial(in_worker.hold, case.field, planned.fingerprint, found.device)
             try:
-                self._executor(case).call(
-                    partial(in_worker.hold, case.field, planned.fingerprint, found.device)
-                )
+                self._executor(case).call(hold)
                 return case.measurement(found.device, task.sweep, earlier)
             except WorkerError as error:
                 self._unloadable[key] = f"the field could not be loaded: {error}"
@@ -253,6 +239,6 @@ class Supervisor:
                 _log.warning("this run's machine could not be recorded: %s", error)
 
 
-def _failure(reason: str, final: bool = True) -> Fields:
-    """One that is not final is tried again by the next run."""
-    return {"status": "failed", "reason": reason} | ({} if final else {"time_limit": None})
+def _failure(reason: str, retry: bool = False, **more: object) -> Measured:
+    """With `retry`, the next run tries the case again unasked."""
+    return Measured({"status": "failed", "reason": reason, **more} | ({"time_limit": None} if retry else {}))

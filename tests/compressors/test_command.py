@@ -135,8 +135,9 @@ def test_failures_name_their_cause_and_leave_no_files(tmp_path, body, message):
     assert not os.listdir(tmp_path / "room")
 
 
-def test_scratch_is_removed_after_a_kill(tmp_path):
-    options = COPY | {"compress": ["sh", "-c", "kill -9 -$PPID"], "scratch": str(tmp_path)}
+def test_scratch_is_removed_after_a_kill(tmp_path, tmp_path_factory):
+    killer = script(tmp_path_factory.mktemp("tools"), "killer", "kill -9 -$PPID")
+    options = COPY | {"compress": [str(killer)], "scratch": str(tmp_path)}
     code = f"import compressors; compressors.compress([1.0], 'command', **{options})"
     assert subprocess.run([sys.executable, "-c", code], start_new_session=True).returncode == -9
     deadline = time.monotonic() + 30
