@@ -63,10 +63,7 @@ class Zstd(PackageCodec):
     Options = ZstdOptions
     kind = Kind.LOSSLESS
     module_name = "zstandard"
-
-    @property
-    def label(self) -> str:
-        return "Zstd"
+    label = "Zstd"
 
     def encode(self, data: NDArray[Any], job: Job) -> bytes:
         payload: bytes = self.module.compress(as_bytes(data), self.options.level)
@@ -84,10 +81,7 @@ class Lz4(PackageCodec):
     Options = Lz4Options
     kind = Kind.LOSSLESS
     module_name = "lz4.frame"
-
-    @property
-    def label(self) -> str:
-        return "LZ4"
+    label = "LZ4"
 
     def encode(self, data: NDArray[Any], job: Job) -> bytes:
         payload: bytes = self.module.compress(as_bytes(data), compression_level=self.options.level)
@@ -114,10 +108,7 @@ class Sz3(PackageCodec):
     module_name = "pysz"
     dtypes = FLOATS
     dimensions = range(1, 5)
-
-    @property
-    def label(self) -> str:
-        return "SZ3"
+    label = "SZ3"
 
     def encode(self, data: NDArray[Any], job: Job) -> bytes:
         pysz = self.module
@@ -186,16 +177,13 @@ class Zfp(PackageCodec):
     stored_options = ("mode",)
     kinds = (Kind.ERROR_BOUNDED, Kind.FIXED_RATE)
     module_name = "zfpy"
+    label = "zfp"
     dtypes = FLOATS
     dimensions = range(1, 5)
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.kind = Kind.FIXED_RATE if self.options.mode == "rate" else Kind.ERROR_BOUNDED
-
-    @property
-    def label(self) -> str:
-        return "zfp"
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
         if problem := super().unsupported(shape, dtype):

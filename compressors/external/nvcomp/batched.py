@@ -248,10 +248,7 @@ class Deflate(BatchedCodec):
 class Gdeflate(Deflate):
     symbol = "Gdeflate"
     Options = GdeflateOptions
-
-    @property
-    def label(self) -> str:
-        return "nvCOMP GDeflate"
+    label = "nvCOMP GDeflate"
 
 
 class Gzip(Deflate):

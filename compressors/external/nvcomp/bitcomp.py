@@ -32,10 +32,7 @@ class Bitcomp(NvcompCodec):
     Options: ClassVar[type[CodecOptions]] = BitcompOptions
     stored_options: ClassVar[tuple[str, ...]] = ("algorithm", "data_type")
     kind: Kind = Kind.LOSSLESS
-
-    @property
-    def label(self) -> str:
-        return "nvCOMP Bitcomp"
+    label = "nvCOMP Bitcomp"
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
         return str(dtype.name)
@@ -49,10 +46,7 @@ class LossyBitcomp(Bitcomp):
     stored_options = ("algorithm", "integers")
     kind = Kind.ERROR_BOUNDED
     dtypes = ("float16", *FLOATS)
-
-    @property
-    def label(self) -> str:
-        return "nvCOMP Bitcomp lossy"
+    label = "nvCOMP Bitcomp lossy"
 
     def make_plan(self, job: Job) -> Plan:
         assert job.abs_bound is not None

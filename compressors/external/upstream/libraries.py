@@ -193,10 +193,7 @@ class UpstreamFsz(LibraryCodec):
     kind = Kind.ERROR_BOUNDED
     file_name, variable, release = "libfsz.so", "GPRESS_FSZ", "FSZ 1"
     required_symbol = "fsz_compress_f64"
-
-    @property
-    def label(self) -> str:
-        return "FSZ"
+    label = "FSZ"
 
     def make_plan(self, job: Job) -> Plan:
         return _FszPlan(job, self.load(), bound_as(job.dtype, job, self.label))
@@ -260,10 +257,7 @@ class UpstreamCuzfp(LibraryCodec):
     file_name, variable, release = "libzfp.so", "GPRESS_CUZFP", "zfp 1"
     required_symbol = "zfp_field_blocks"
     max_values = 2**31 - 1
-
-    @property
-    def label(self) -> str:
-        return "cuZFP"
+    label = "cuZFP"
 
     def load(self) -> ctypes.CDLL:
         zfp = super().load()

@@ -102,10 +102,7 @@ class UpstreamFzgpu(Preset):
         "dtypes": "float32",
         "dimensions": [1, 2, 3],
     }
-
-    @property
-    def label(self) -> str:
-        return "FZ-GPU"
+    label = "FZ-GPU"
 
     def range_of(self, data: Array) -> float:
         """It takes the range after padding with zeros, which would loosen the bound."""
@@ -122,10 +119,7 @@ class UpstreamPfpl(Preset):
         "decompress_time_pattern": r"^lc decomp ecltime, +(\S+)",
         "time_unit": "s",
     }
-
-    @property
-    def label(self) -> str:
-        return "PFPL"
+    label = "PFPL"
 
     def values_for(self, job: Job) -> Values:
         """It has a program for each type and direction, all in one folder or in bin/f32/gpu/ and the like."""

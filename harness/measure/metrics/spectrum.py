@@ -45,7 +45,7 @@ def spectrum_change(pairs: Pairs) -> dict[str, Any]:
 
 
 def _rounded(values: Array) -> list[float]:
-    """Enough digits for a figure, and few enough for a small record."""
+    """Enough digits for a plot, and few enough for a small record."""
     return [float(f"{value:.4g}") for value in values]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from compressors import Plan
 from compressors.arrays import Array, Device, array_module, device_of
-from harness.errors import SkipError
 from harness.workloads.interface import Compression, decompress_in_order
 
 # CUSPARSE_SPMM_CSR_ALG1 and ALG2, which NVIDIA recommends for column-major and for row-major operands.
@@ -20,10 +19,8 @@ def matrix_on(device: Device, matrix: Any) -> Any:
     """From a SciPy CSR array."""
     if device == "cpu":
         return matrix
-    try:
-        import cupyx.cusparse
-    except ImportError as error:
-        raise SkipError(f"cuSPARSE cannot be loaded ({error}); install the cuda12 or cuda13 extra") from None
+    import cupyx.scipy.sparse
+
     return cupyx.scipy.sparse.csr_matrix(matrix)
 
 

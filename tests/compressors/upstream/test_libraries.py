@@ -92,9 +92,9 @@ def test_cuzfp_round_trip(library, dtype):
 def test_a_case_is_ours_to_time_and_frees_all(library, tmp_path, entry):
     open_objects = ctypes.c_long.in_dll(ctypes.CDLL(str(library)), "open_objects")
     before = open_objects.value
-    figures, _ = measure(tmp_path, waves((4, 8, 8)), f"{{{entry}, path: {library}}}", f"{{abs: {BOUND}}}")
-    assert figures["status"] == "ok"
-    assert "timed_by" not in figures
+    record, _ = measure(tmp_path, waves((4, 8, 8)), f"{{{entry}, path: {library}}}", f"{{abs: {BOUND}}}")
+    assert record["status"] == "ok"
+    assert "timed_by" not in record
     assert open_objects.value == before
 
 
@@ -106,10 +106,10 @@ def test_paths_are_resolved_but_kept_as_typed(library, tmp_path, monkeypatch, ty
     shutil.copy(library, tmp_path / "libs/build/libfsz.so")
     for variable in ("HOME", "PLACE"):
         monkeypatch.setenv(variable, str(tmp_path))
-    figures, setting = measure(
+    record, setting = measure(
         tmp_path, waves((64,)), f"{{name: upstream-fsz, path: '{typed}'}}", f"{{abs: {BOUND}}}"
     )
-    assert (figures["status"], setting.options["path"]) == ("ok", typed)
+    assert (record["status"], setting.options["path"]) == ("ok", typed)
 
 
 def test_version_identifies_the_build(library, tmp_path):

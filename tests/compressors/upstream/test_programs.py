@@ -22,20 +22,20 @@ def calls(programs):
 
 @pytest.mark.parametrize("predictor", ["spline", "lorenzo"])
 def test_cuszi(programs, tmp_path, predictor):
-    figures, _ = measure(tmp_path, FIELD, entry("cuszi", programs, f"predictor: {predictor}, runs: 2"))
-    assert (figures["status"], figures["timed_by"], figures["verified"]) == ("ok", "self-reported", True)
-    assert 0.0045 < figures["max_error"] < 0.00501  # the stand-in's step is the bound
-    assert (figures["compress"].seconds, figures["decompress"].seconds) == pytest.approx((0.0025, 0.004))
-    assert figures["compress"].samples == 2
+    record, _ = measure(tmp_path, FIELD, entry("cuszi", programs, f"predictor: {predictor}, runs: 2"))
+    assert (record["status"], record["timed_by"], record["verified"]) == ("ok", "self-reported", True)
+    assert 0.0045 < record["max_error"] < 0.00501  # the stand-in's step is the bound
+    assert (record["compress"].seconds, record["decompress"].seconds) == pytest.approx((0.0025, 0.004))
+    assert record["compress"].samples == 2
     assert f"-l 7x6x5 -p {predictor} -z" in calls(programs)[0]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_pfpl_leaves_out_its_cold_time(programs, tmp_path, dtype):
-    figures, _ = measure(tmp_path, FIELD.astype(dtype), entry("pfpl", programs))
-    assert (figures["status"], figures["verified"]) == ("ok", True)
-    assert (figures["compress"].seconds, figures["decompress"].seconds) == (0.002, 0.005)
-    assert (figures["compress"].samples, len(calls(programs))) == (3, 2)
+    record, _ = measure(tmp_path, FIELD.astype(dtype), entry("pfpl", programs))
+    assert (record["status"], record["verified"]) == ("ok", True)
+    assert (record["compress"].seconds, record["decompress"].seconds) == (0.002, 0.005)
+    assert (record["compress"].samples, len(calls(programs))) == (3, 2)
 
 
 @pytest.mark.parametrize("shape", [(5, 6, 7), (2, 1024)], ids=["padded", "whole chunks"])
@@ -51,9 +51,9 @@ def test_fzgpu_gets_the_same_bound_and_stays_unverified(programs, tmp_path, shap
 
 
 def test_fzgpu_is_believed_when_it_admits_a_fault(programs, tmp_path):
-    figures, _ = measure(tmp_path, FIELD, entry("fzgpu", programs), "{abs: 1e-9}")
-    assert figures["status"] == "violated"
-    assert figures["reason"] == "its own check printed: pre-quantization verification fail"
+    record, _ = measure(tmp_path, FIELD, entry("fzgpu", programs), "{abs: 1e-9}")
+    assert record["status"] == "violated"
+    assert record["reason"] == "its own check printed: pre-quantization verification fail"
 
 
 def test_fzgpu_cannot_match_a_psnr(programs, tmp_path):
