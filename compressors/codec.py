@@ -105,6 +105,13 @@ class Plan(ABC):
         if self.job.device == "gpu":
             self.stream.synchronize()
 
+    def counters(self) -> dict[str, float]:
+        """Named numbers on the last payload, for the record. It is called after `payload_size`, untimed.
+
+        Names that end in `_bytes` are the payload's sections.
+        """
+        return {}
+
     def close(self) -> None:  # noqa: B027
         """Frees what garbage collection would not."""
 

@@ -22,6 +22,13 @@ class UnavailableError(CodecError):
         return f"{self.codec} is unavailable: {self.reason}"
 
 
+class BuildError(UnavailableError):
+    """The user's own codec does not compile, load or import. The message holds the tool's own words."""
+
+    def __str__(self) -> str:
+        return f"{self.codec} cannot be loaded: {self.reason}"
+
+
 class StreamError(CodecError):
     """A stream is damaged, cut short, foreign, or from a later release."""
 

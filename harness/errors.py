@@ -12,9 +12,12 @@ class SkipError(Exception):
 
 
 def describe_error(error: BaseException) -> str:
-    """One printable line. It may quote a program that wrote binary data to its standard output."""
-    text = "".join(each if each.isprintable() else " " for each in f"{type(error).__name__}: {error}")
-    return " ".join(text.split()).removesuffix(":")
+    return one_line(f"{type(error).__name__}: {error}").removesuffix(":")
+
+
+def one_line(text: str) -> str:
+    """Printable. The text may quote a program that wrote binary data to its standard output."""
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def show_notices() -> None:

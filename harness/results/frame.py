@@ -64,7 +64,9 @@ def to_csv(frame: pd.DataFrame) -> bytes:
 
 
 def _flatten(record: Record) -> dict[str, Any]:
-    row: dict[str, Any] = record.model_dump(exclude={*_PARTS, "citation", "dependencies", "metric_names"})
+    row: dict[str, Any] = record.model_dump(
+        exclude={*_PARTS, "citation", "dependencies", "metric_names", "kernels", "counters", "regions"}
+    )
     for part, (model, prefix) in _PARTS.items():
         values = getattr(record, part)
         row |= {prefix + name: getattr(values, name, None) for name in _scalar_fields(model)}

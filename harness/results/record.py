@@ -10,6 +10,7 @@ import pydantic
 from compressors import Kind
 from compressors.arrays import Device
 from harness.data import Origin
+from harness.measure.breakdown import KernelTime, RegionTime
 from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
@@ -83,6 +84,11 @@ class Record(pydantic.BaseModel):
     time_doubt: str = ""
     """Why its times cannot be trusted. They are then never ranked."""
     costs: Costs | None = None
+    kernels: dict[str, list[KernelTime]] | None = None
+    """By direction, in the order of their first launch. From a run apart from the timed samples."""
+    counters: dict[str, float] | None = None
+    """What the codec reports of its payload. Names that end in `_bytes` are the payload's sections."""
+    regions: list[RegionTime] | None = None
 
     verified: bool = True
     """False if the codec gave no stream and output to measure. The size is then its own claim."""

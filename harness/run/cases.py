@@ -27,7 +27,7 @@ _OF_THE_DATA = (
 )
 _OF_THE_CODEC = (
     *("codec", "label", "codec_version", "kind", "options"),
-    *("bound_mode", "bound", "abs_bound", "effective_bound", "match", "range_doubt"),
+    *("bound_mode", "bound", "abs_bound", "effective_bound", "match", "value_range", "range_doubt"),
 )
 
 

@@ -16,8 +16,9 @@ from rich.filesize import decimal
 from compressors import UnavailableError
 from compressors.arrays import Array, Device, array_module, as_bytes
 from compressors.cuda import gpu_problem
+from compressors.errors import BuildError
 from harness.data import Field
-from harness.errors import SkipError
+from harness.errors import SkipError, one_line
 from harness.measure.bench import Bench
 from harness.measure.costs import counting_static_memory
 from harness.measure.gpu_state import gpu_state, gpu_uuid
@@ -82,6 +83,8 @@ def examine_codec(setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype
                 bool(codec.foreign_gpu),
                 skip_reason=codec.unsupported(shape, dtype),
             )
+    except BuildError as error:
+        return Availability(failure=one_line(error.reason))
     except UnavailableError as error:
         return Availability(skip_reason=error.reason)
 
