@@ -74,7 +74,7 @@ def test_vectors_are_spread_over_the_field_and_never_overlap():
 @pytest.mark.parametrize("layout", ["separate", "interleaved"])
 def test_error_is_that_of_an_independent_product(measure, tmp_path, device, layout):
     data = waves((5, 700))
-    matrix = scipy.sparse.random_array((300, 700), density=0.02, dtype="f4", rng=0) * np.float32(-3)
+    matrix = scipy.sparse.random_array((300, 700), density=0.02, dtype="f4", random_state=0) * np.float32(-3)
     scipy.io.mmwrite(tmp_path / "a.mtx", matrix.astype(float))
     case = measure(data, "cuszp", device, matrix="a.mtx", vectors=5, panel=2, layout=layout)
 
