@@ -1,6 +1,6 @@
 """A field, which is described when the sweep is checked and read only when its turn comes.
 
-Also what an entry can do to the fields of any data set: choose them, mask them and mirror them.
+Also what an entry can do to the fields of any data set: choose, mask, widen and mirror them.
 """
 
 import logging
@@ -14,7 +14,7 @@ import numpy as np
 
 from compressors.arrays import Array, Device, array_module, device_of, move
 from compressors.errors import did_you_mean
-from harness.data.formats.variable import Encoding, storable, with_room_for_nan
+from harness.data.formats.variable import Encoding, check_exact, storable, with_room_for_nan
 from harness.errors import UsageError
 
 if TYPE_CHECKING:
@@ -117,6 +117,37 @@ def masked(field: Field, fills: Sequence[float]) -> Field:
     source = _Masked(field.source, tuple(typed), f"{field.dataset} {field.name}")
     stored_dtype = field.stored_dtype if field.dtype.kind == "f" else field.dtype
     return replace(field, dtype=with_room_for_nan(field.dtype), stored_dtype=stored_dtype, source=source)
+
+
+@dataclass(frozen=True)
+class _Widened:
+    source: Source
+    dtype: str
+
+    def read(self, device: Device) -> Array:
+        stored = self.source.read(device)
+        values = stored.astype(self.dtype)
+        check_exact(stored, values, np.False_, "cast: the integers")
+        return values
+
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint()} cast to {self.dtype}"
+
+
+def widened(field: Field, dtype: str) -> Field:
+    """Every value stays the same."""
+    if dtype not in ("float32", "float64"):
+        raise UsageError(f"cast: a field can be widened to float32 or float64, not to {dtype}")
+    if not np.can_cast(field.dtype, dtype):
+        raise UsageError(
+            f"cast: {field.name} is {field.dtype}, and {dtype} would round its values; remove it"
+        )
+    if field.dtype == dtype:
+        return field
+    stored_dtype = field.dtype if field.stored_dtype is None else field.stored_dtype
+    return replace(
+        field, dtype=np.dtype(dtype), stored_dtype=stored_dtype, source=_Widened(field.source, dtype)
+    )
 
 
 def reflect_to(values: Array, shape: tuple[int, ...]) -> Array:

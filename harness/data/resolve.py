@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.data.catalogue import catalogue
-from harness.data.field import Field, masked, mirrored
+from harness.data.field import Field, masked, mirrored, widened
 from harness.data.files import expand_path, file_fields
 from harness.data.generators import generated_fields
 from harness.data.sdrbench_sets import catalogue_entry, open_dataset, sdrbench_fields
@@ -28,6 +28,8 @@ def resolve_fields(entry: DatasetEntry, folder: Path) -> list[Field]:
         fields = sdrbench_fields(entry)
     if entry.fill_value:
         fields = [masked(field, entry.fill_value) for field in fields]
+    if entry.cast:
+        fields = [widened(field, entry.cast) for field in fields]
     if entry.mirror:
         fields = [mirrored(field, entry.mirror) for field in fields]
     return [replace(field, citation=entry.citation or field.citation) for field in fields]

@@ -26,7 +26,7 @@ _MEANINGS = {
     TIGHTENED: "The codec worked to a tighter bound than it was given.",
     SELF_REPORTED: "Time reported by the codec itself.",
     UNVERIFIED: "Unverified: the codec gave no stream or no output to measure.",
-    UNPACKED: "Unpacked data: it is counted in a wider type than its file stores.",
+    UNPACKED: "Unpacked or widened data: it is counted in a wider type than its file stores.",
 }
 
 WITHHELD = "withheld"

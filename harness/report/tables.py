@@ -95,9 +95,9 @@ class Pivots:
         pools = self._pools[self._pools["data"].isin(unpacked["data"])].assign(unpacked=False)
         kinds = unpacked[["data", "stored_dtype", "dtype"]].drop_duplicates().to_numpy()
         notes = [
-            f"{data} is stored as {stored}, and was unpacked to {dtype}." for data, stored, dtype in kinds
+            f"{data} is stored as {stored}, and was widened to {dtype}." for data, stored, dtype in kinds
         ]
-        notes += naming("Not unpacked:", omitted(self._pools, pools), _MOST_NAMED)
+        notes += naming("Not widened:", omitted(self._pools, pools), _MOST_NAMED)
         title, columns = "Compression ratio against the stored bytes", {"": partial(_ratio, "stored_ratio")}
         return self._pivot("stored-ratio", title, pools, columns, notes, _ratio_is_free)
 

@@ -33,7 +33,7 @@ _ORIGINS = {
     "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
     "mirrored": "Mirrored data was grown by reflection. That favours lossless codecs, not predictive ones.",
     "unverified": "Unverified data has the name and size of an SDRBench file, but not its checksum.",
-    "unpacked": "Unpacked data counts as wider than it is stored. See the ratio against the stored bytes.",
+    "unpacked": "Unpacked or widened data counts as larger than it is. See the ratio against stored bytes.",
 }
 
 _log = logging.getLogger(__name__)
@@ -152,7 +152,7 @@ def _origin_notes(cases: pd.DataFrame) -> list[str]:
 
 
 def _data_table(cases: pd.DataFrame) -> Table:
-    types = cases["dtype"].mask(cases["unpacked"], cases["dtype"] + " unpacked from " + cases["stored_dtype"])
+    types = cases["dtype"].mask(cases["unpacked"], cases["dtype"] + " widened from " + cases["stored_dtype"])
     body = []
     for data, own in cases.assign(dtype=types).drop_duplicates(["data", "field"]).groupby("data", sort=False):
         lists = some_of(own["path"].dropna()), some_of(own["field"], 13), some_of(own["shape"])

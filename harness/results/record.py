@@ -53,7 +53,7 @@ class Record(pydantic.BaseModel):
     shape: tuple[int, ...]
     dtype: str
     stored_dtype: str | None = None
-    """The type in the file, if the values had to be unpacked to `dtype`."""
+    """The type in the file, if the values were unpacked or widened to `dtype`."""
     original_bytes: int
     value_range: float | None = None
     range_doubt: str = ""

@@ -15,7 +15,7 @@ from harness.sweep.values import ANY_CASE, MAX_FIELD_VALUES, Bounds, OneOrMore, 
 
 MAX_STEPS = 10_000
 
-_FOR_EVERY_ENTRY = ("name", "path", "label", "fields", "mirror", "codecs", "bounds", "citation")
+_FOR_EVERY_ENTRY = ("name", "path", "label", "fields", "mirror", "cast", "codecs", "bounds", "citation")
 _BYTE_ORDERS = {"<": "little", ">": "big"}
 
 
@@ -51,6 +51,7 @@ class DatasetEntry(Section):
     label: str | None = None
     fields: OneOrMore[str] | None = None
     mirror: Shape | None = None
+    cast: DtypeName | None = None
     codecs: OneOrMore[CodecEntry] | None = None
     bounds: Bounds | None = None
     citation: str | None = None
@@ -99,4 +100,5 @@ class DatasetEntry(Section):
         """Refuses every other key, except those that suit any entry."""
         for key, value in self:
             if value is not None and key not in keys and key not in _FOR_EVERY_ENTRY:
-                raise UsageError(f"{key} does not apply to {subject}; remove it")
+                hint = f", or widen the values with cast: {value}" * (key == "dtype" and value == "float64")
+                raise UsageError(f"{key} does not apply to {subject}; remove it{hint}")

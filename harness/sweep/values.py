@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Self, TypeVar, get_args
 
@@ -14,6 +15,7 @@ from compressors.errors import did_you_mean
 _Item = TypeVar("_Item")
 
 MAX_FIELD_VALUES = 10**12
+MAX_BOUNDS_IN_RANGE = 1000
 _MAX_AXES = 32
 
 
@@ -78,11 +80,34 @@ class NamedEntry(Section):
         return {"name": data} if isinstance(data, str) else data
 
 
+class _LogRange(Section):
+    first: PositiveNumber
+    last: PositiveNumber
+    count: Annotated[int, pydantic.Field(ge=2, le=MAX_BOUNDS_IN_RANGE)]
+
+    def values(self) -> list[float]:
+        """In decimal, with digits to spare, so that a round value equals the same value typed."""
+        first, last = Decimal(repr(self.first)), Decimal(repr(self.last))
+        shares = (Decimal(step) / (self.count - 1) for step in range(self.count))
+        return [float(first * (last / first) ** share) for share in shares]
+
+
+def _expand_ranges(value: Any) -> list[Any]:
+    return [
+        number
+        for item in as_list(value)
+        for number in (_LogRange.model_validate(item).values() if isinstance(item, dict) else [item])
+    ]
+
+
+BoundValues = Annotated[OneOrMore[PositiveNumber], pydantic.BeforeValidator(_expand_ranges)]
+
+
 class Bounds(Section):
-    rel: OneOrMore[PositiveNumber] = []
-    abs: OneOrMore[PositiveNumber] = []
-    psnr: OneOrMore[PositiveNumber] = []
-    ratio: OneOrMore[PositiveNumber] = []
+    rel: BoundValues = []
+    abs: BoundValues = []
+    psnr: BoundValues = []
+    ratio: BoundValues = []
 
     @pydantic.model_validator(mode="before")
     @classmethod

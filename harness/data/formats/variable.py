@@ -126,14 +126,17 @@ def with_room_for_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype.newbyteorder("=") if dtype.kind == "f" else np.promote_types(dtype, np.float32)
 
 
-def check_exact(stored: NDArray[Any], floats: NDArray[Any], missing: NDArray[np.bool_]) -> None:
+def check_exact(
+    stored: NDArray[Any],
+    floats: NDArray[Any],
+    missing: NDArray[np.bool_] | np.bool_,
+    subject: str = "integers with missing values",
+) -> None:
     if stored.dtype.kind != "f" and stored.itemsize == floats.itemsize:
         with np.errstate(invalid="ignore"):
             rounded = (floats.astype(stored.dtype) != stored) | (floats == float(np.iinfo(stored.dtype).max))
         if (rounded := rounded & ~missing).any():
-            raise UsageError(
-                f"integers with missing values are read as float64, which cannot hold {stored[rounded][0]}"
-            )
+            raise UsageError(f"{subject} are read as float64, which cannot hold {stored[rounded][0]}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -121,3 +121,42 @@ def test_too_many_settings_are_refused_without_expanding_them(plan):
 def test_fields_count_towards_the_limit(plan):
     with pytest.raises(UsageError, match="1,001,000 cases"):
         plan("cuszp", "{name: rtm, steps: {first: 1, last: 1001}}", f"{{abs: {list(range(1, 1001))}}}")
+
+
+def _bounds(plan, typed):
+    (work,) = plan("cuszp", bounds=typed)
+    return [case.bound.value for case in work.cases]
+
+
+def test_a_range_of_bounds_is_even_in_the_logarithm(plan):
+    values = _bounds(plan, "{rel: {first: 1e-1, last: 1e-5, count: 9}}")
+    assert values[::2] == [1e-1, 1e-2, 1e-3, 1e-4, 1e-5]
+    assert values == pytest.approx([10 ** (-1 - step / 2) for step in range(9)], rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        ("{abs: {first: 3e-7, last: 0.3, count: 7}}", [3e-7, 3e-6, 3e-5, 3e-4, 3e-3, 3e-2, 0.3]),
+        ("{ratio: {first: 2, last: 16, count: 4}}", [2, 4, 8, 16]),
+        ("{abs: {first: 1e-300, last: 1e300, count: 3}}", [1e-300, 1, 1e300]),
+        ("{psnr: [50, {first: 10, last: 100, count: 2}, 100]}", [50, 10, 100]),
+    ],
+)
+def test_round_values_of_a_range_equal_typed_ones(plan, typed, expected):
+    assert _bounds(plan, typed) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("first: 1, last: 2", "bounds.rel.count: this key is missing"),
+        ("first: 0, last: 2, count: 3", "bounds.rel.first: .* greater than 0"),
+        ("first: 1, last: 2, count: 1", "bounds.rel.count: .* equal to 2"),
+        ("first: 1, last: 2, count: 1001", "bounds.rel.count: .* equal to 1000"),
+        ("first: 1, last: 2, counts: 3", "unknown key 'counts'. Did you mean"),
+    ],
+)
+def test_a_mistake_in_a_range_names_its_key(plan, keys, message):
+    with pytest.raises(UsageError, match=message):
+        _bounds(plan, f"{{rel: {{{keys}}}}}")
