@@ -24,6 +24,7 @@ test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/clang-tidy --quiet harness/cli/templates/c_codec.c -- -std=c99 -Wall -Wextra -Wpedantic -Icompressors/external/c_interface
 	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and not full")
 	$(PYTEST) $(IN_PARALLEL) -m "not gpu and not full"
 

@@ -1,5 +1,7 @@
 """Compressors for scientific arrays, on the GPU and the CPU, behind one interface."""
 
+from pathlib import Path
+
 from compressors.api import compress, decompress
 from compressors.arrays import Array, as_bytes
 from compressors.codec import Codec, HostCodec, Job, Kind, Plan
@@ -10,6 +12,12 @@ from compressors.stream.container import DeviceStream
 from compressors.wrapper import Wrapper
 
 __version__ = "0.2.0.dev0"
+
+
+def get_include() -> str:
+    """The folder that holds gpress_codec.h."""
+    return str(Path(__file__).parent / "external" / "c_interface")
+
 
 __all__ = [
     "Array",
@@ -30,6 +38,7 @@ __all__ = [
     "compress",
     "create",
     "decompress",
+    "get_include",
     "locate",
     "names",
 ]

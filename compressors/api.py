@@ -62,7 +62,8 @@ def compress(
         header = Header.describing(codec, chosen, array.shape, array.dtype, bound)
         if fills:
             chosen.job_for(array.shape, array.dtype, bound, device)  # even if there is nothing but fill
-            header, payload = _encode_around_fills(header, values, fills, chosen, options, device)
+            reading = payloads.fewest_options(header, codec, options, device)
+            header, payload = _encode_around_fills(header, values, fills, chosen, reading, device)
         else:
             payload = payloads.encode(chosen, values, bound, device)
         if device_of(array) == "cpu":
@@ -82,7 +83,8 @@ def decompress(
 
     The stream names its codec, shape, dtype and bound. With a `region` such as `np.s_[40, :, 8:16]`,
     only that part is returned. An array above `max_bytes` is refused: by default 4 GiB, or no limit for
-    a `DeviceStream`. `options` is for what a stream never holds, such as a library's path.
+    a `DeviceStream`. `options` is for what a stream never holds, such as a library's path, or `codec`
+    to name a codec in a file of your own again.
     """
     if max_bytes is None:
         max_bytes = math.inf if isinstance(stream, DeviceStream) else DEFAULT_MAX_BYTES

@@ -212,6 +212,8 @@ class Codec(ABC):
     stored_options: ClassVar[tuple[str, ...]] = ()
     """The options that decoding needs. Only these are kept in a stream or taken from one, so never
     list a path to a program or library."""
+    build_options: ClassVar[tuple[str, ...]] = ()
+    """Those that decide what code runs. A stream never holds them, so its reader gives them again."""
     kind: Kind
     kinds: ClassVar[tuple[Kind, ...]] = ()
     """For a codec whose options decide its kind: all that it can be. Its constructor sets `kind`."""
@@ -240,9 +242,14 @@ class Codec(ABC):
         """Called for a job that is not empty and has passed `unsupported` and `unavailable`."""
 
     @property
+    def own_name(self) -> str:
+        """What the stream of an unregistered codec calls it."""
+        return type(self).__name__
+
+    @property
     def label(self) -> str:
         """The name in tables and figures."""
-        return type(self).__name__
+        return self.own_name
 
     @property
     def version(self) -> str:

@@ -21,7 +21,7 @@ class CodecOptions(pydantic.BaseModel):
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         for name in values:
-            if name not in cls.model_fields:
+            if name not in cls.model_fields and cls.model_config.get("extra") != "allow":
                 raise CodecError(f"unknown option {name!r}. {did_you_mean(str(name), cls.model_fields)}")
         try:
             return cls.model_validate(values)

@@ -1,13 +1,22 @@
-"""Codecs by name, from an entry-point group. The built-in ones come the same way as any package's."""
+"""Codecs by name: from an entry point, as the built-in ones are, or from a file or module of the user's."""
 
+import importlib
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
+from compressors import user_code
 from compressors.codec import Codec
-from compressors.errors import CodecError, UnavailableError, did_you_mean
+from compressors.errors import BuildError, CodecError, UnavailableError, did_you_mean
+from compressors.options import locate
 
 ENTRY_POINT_GROUP = "gpress.codecs"
+USER_PREFIX = "user:"
+"""In a stream, it marks a codec that the caller must name again."""
+
+_COMPILED_SUFFIXES = (".so", ".cu", ".c", ".cpp", ".cc", ".cxx")
 
 
 @cache
@@ -48,18 +57,50 @@ def names() -> list[str]:
     return plugin_names(ENTRY_POINT_GROUP)
 
 
-def codec_class(name: str) -> type[Codec]:
-    """Imports a codec's module on first use. Case does not matter."""
-    loaded: type[Codec] = load_plugin(ENTRY_POINT_GROUP, name, Codec)
-    return loaded
+def is_user_code(name: str) -> bool:
+    """Whether it names a file or a module. Unlike in a registered name, case then matters."""
+    name = str(name)
+    return name.lower() not in _entries(ENTRY_POINT_GROUP) and (
+        ":" in name or name.endswith((".py", *_COMPILED_SUFFIXES))
+    )
+
+
+def name_in_stream(name: str, codec: Codec) -> str:
+    """Never a path: that would tell of the user's machine, and change the stream's size."""
+    return USER_PREFIX + codec.own_name if is_user_code(name) else name.lower()
+
+
+def codec_class(name: str, folder: Path = Path()) -> type[Codec]:
+    """Imports a codec's module on first use. `folder` is where the path of a user's file starts."""
+    if not is_user_code(name):
+        registered: type[Codec] = load_plugin(ENTRY_POINT_GROUP, name, Codec)
+        return registered
+    name, folder = str(name), folder.absolute()
+    if ":" in name.rpartition("/")[2] or name.endswith(".py"):
+        return user_code.load_class(name, folder)
+    if not (path := locate(name, folder)).is_file():
+        raise CodecError(f"there is no file {path}")
+    compiled: type[Codec] = importlib.import_module("compressors.external.c_interface").codec_class_for(
+        path, folder
+    )
+    return compiled
 
 
 def create(name: str, /, **options: Any) -> Codec:
     """The named codec with these options."""
-    codec = codec_class(name)
+    return create_in(Path(), name, options)
+
+
+def create_in(folder: Path, name: str, options: Mapping[str, Any]) -> Codec:
+    """`folder` is where relative paths start, in the name and in the options."""
+    codec_type = codec_class(name, folder)
     try:
-        return codec(**options)
+        codec = codec_type(**options)
     except CodecError:
         raise
     except Exception as error:  # such as a library that its constructor cannot load
-        raise UnavailableError(name, f"it failed to start: {error!r}") from error
+        kind = BuildError if is_user_code(name) else UnavailableError
+        raise kind(name, f"it failed to start: {user_code.where_raised(error)}") from error
+    if folder != Path():
+        codec.folder = folder
+    return codec

@@ -11,7 +11,7 @@ from compressors.arrays import Array, Device
 from compressors.codec import Codec, Job, Kind, Plan
 from compressors.errors import CodecError, StreamError
 from compressors.options import CodecOptions
-from compressors.registry import codec_class, create
+from compressors.registry import codec_class, create, is_user_code
 
 
 class WrapperOptions(CodecOptions):
@@ -28,6 +28,8 @@ class Wrapper(Codec):
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
+        if is_user_code(self.options.codec):
+            raise CodecError(f"it wraps only installed codecs, not {self.options.codec}")
         self._inner = create(self.options.codec, **self.options.options)
         self.kind = self._inner.kind
         if self.kind not in self.kinds:
@@ -86,8 +88,8 @@ class Wrapper(Codec):
         """The inner codec vets its own, so that a stream cannot name a program by way of a wrapper."""
         own = dict(stored)
         name, inner = own.pop("codec", None), own.pop("options", None)
-        if not (isinstance(name, str) and isinstance(inner, dict)):
-            raise StreamError("the stream does not say which codec is wrapped")
+        if not (isinstance(name, str) and isinstance(inner, dict)) or is_user_code(name):
+            raise StreamError("the stream does not name an installed codec to wrap")
         inner = codec_class(name).options_from_stream(inner, given.get("options", {}))
         return super().options_from_stream(own, given) | {"codec": name, "options": inner}
 

@@ -12,7 +12,9 @@ class SkipError(Exception):
 
 
 def describe_error(error: BaseException) -> str:
-    return one_line(f"{type(error).__name__}: {error}").removesuffix(":")
+    from compressors.user_code import where_raised  # here, so that `gpress --help` need not load NumPy
+
+    return one_line(where_raised(error))
 
 
 def one_line(text: str) -> str:
@@ -24,6 +26,6 @@ def show_notices() -> None:
     """Sends what the harness logs to stderr, as plain lines."""
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("gpress: %(message)s"))
-    logger = logging.getLogger("harness")
-    logger.handlers = [handler]
-    logger.setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("harness", "compressors")):
+        logger.handlers = [handler]
+        logger.setLevel(logging.INFO)

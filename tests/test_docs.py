@@ -34,7 +34,7 @@ NOT_RUN_HERE = {
     r"compute-sanitizer|--device gpu|gpress run (ratio|speed)|benchmarks/": "needs a GPU",
     r"gpress fetch|pip install|git clone": "needs the network",
     r"^(make|pytest|\.ci/)": "is what CI itself runs",
-    r"rounded-zlib|top-bytes|examples/plugin": "tests/harness/check/test_example_plugin.py runs it",
+    r"\bblk\b": "tests/harness/test_new.py runs it",
 }
 
 pages = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -121,7 +121,7 @@ def test_sweep_files_load(text, tmp_path):
     missing = {key: value for key, value in SMALL_SWEEP.items() if key not in yaml.safe_load(text)}
     (path := tmp_path / "sweep.yaml").write_text(text + (yaml.safe_dump(missing) if missing else ""))
     file = load_sweep(str(path))
-    if "rounded-zlib" not in text:  # a plugin
+    if "./blk" not in text:  # the user's own
         assert all(cases_for(file, dataset) for dataset in file.sweep.datasets)
 
 
@@ -132,7 +132,7 @@ def test_list_of_the_public_api_is_what_the_packages_export():
         first_cells = "".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE))
         assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(importlib.import_module(package).__all__)
     examples = [text for page in PAGES for _, text in blocks(page, "python")]
-    examples += [path.read_text() for path in (ROOT / "examples").rglob("*.py")]
+    examples += [path.read_text() for path in (ROOT / "harness/cli/templates").glob("*.py")]
     used = re.findall(r"^(?:from|import) ((?:compressors|harness)\S*)", "\n".join(examples), re.MULTILINE)
     assert set(used) == set(sections)
 

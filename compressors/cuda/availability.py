@@ -55,6 +55,13 @@ def device_attribute(attribute: int) -> int:
     return _ask_driver("cuDeviceGetAttribute", attribute, _ask_driver("cuDeviceGet", 0))
 
 
+def compute_capability() -> int:
+    """Of the first GPU, such as 90. Not through cupy.cuda.Device, whose context would make a sweep's
+    parent share its workers' GPU."""
+    major, minor = map(device_attribute, _CAPABILITY_ATTRIBUTES)
+    return 10 * major + minor
+
+
 def cupy_cuda_version() -> int:
     """The major CUDA version that CuPy is built for."""
     import cupy

@@ -15,6 +15,7 @@ from compressors.arrays import NUMBERS, Array
 from compressors.bounds import Bound
 from compressors.codec import Codec
 from compressors.errors import StreamError
+from compressors.registry import name_in_stream
 from compressors.stream.slabs import Slabbing
 
 MAGIC = b"GPRS"
@@ -63,7 +64,7 @@ class Header:
     def describing(
         cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: Bound | None
     ) -> Self:
-        return cls(name.lower(), codec.options_for_stream(), shape, dtype, bound)
+        return cls(name_in_stream(name, codec), codec.options_for_stream(), shape, dtype, bound)
 
     @property
     def nbytes(self) -> int:

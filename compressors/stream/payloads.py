@@ -9,7 +9,7 @@ from compressors.arrays import Array, Device, array_module, move
 from compressors.bounds import Bound
 from compressors.codec import PAYLOAD_ALIGNMENT, Codec, Kind
 from compressors.errors import CodecError, LimitError, StreamError, UnavailableError
-from compressors.registry import codec_class, create, names
+from compressors.registry import USER_PREFIX, codec_class, create, is_user_code, name_in_stream, names
 from compressors.stream.container import Header
 from compressors.verify import checked_payload_size
 
@@ -81,13 +81,37 @@ def decode(
 
 
 def decoder_for(header: Header, options: Mapping[str, Any]) -> Codec:
-    """`options` are the caller's, for what a stream never holds."""
-    if header.codec.lower() not in names():
-        raise UnavailableError(f"the stream's codec {header.codec!r}", "install the package that provides it")
-    merged = codec_class(header.codec).options_from_stream(header.options, options)
+    """`options` are the caller's, for what a stream never holds. For a user's own codec, that includes
+    `codec`, its name: a stream alone can never have such code loaded."""
+    name, given, own_name = header.codec, dict(options), header.codec.removeprefix(USER_PREFIX)
+    if header.codec.startswith(USER_PREFIX):
+        if not is_user_code(name := given.pop("codec", "")):
+            fix = "name its file again, as in codec='./mine.py:Mine' or --codec ./mine.cu"
+            raise UnavailableError(f"the stream's codec {own_name!r}", f"it is not installed; {fix}")
+    elif name.lower() not in names():
+        raise UnavailableError(f"the stream's codec {name!r}", "install the package that provides it")
+    elif "codec" not in codec_class(name).Options.model_fields:
+        named = str(given.pop("codec", name))
+        if named.lower() != name.lower():
+            raise CodecError(f"the stream was written by {name}, not by {named}")
+    merged = codec_class(name).options_from_stream(header.options, given)
     try:
-        return create(header.codec, **merged)
+        codec = create(name, **merged)
     except CodecError as error:
-        if options or not header.options or isinstance(error, UnavailableError):
+        if given or not header.options or isinstance(error, UnavailableError):
             raise
-        raise StreamError(f"the stream's options do not suit {header.codec}: {error}") from None
+        raise StreamError(f"the stream's options do not suit {name}: {error}") from None
+    if name_in_stream(name, codec) != header.codec and is_user_code(name):
+        raise CodecError(f"the stream was written by {own_name}, not by {codec.own_name}")
+    return codec
+
+
+def fewest_options(header: Header, name: str, options: Mapping[str, Any], device: Device) -> dict[str, Any]:
+    """What a reader must give `decoder_for`: none of the writer's options, unless the codec cannot even
+    start without them, as with the path of a library."""
+    naming = {"codec": name} if is_user_code(name) else {}
+    with contextlib.suppress(CodecError):
+        if not options.keys() & set(codec_class(name).build_options):
+            decoder_for(header, naming).choose_device(device)
+            return naming
+    return {key: value for key, value in options.items() if header.options.get(key) != value} | naming

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from compressors.arrays import Array, Device, divide_up, move, parse_region
 from compressors.codec import Codec, Kind
-from compressors.errors import BoundError, CodecError, StreamError
+from compressors.errors import BoundError, StreamError
 from compressors.stream import payloads
 from compressors.stream.container import Header, Stored
 from compressors.stream.payloads import admit
@@ -116,15 +116,11 @@ class SlabWriter:
         device: Device,
         is_missing: FindMissing,
     ) -> None:
+        """`options` are those that a reader will give."""
         self._header, self._codec, self._device, self._is_missing = header, codec, device, is_missing
         self.misses = 0
         """How many values the codec did not bring back as it guarantees to."""
-        self.reader_needs_options = False
-        try:
-            self._decoder = payloads.decoder_for(header, {})
-            self._decoder.choose_device(device)
-        except CodecError:
-            self._decoder, self.reader_needs_options = payloads.decoder_for(header, options), True
+        self._decoder = payloads.decoder_for(header, options)
 
     def payload(self, slabs: Iterable[NDArray[Any]]) -> Iterator[Array]:
         """In parts, from the slabs in order, each contiguous and in native byte order."""

@@ -9,16 +9,16 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from rich.filesize import decimal
 
 import compressors
-from compressors import CodecError
 from compressors.arrays import Array, Device, array_module, move
 from compressors.bounds import ValueRange
 from compressors.stream.container import unpack
+from compressors.stream.payloads import fewest_options
 from compressors.verify import Verifier, compare
 from harness.check.inputs import CodecUnderTest, Sample, ordinary_sample
 from harness.check.round_trips import Outcome, does_not_apply, fails, holds, try_sample, watch_round_trip
@@ -183,20 +183,10 @@ def check_other_device(tested: CodecUnderTest, written: Written) -> Outcome:
 
 
 def _read(tested: CodecUnderTest, written: Written, device: Device) -> Outcome:
-    given = _options_to_load(tested, written.stream, device)
+    given = fewest_options(unpack(written.stream)[0], tested.name, tested.options, device)
     decoded = compressors.decompress(written.stream, device=device, **given)
     if (error := largest_error(ordinary_sample(tested).values, decoded)) > written.tolerance:
         return fails(
             f"an error of {error:.3g}: it needs something that is not in the payload or stored_options"
         )
     return holds(f"given {', '.join(given)}" if given else "")
-
-
-def _options_to_load(tested: CodecUnderTest, stream: bytes, device: Device) -> dict[str, Any]:
-    """None, unless the codec cannot even start without them, as with the path of a library."""
-    stored = unpack(stream)[0].options
-    try:
-        compressors.create(tested.name, **stored).choose_device(device)
-    except CodecError:
-        return {key: value for key, value in tested.options.items() if key not in stored}
-    return {}

@@ -12,6 +12,7 @@ CodecOption = Annotated[list[str] | None, typer.Option(help="KEY=VALUE, for the 
 Device = Annotated[str | None, typer.Option(metavar="cpu|gpu", help="By default, the codec's own choice.")]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace OUT if it exists.")]
 
+CODEC_HELP = "A name from `gpress list codecs`, or your own: ./mine.py:Mine, ./mine.cu, ./libmine.so."
 _INPUT = "About the input"
 
 
@@ -25,7 +26,7 @@ def compress(
     abs_bound: Annotated[
         float | None, typer.Option("--abs", help="The largest error, in the data's units.")
     ] = None,
-    codec: Annotated[str, typer.Option(help="A name from `gpress list codecs`.")] = "cuszp",
+    codec: Annotated[str, typer.Option(help=CODEC_HELP)] = "cuszp",
     option: CodecOption = None,
     device: Device = None,
     slab_size: Annotated[str, typer.Option(help="The most data that is worked on at once.")] = "128MiB",
@@ -70,6 +71,9 @@ def decompress(
     target: Annotated[
         Path, typer.Argument(metavar="OUT", readable=False, help="Raw, unless its name ends in .npy.")
     ],
+    codec: Annotated[
+        str | None, typer.Option(help="If it was written by a codec in a file of your own, name that again.")
+    ] = None,
     option: CodecOption = None,
     device: Device = None,
     max_bytes: Annotated[
@@ -80,7 +84,7 @@ def decompress(
     """Decompress a file, to raw values or to .npy."""
     from harness.cli.files import decompress_file
 
-    print(decompress_file(source, target, option or [], device, max_bytes, force))
+    print(decompress_file(source, target, codec, option or [], device, max_bytes, force))
 
 
 @app.command()

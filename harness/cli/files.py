@@ -86,7 +86,8 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
         dtype = reader.dtype.newbyteorder(source.variable.dtype.byteorder)
         header = Header.describing(request.codec, codec, source.variable.shape, dtype, bound)
         header = replace(header, slabbing=slabbing)
-        writer = SlabWriter(header, codec, options, device, reader.is_missing)
+        reading = payloads.fewest_options(header, request.codec, options, device)
+        writer = SlabWriter(header, codec, reading, device, reader.is_missing)
         with _writing(target, force) as file:
             file.writelines(container.wrap(header, writer.payload(reader.slabs(slabbing))))
             size = file.tell()
@@ -97,8 +98,10 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
         _log.warning(
             "%s broke its guarantee at %d values, which were stored exactly", codec.label, writer.misses
         )
-    if writer.reader_needs_options:
-        _log.warning("a file never names a program or library; give gpress decompress the same --option")
+    if flags := sorted({"--codec" if name == "codec" else "--option" for name in reading}):
+        _log.warning(
+            "a file never names code to load; give gpress decompress the same %s", " and ".join(flags)
+        )
     quality = codec.kind if bound is None else f"errors at most {bound.value:.6g}{basis}"
     return (
         f"{target}: {decimal(header.nbytes)} in {decimal(size)}, ratio {header.nbytes / size:.2f}, {quality}"
@@ -142,7 +145,13 @@ def _cut(reader: SlabReader, codec: Codec, slab_bytes: int) -> Slabbing:
 
 
 def decompress_file(
-    source: Path, target: Path, options: list[str], device: str | None, max_bytes: str | None, force: bool
+    source: Path,
+    target: Path,
+    codec: str | None,
+    options: list[str],
+    device: str | None,
+    max_bytes: str | None,
+    force: bool,
 ) -> str:
     """Returns a line on what it wrote."""
     limit = payloads.DEFAULT_MAX_BYTES if max_bytes is None else _parse_size("--max-bytes", max_bytes)
@@ -151,7 +160,10 @@ def decompress_file(
     with _open_input(source) as stream, _explaining(source, "try --device cpu, or a larger machine"):
         _check_target(target, force, source)
         header, payload = container.check(stream)
-        typed = parse_options(header.codec, options) if options else {}
+        typed = {"codec": codec} if codec else {}
+        # What the stream calls its codec is only ever looked up among the installed ones.
+        if options and (codec or header.codec in compressors.names()):
+            typed |= parse_options(codec or header.codec, options)
         with _writing(target, force) as file:
             if file_format == "npy":
                 layout = {"descr": header.dtype.str, "fortran_order": _order_of(header) == "F"}

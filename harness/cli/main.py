@@ -43,6 +43,13 @@ class Device(enum.StrEnum):
     gpu = "gpu"
 
 
+class Language(enum.StrEnum):
+    python = "python"
+    cupy = "cupy"
+    cuda = "cuda"
+    c = "c"
+
+
 class Metric(enum.StrEnum):
     compress = "compress"
     decompress = "decompress"
@@ -148,8 +155,19 @@ def advise(
 
 
 @app.command()
+def new(
+    name: Annotated[Path, typer.Argument(help="Of the codec and its files. It may start with a folder.")],
+    language: Annotated[Language, typer.Option(help="cupy and cuda are for the GPU.")] = Language.python,
+) -> None:
+    """Write a small codec that already works, and a sweep that measures it."""
+    from harness.cli.new import write_codec
+
+    print(write_codec(name, language))
+
+
+@app.command()
 def check(
-    codec: Annotated[str, typer.Argument(help="A name from `gpress list codecs`.")],
+    codec: Annotated[str, typer.Argument(help=file_commands.CODEC_HELP)],
     option: Annotated[list[str] | None, typer.Option(help="KEY=VALUE. May be repeated.")] = None,
     device: Annotated[Device | None, typer.Option(help="By default, the codec's own choice.")] = None,
     large: Annotated[bool, typer.Option("--large", help="Also try arrays above 4 GiB.")] = False,

@@ -215,7 +215,7 @@ class Bench:
         if target.mode == "psnr" and not codec.writes_output:
             raise BoundError("it writes no output, so its PSNR cannot be matched")
         if codec.kind is Kind.FIXED_RATE:
-            allowed = codec.Options.model_fields[codec.rate_option].annotation
+            allowed = getattr(codec.Options.model_fields.get(codec.rate_option), "annotation", float)
             return match_target(target, Knob.rate(target, 8 * self.data.itemsize, allowed), achieve)
         return match_target(target, Knob.relative_bound(target), achieve)
 

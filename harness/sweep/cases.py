@@ -1,12 +1,12 @@
 """Expands codecs × options × bounds into the cases that each field of a data set goes through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 from compressors import CodecError, Kind
 from compressors.bounds import Bound
-from harness.sweep.codec_entry import CodecEntry, CodecSetting
+from harness.sweep.codec_entry import CodecSetting, SweptCodec
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import SweepFile
 from harness.sweep.values import Bounds
@@ -23,20 +23,19 @@ class Case:
 def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
     """For one field, without expanding anything. Repeats are counted."""
 
-    def count(entry: CodecEntry, inherited: Bounds | None) -> int:
-        return entry.setting_count * len(_bounds(entry, entry.first_kind, inherited))
+    def count(swept: SweptCodec, inherited: Bounds | None) -> int:
+        return swept.setting_count * len(_bounds(swept, swept.first_kind, inherited))
 
     return sum(_for_each_codec(file, dataset, count))
 
 
 def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
-    def expand(entry: CodecEntry, inherited: Bounds | None) -> list[Case]:
+    def expand(swept: SweptCodec, inherited: Bounds | None) -> list[Case]:
         cases = []
-        for typed in entry.settings():
-            setting = replace(typed, folder=file.path.parent.absolute())
-            bounds = _bounds(entry, setting.kind, inherited)
+        for setting in swept.settings():
+            bounds = _bounds(swept, setting.kind, inherited)
             if setting.kind is Kind.FIXED_RATE and any(bounds):
-                setting = setting.without(entry.rate_option)
+                setting = setting.without(swept.rate_option)
             cases += [Case(setting, bound) for bound in bounds]
         return cases
 
@@ -45,34 +44,36 @@ def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
 
 
 def _for_each_codec(
-    file: SweepFile, dataset: DatasetEntry, act: Callable[[CodecEntry, Bounds | None], _Result]
+    file: SweepFile, dataset: DatasetEntry, act: Callable[[SweptCodec, Bounds | None], _Result]
 ) -> list[_Result]:
     results = []
     for position, entry in enumerate(file.sweep.codecs):
         try:
-            results.append(act(entry, dataset.bounds or file.sweep.bounds))
+            results.append(
+                act(SweptCodec(entry, file.path.parent.absolute()), dataset.bounds or file.sweep.bounds)
+            )
         except CodecError as error:
             raise file.error(f"codecs[{position}] ({entry.name})", error) from None
     return results
 
 
-def _bounds(entry: CodecEntry, kind: Kind | None, inherited: Bounds | None) -> list[Bound | None]:
+def _bounds(swept: SweptCodec, kind: Kind | None, inherited: Bounds | None) -> list[Bound | None]:
     """A codec's own bounds come before the data set's, and those before the sweep's."""
     if kind is Kind.FIXED_RATE:
-        return _targets(entry, inherited)
+        return _targets(swept, inherited)
     if kind is not Kind.ERROR_BOUNDED:
-        if kind and entry.bounds:
+        if kind and swept.entry.bounds:
             raise CodecError(f"a {kind} codec takes no bounds; remove them from this entry")
         return [None]
-    if not (bounds := entry.bounds or inherited):
+    if not (bounds := swept.entry.bounds or inherited):
         raise CodecError("an error-bounded codec needs bounds; add, for example, bounds: {rel: [1e-3]}")
     return list(bounds.expand())
 
 
-def _targets(entry: CodecEntry, inherited: Bounds | None) -> list[Bound | None]:
+def _targets(swept: SweptCodec, inherited: Bounds | None) -> list[Bound | None]:
     """A fixed-rate codec runs at the rates in its entry, or else has its rate searched for any targets."""
-    has_rate = entry.rate_option in (entry.model_extra or {})
-    if entry.bounds and (has_rate or not all(bound.is_target for bound in entry.bounds.expand())):
-        raise CodecError(f"a fixed-rate codec takes either {entry.rate_option}, or bounds of psnr and ratio")
-    bounds = None if has_rate else entry.bounds or inherited
+    has_rate = swept.rate_option in (swept.entry.model_extra or {})
+    if swept.entry.bounds and (has_rate or not all(bound.is_target for bound in swept.entry.bounds.expand())):
+        raise CodecError(f"a fixed-rate codec takes either {swept.rate_option}, or bounds of psnr and ratio")
+    bounds = None if has_rate else swept.entry.bounds or inherited
     return [bound for bound in (bounds.expand() if bounds else []) if bound.is_target] or [None]

@@ -1,18 +1,23 @@
 """One entry under `codecs:`, and the settings that it sweeps."""
 
+import contextlib
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
 
-import compressors
+from compressors import Codec, CodecOptions, Kind, UnavailableError
 from compressors.arrays import Device
-from compressors.registry import codec_class
+from compressors.errors import BuildError
+from compressors.registry import codec_class, create_in, is_user_code
 from harness.sweep.options import SweptOptions
 from harness.sweep.values import ANY_CASE, Bounds, NamedEntry
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,11 @@ class CodecSetting:
     label: str
     version: str | None = None  # as the user gave it
     device: Device | None = None  # None leaves the choice to the codec
-    kind: compressors.Kind | None = None  # None if the codec cannot be imported
-    folder: Path = Path()  # where relative paths in the options start
+    kind: Kind | None = None  # None if the codec cannot be loaded
+    folder: Path = Path()  # where relative paths in its name and options start
 
-    def create(self, **more_options: Any) -> compressors.Codec:
-        codec = compressors.create(self.name, **self.options, **more_options)
-        codec.folder = self.folder
-        return codec
+    def create(self, **more_options: Any) -> Codec:
+        return create_in(self.folder, self.name, self.options | more_options)
 
     def without(self, option: str) -> "CodecSetting":
         return replace(self, options={name: value for name, value in self.options.items() if name != option})
@@ -47,49 +50,57 @@ class CodecEntry(NamedEntry):
     device: Annotated[Device, ANY_CASE] | None = None
     bounds: Bounds | None = None
 
+
+class SweptCodec:
+    """An entry with its codec loaded. Raises CodecError for an unknown codec or a bad option."""
+
+    def __init__(self, entry: CodecEntry, folder: Path) -> None:
+        self.entry, self._folder = entry, folder
+        self._name = entry.name if is_user_code(entry.name) else entry.name.lower()
+        self._codec: type[Codec] | None = None
+        with _tolerating_unavailable():
+            self._codec = codec_class(entry.name, folder)
+        self._swept = SweptOptions(
+            self._codec.Options if self._codec else CodecOptions, entry.model_extra or {}
+        )
+        self.rate_option = (self._codec or Codec).rate_option
+        self.setting_count = self._swept.count
+        """Known without expanding, so that an oversized sweep is refused at once."""
+
     @property
-    def first_kind(self) -> compressors.Kind | None:
-        """Of its first setting. None if the codec cannot be imported."""
+    def first_kind(self) -> Kind | None:
+        """Of its first setting. None if the codec cannot be loaded."""
         if self._codec and not self._codec.kinds:
             return self._codec.kind
         return next(self.settings()).kind
 
-    @property
-    def rate_option(self) -> str:
-        return (self._codec or compressors.Codec).rate_option
-
-    @property
-    def setting_count(self) -> int:
-        """Known without expanding, so that an oversized sweep is refused at once."""
-        return self._swept.count
-
     def settings(self) -> Iterator[CodecSetting]:
-        """Raises CodecError for an unknown codec or a bad option."""
-        if self._codec is None:  # its cases are skipped with the plugin's error
-            yield CodecSetting(self.name.lower(), {}, self.label or self.name, self.version, self.device)
-            return
-        yield from map(self._setting, self._swept)
-
-    @cached_property
-    def _codec(self) -> type[compressors.Codec] | None:
-        try:
-            return codec_class(self.name)
-        except compressors.UnavailableError:
-            return None
-
-    @cached_property
-    def _swept(self) -> SweptOptions:
-        return SweptOptions(
-            self._codec.Options if self._codec else compressors.CodecOptions, self.model_extra or {}
-        )
+        return map(self._setting, self._swept if self._codec else [{}])
 
     def _setting(self, options: dict[str, Any]) -> CodecSetting:
-        assert self._codec is not None
-        try:
-            codec = compressors.create(self.name, **options)
-            label, parsed, kind = codec.label, codec.options, codec.kind
-        except compressors.UnavailableError:  # its cases are skipped with the error
-            label, parsed = self.name, self._codec.Options.parse(options)
-            kind = (self._codec.kinds or [self._codec.kind])[0]
-        complete = parsed.model_dump(mode="json")
-        return CodecSetting(self.name.lower(), complete, self.label or label, self.version, self.device, kind)
+        label, kind, entry = self.entry.name, None, self.entry
+        if self._codec:
+            parsed, kind = self._codec.Options.parse(options), None if self._codec.kinds else self._codec.kind
+            with _tolerating_unavailable():
+                codec = create_in(self._folder, self._name, options)
+                label, parsed, kind = codec.label, codec.options, codec.kind
+            options = parsed.model_dump(mode="json")
+        return CodecSetting(
+            self._name, options, entry.label or label, entry.version, entry.device, kind, self._folder
+        )
+
+
+@contextlib.contextmanager
+def _tolerating_unavailable() -> Iterator[None]:
+    """The worker meets the same error, and records it for the codec's cases alone."""
+    try:
+        yield
+    except BuildError as error:
+        _show_once(str(error))  # a record has it on one line
+    except UnavailableError:
+        pass
+
+
+@cache
+def _show_once(message: str) -> None:
+    _log.error("%s", message)

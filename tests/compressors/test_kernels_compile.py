@@ -38,9 +38,14 @@ def cuszi_variants():
     return sorted({cuszi_source(*each) for each in itertools.product(kernels, (1, 2, 3), (4, 8))}, key=repr)
 
 
+def kernel_files(package):
+    """The template of `gpress new` is for nvcc."""
+    return {path for path in Path(package.__file__).parent.rglob("*.cu") if path.parent.name != "templates"}
+
+
 def other_kernels():
     for package in (compressors, harness):
-        for path in sorted(Path(package.__file__).parent.rglob("*.cu")):
+        for path in sorted(kernel_files(package)):
             if "reduction.cuh" in path.read_text():
                 yield from (Source.of(path, VALUE=name) for name in C_TYPES.values())
             elif path.parent.name != "kernels":
@@ -109,9 +114,7 @@ def test_compiles_and_fits(source, architecture):
 
 
 def test_no_file_is_left_out_by_default():
-    files = {
-        path for package in (compressors, harness) for path in Path(package.__file__).parent.rglob("*.cu")
-    }
+    files = kernel_files(compressors) | kernel_files(harness)
     assert {source.path for source in ONE_OF_EACH_FILE} == files
 
 

@@ -11,7 +11,7 @@ CAUSES = {
     "segfault": "signal 11 (Segmentation fault)",
     "exit": "exited with status 7",
     "hang": "time limit of 3 s",
-    "raise": "RuntimeError: out of sorts",
+    "raise": "RuntimeError: out of sorts (toy_codecs.py, line ",
     "memory": "need at least 9.2 kB",
 }
 

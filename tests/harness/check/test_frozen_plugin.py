@@ -1,4 +1,4 @@
-"""The example is installed by pip and used by the command, as docs/plugins.md tells a user to."""
+"""A plugin package that was written for the first release is installed by pip, and used by the command."""
 
 import csv
 import os
@@ -10,8 +10,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[3]
-EXAMPLE = ROOT / "examples" / "plugin"
+EXAMPLE = Path(__file__).with_name("frozen")
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +51,3 @@ def test_sweep_puts_the_codecs_in_a_table(gpress, tmp_path):
     assert [row["codec"] for row in rows].count("rounded-zlib") == 4
     assert {row["codec"] for row in rows} == {"rounded-zlib", "top-bytes", "cuszp"}
     assert all(row["status"] == "ok" and float(row["ratio"]) > 1.9 for row in rows)
-
-
-@pytest.mark.parametrize("name", ["rounded_zlib.py", "top_bytes.py", "pyproject.toml", "sweep.yaml"])
-def test_docs_show_the_files_as_they_are(name):
-    assert (EXAMPLE / name).read_text() in (ROOT / "docs" / "plugins.md").read_text()

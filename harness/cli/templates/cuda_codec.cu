@@ -1,0 +1,85 @@
+// Example: an error-bounded codec for the GPU. This file is its interface to gpress.
+#include <cstdio>
+#include <cstdlib>
+
+#include "gpress_codec.h"
+#include "kernels.cuh"
+
+namespace {
+
+struct State {
+  const gpress_job* job;
+  u32 threads;
+  u64* used_words;  // on the device
+};
+
+u64 block_count(const gpress_job* job) { return (job->count + BLOCK_VALUES - 1) / BLOCK_VALUES; }
+u32 grid(const State& state) { return u32((32 * block_count(state.job) + state.threads - 1) / state.threads); }
+
+int outcome(cudaError_t status, char* message) {
+  if (status == cudaSuccess) return GPRESS_OK;
+  snprintf(message, GPRESS_MESSAGE_BYTES, "%s", cudaGetErrorString(status));
+  return GPRESS_FAILED;
+}
+
+__global__ void report_size(const u64* used_words, u64 blocks, uint64_t* size) {
+  *size = sizeof(Block) * blocks + sizeof(u32) * *used_words;
+}
+
+}  // namespace
+
+const gpress_codec_info* gpress_info() {
+  static const gpress_option options[] = {{"threads", "256"}, {nullptr, nullptr}};
+  static const gpress_codec_info info = {
+      GPRESS_INTERFACE_VERSION, "Example", GPRESS_ERROR_BOUNDED, GPRESS_GPU, GPRESS_FLOAT32, 1, 64, options};
+  return &info;
+}
+
+uint64_t gpress_max_payload(const gpress_job* job) {
+  return block_count(job) * (sizeof(Block) + BLOCK_VALUES * sizeof(float));
+}
+
+int gpress_create(const gpress_job* job, void** state, char* message) {
+  const int threads = atoi(gpress_option_value(job, "threads"));
+  if (threads < 32 || threads > 1024 || threads % 32 != 0) {
+    snprintf(message, GPRESS_MESSAGE_BYTES, "threads must be a multiple of 32, up to 1024");
+    return GPRESS_REFUSED;
+  }
+  u64* used_words = nullptr;
+  if (const cudaError_t status = cudaMalloc(&used_words, sizeof(u64))) return outcome(status, message);
+  *state = new State{job, u32(threads), used_words};
+  return GPRESS_OK;
+}
+
+void gpress_destroy(void* state) {
+  cudaFree(static_cast<State*>(state)->used_words);
+  delete static_cast<State*>(state);
+}
+
+int gpress_compress(void* state, const void* data, void* payload, uint64_t* size, void* stream,
+                    char* message) {
+  const State& own = *static_cast<State*>(state);
+  const auto queue = static_cast<cudaStream_t>(stream);
+  cudaMemsetAsync(own.used_words, 0, sizeof(u64), queue);
+  encode_blocks<<<grid(own), own.threads, 0, queue>>>(static_cast<const float*>(data), own.job->count,
+                                                      own.job->abs_bound, static_cast<Block*>(payload),
+                                                      own.used_words);
+  report_size<<<1, 1, 0, queue>>>(own.used_words, block_count(own.job), size);
+  return outcome(cudaGetLastError(), message);
+}
+
+int gpress_decompress(void* state, const void* payload, uint64_t, void* out, void* stream, char* message) {
+  const State& own = *static_cast<State*>(state);
+  decode_blocks<<<grid(own), own.threads, 0, static_cast<cudaStream_t>(stream)>>>(
+      static_cast<const Block*>(payload), own.job->count, own.job->abs_bound, static_cast<float*>(out));
+  return outcome(cudaGetLastError(), message);
+}
+
+int gpress_counters(void* state, gpress_counter* counters, int) {
+  const State& own = *static_cast<State*>(state);
+  u64 words = 0;
+  cudaMemcpy(&words, own.used_words, sizeof words, cudaMemcpyDeviceToHost);
+  counters[0] = {"table_bytes", double(sizeof(Block) * block_count(own.job))};
+  counters[1] = {"plane_bytes", double(sizeof(u32) * words)};
+  return 2;
+}
