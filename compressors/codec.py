@@ -8,6 +8,7 @@ import enum
 import hashlib
 import inspect
 import math
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -65,6 +66,8 @@ class Plan(ABC):
     leaves_gaps: bool = False
     """Whether `encode` may skip bytes of the payload, in which a stream would carry whatever was there."""
 
+    _last_arrays: tuple["weakref.ref[Array]", ...] = ()
+
     def __init__(self, job: Job, max_payload_bytes: int) -> None:
         self.job = job
         self.max_payload_bytes = max_payload_bytes
@@ -112,6 +115,13 @@ class Plan(ABC):
         """
         return {}
 
+    def last_compressed(self) -> tuple[Array, Array]:
+        """The array and the payload of the last `compress`, for `counters`. A plan keeps neither alive."""
+        data, buffer = [each() for each in self._last_arrays] or (None, None)
+        if data is None or buffer is None:
+            raise CodecError("compress first, and keep its array and its buffer")
+        return data, buffer[: self.payload_size()]
+
     def close(self) -> None:  # noqa: B027
         """Frees what garbage collection would not."""
 
@@ -127,6 +137,7 @@ class Plan(ABC):
         self._check(data, buffer)
         if buffer.size < self.max_payload_bytes:
             raise CodecError(f"the buffer has {buffer.size} bytes but needs {self.max_payload_bytes}")
+        self._last_arrays = weakref.ref(data), weakref.ref(buffer)
         self.encode(data, buffer)
 
     def decompress(self, payload: Array, out: Array) -> None:
@@ -356,6 +367,10 @@ class HostCodec(Codec):
     def max_payload_bytes(self, job: Job) -> int:
         return 2 * job.nbytes + 4096
 
+    def counters(self, payload: bytes, job: Job) -> dict[str, float]:
+        """As `Plan.counters`. `payload` is what the last `encode` returned."""
+        return {}
+
     def make_plan(self, job: Job) -> Plan:
         return _HostPlan(self, job)
 
@@ -378,6 +393,9 @@ class _HostPlan(Plan):
 
     def payload_size(self) -> int:
         return self._size
+
+    def counters(self) -> dict[str, float]:
+        return self._codec.counters(self.last_compressed()[1].tobytes(), self.job)
 
     def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
         out[...] = self._codec.decode(payload.tobytes(), self.job).reshape(out.shape)

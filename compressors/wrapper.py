@@ -119,6 +119,9 @@ class _WrapperPlan(Plan):
         with self._on_stream():
             self._codec.restore(self._transformed, out, self.job)
 
+    def counters(self) -> dict[str, float]:
+        return self._inner.counters()
+
     def wait(self) -> None:
         self._inner.wait()
         super().wait()

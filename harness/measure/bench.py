@@ -1,9 +1,10 @@
 """Measures cases on one field: a codec's size, its times in both directions, its error and its costs."""
 
+import contextlib
 import os
 import statistics
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -14,6 +15,7 @@ from compressors.bounds import Bound
 from compressors.codec import ProgramReport
 from compressors.stream.container import Header
 from compressors.verify import Quality, Verifier
+from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, time_kernels, time_region
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
 from harness.measure.gpu_state import gpu_state
 from harness.measure.machine import copy_bandwidth
@@ -112,6 +114,37 @@ class Bench:
         if inspect:
             inspect(self.data, decoded)
         return self._metrics(decoded, self.verifier.compare(decoded), bound, metrics)
+
+    def counters(self, case: Case, match: Match | None) -> tuple[dict[str, float], list[str]]:
+        """And what is wrong with those that are left out."""
+        with self._compressed(case, match) as (plan, _, payload):
+            return checked_counters(plan.counters(), payload.size)
+
+    def kernels(
+        self, case: Case, match: Match | None, settings: TimingSettings
+    ) -> dict[str, list[KernelTime]]:
+        with self._compressed(case, match) as (plan, buffer, payload):
+            calls = {
+                "compress": partial(plan.compress, self.data, buffer),
+                "decompress": partial(plan.decompress, payload.copy(), plan.new_array()),
+            }
+            plan.settle()
+            return time_kernels(plan, calls, settings)
+
+    def regions(
+        self, case: Case, match: Match | None, shapes: Iterable[tuple[int, ...]], settings: TimingSettings
+    ) -> list[RegionTime]:
+        with self._compressed(case, match) as (plan, _, payload):
+            decoded = self.verifier.decompress(plan, payload, plan.new_array())
+            return [time_region(plan, payload, decoded, shape, settings) for shape in shapes]
+
+    @contextlib.contextmanager
+    def _compressed(self, case: Case, match: Match | None) -> Iterator[tuple[Plan, Array, Array]]:
+        """A plan for a case that was measured earlier, its buffer, and the payload in that."""
+        with self._prepare(*self._configure(case, match.setting if match else None)) as plan:
+            buffer = plan.new_buffer()
+            yield plan, buffer, self.verifier.compress(plan, buffer)
+        self.verifier.check_input()
 
     def _measure(self, case: Case, sweep: Sweep, inspect: Inspect | None) -> dict[str, Any]:
         copy_gb_s, match, costs = copy_bandwidth(self.device), None, None

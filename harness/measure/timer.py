@@ -148,9 +148,10 @@ def time_call(
     wait: Callable[[], object],
     settings: TimingSettings,
     output: Array,
+    call_into_output: Callable[[], object] | None = None,
 ) -> Timing:
     """`call` starts one direction of the plan, which writes `output`. `wait` returns once the host has
-    its outcome."""
+    its outcome. If `call` returns a new array instead, `call_into_output` also copies that to `output`."""
 
     def call_and_wait() -> None:
         call()
@@ -162,7 +163,7 @@ def time_call(
         return sample_until_steady(lambda: host_seconds(call_and_wait), settings)
     timing = sample_until_steady(lambda: device_seconds(call, plan.stream), settings, "gpu")
     walls = [wall_seconds(call_and_wait, plan.stream) for _ in range(min(_WALL_SAMPLES, timing.samples))]
-    doubt = stream_problem(call, wait, plan.stream, output) or timing.doubt
+    doubt = stream_problem(call_into_output or call, wait, plan.stream, output) or timing.doubt
     if not doubt and min(walls) > 2 * timing.seconds + _WALL_ALLOWANCE_SECONDS:
         doubt = (
             f"the caller waits {min(walls):.3g} s for {timing.seconds:.3g} s on plan.stream, "

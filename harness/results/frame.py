@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, get_args, get_origin
 
@@ -31,7 +31,10 @@ _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
     "match": (Match, "match_"),
     "gpu_state": (GpuState, ""),
 }
-_LISTS = ["histogram", "autocorrelation"]  # for figures; they stay out of the CSV
+# These are for the report, and stay out of results.csv.
+_LISTS = ["histogram", "autocorrelation", "spectrum_wavenumbers", "spectrum_deviations"]
+_BREAKDOWNS = ["kernels", "counters", "regions"]
+_CASE_COLUMNS = ["dataset", "field", "codec", "label", "options", "device", "bound_mode", "bound", "case_id"]
 _WORKLOAD_COLUMNS = [
     *("workload", "workload_options", "dataset", "field", "origin", "codec", "options", "device"),
     *("bound_mode", "bound", "abs_bound", "status", "reason"),
@@ -60,18 +63,52 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
 
 def to_csv(frame: pd.DataFrame) -> bytes:
     text = {str(name): frame[name].map(as_text) for name in frame.select_dtypes(exclude="number")}
-    return frame.assign(**text).drop(columns=_LISTS, errors="ignore").to_csv(index=False).encode()
+    return (
+        frame.assign(**text).drop(columns=_LISTS + _BREAKDOWNS, errors="ignore").to_csv(index=False).encode()
+    )
+
+
+def breakdown_frames(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """`kernels`, `counters` and `regions`, with a row for each one of each case. They may be empty."""
+    makers = dict(zip(_BREAKDOWNS, (_kernel_rows, _counter_rows, _region_rows), strict=True))
+    return {
+        name: pd.DataFrame(
+            {column: case[column] for column in _CASE_COLUMNS} | row
+            for case in frame[frame[name].notna()].to_dict("records")
+            for row in rows_of(case)
+        )
+        for name, rows_of in makers.items()
+    }
+
+
+def _kernel_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
+    for direction, kernels in case["kernels"].items():
+        for each in kernels:
+            row = {"direction": direction, "kernel": each.name, "launches": each.launches}
+            yield row | {"seconds": each.seconds, "call_seconds": case[f"{direction}_seconds"]}
+
+
+def _counter_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
+    return ({"counter": name, "value": value} for name, value in case["counters"].items())
+
+
+def _region_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
+    for each in case["regions"]:
+        size = math.prod(each.shape) * np.dtype(case["dtype"]).itemsize
+        row = {"region": "x".join(map(str, each.shape)), "region_bytes": size}
+        yield row | each.time.model_dump() | each.model_dump(exclude={"shape", "time"})
 
 
 def _flatten(record: Record) -> dict[str, Any]:
     row: dict[str, Any] = record.model_dump(
-        exclude={*_PARTS, "citation", "dependencies", "metric_names", "kernels", "counters", "regions"}
+        exclude={*_PARTS, "citation", "dependencies", "metric_names", *_BREAKDOWNS}
     )
     for part, (model, prefix) in _PARTS.items():
         values = getattr(record, part)
         row |= {prefix + name: getattr(values, name, None) for name in _scalar_fields(model)}
 
     row |= {name: getattr(record.metrics, name, None) for name in _LISTS}
+    row |= {name: getattr(record, name) or None for name in _BREAKDOWNS}
 
     size = record.compressed_bytes or math.nan
     stored_bytes = math.prod(record.shape) * np.dtype(record.stored_dtype or record.dtype).itemsize

@@ -117,6 +117,8 @@ class Record(pydantic.BaseModel):
 
     def is_fault(self, strict: bool) -> bool:
         """Whether this case makes the run's exit status 1."""
+        if any(region.wrong for region in self.regions or ()):
+            return True
         if self.status == "violated":
             return strict or self.excess is None or self.excess > TOLERATED_EXCESS
         return self.status == "failed"

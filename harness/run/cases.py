@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeAlias
 
 from compressors.arrays import Device
 from harness.data import Field
+from harness.measure.breakdown import region_shapes
 from harness.results.record import BASELINE, Layout, Record, WorkloadRecord, identity
 from harness.run import in_worker
 from harness.run.in_worker import Availability, Measured
@@ -81,12 +82,33 @@ class RoundTripCase:
             "bound": bound and bound.value,
         }
 
-    def measurement(
-        self, device: Device, sweep: Sweep, earlier: Record | None = None
-    ) -> Callable[[], Measured]:
-        return partial(
-            in_worker.measure_round_trip, self.case, self.field, device, sweep, self.sliced, earlier
-        )
+    def measurement(self, device: Device, sweep: Sweep) -> Callable[[], Measured]:
+        return partial(in_worker.measure_round_trip, self.case, self.field, device, sweep, self.sliced)
+
+    def additions(
+        self, record: Record, device: Device, sweep: Sweep, has_slices: bool
+    ) -> Iterator[tuple[str, Callable[[], Measured]]]:
+        """What the sweep asks for and the record lacks, each with the call that adds it."""
+        where = self.case, self.field, device
+        if record.metrics and (
+            (self.sliced and not has_slices) or set(sweep.metrics) - set(record.metric_names)
+        ):
+            yield (
+                "new metrics or slices",
+                partial(in_worker.measure_round_trip, *where, sweep, self.sliced, record),
+            )
+        if not record.compress or record.timed_by != "gpress":  # the others need a plan that works
+            return
+        if sweep.profile and record.counters is None:
+            yield "counters", partial(in_worker.add_counters, *where, record)
+        timed = {region.shape for region in record.regions or ()}
+        if shapes := [each for each in region_shapes(sweep.random_access, record.shape) if each not in timed]:
+            yield (
+                "times of random access",
+                partial(in_worker.add_regions, *where, record, shapes, sweep.timing),
+            )
+        if sweep.profile and device == "gpu" and record.kernels is None:
+            yield "kernel times", partial(in_worker.add_kernels, *where, record, sweep.timing)
 
 
 @dataclass(frozen=True)
@@ -160,12 +182,15 @@ class WorkloadCase:
             ),
         }
 
-    def measurement(
-        self, device: Device, sweep: Sweep, earlier: Record | None = None
-    ) -> Callable[[], Measured]:
+    def measurement(self, device: Device, sweep: Sweep) -> Callable[[], Measured]:
         return partial(
             in_worker.measure_workload, self.setting.workload, self.codec, self.round_trip, device, sweep
         )
+
+    def additions(
+        self, record: Record, device: Device, sweep: Sweep, has_slices: bool
+    ) -> Iterator[tuple[str, Callable[[], Measured]]]:
+        return iter(())
 
 
 AnyCase: TypeAlias = RoundTripCase | WorkloadCase

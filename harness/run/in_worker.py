@@ -5,7 +5,7 @@ One field stays there between them.
 
 import contextlib
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from harness.results.slices import Slices
 from harness.run import dependencies
 from harness.sweep.cases import Case
 from harness.sweep.codec_entry import CodecSetting
-from harness.sweep.schema import Sweep
+from harness.sweep.schema import Sweep, TimingSettings
 from harness.workloads.accuracy import verdict
 from harness.workloads.interface import Compression, Trial, Workload
 from harness.workloads.ranks import Ranks, cuda_aware, pieces, synchronise
@@ -65,6 +65,7 @@ class Measured:
     fields: dict[str, Any]
     """Of the case's record."""
     slices: Slices | None = None
+    notices: Sequence[str] = ()
 
 
 def examine_codec(setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Availability:
@@ -180,13 +181,13 @@ def measure_round_trip(
     case: Case, field: Field, device: Device, sweep: Sweep, sliced: bool, earlier: Record | None = None
 ) -> Measured:
     """With an `earlier` record nothing is timed, and only the metrics that it lacks are added."""
-    bench, slices = _benches[device], None
+    slices = None
 
     def cut(original: Array, decoded: Array) -> None:
         nonlocal slices
         slices = Slices.cut(original, decoded, sweep.report.plane)
 
-    with _explaining_lack_of_memory(field, device):
+    with _using_bench(field, device) as bench:
         if not earlier:
             fields = bench.measure(case, sweep, cut if sliced else None)
         elif set(sweep.metrics) <= set(earlier.metric_names):
@@ -196,12 +197,48 @@ def measure_round_trip(
             names = tuple(sorted({*sweep.metrics, *earlier.metric_names}))
             metrics = bench.revisit(case, earlier.match, names, cut if sliced else None)
             fields = {"metrics": metrics, "metric_names": names}
+    return Measured(fields, slices)
+
+
+def add_counters(case: Case, field: Field, device: Device, record: Record) -> Measured:
+    with _using_bench(field, device) as bench:
+        counters, problems = bench.counters(case, record.match)
+    return Measured({"counters": counters}, notices=[f"{record.label}: {each}" for each in problems])
+
+
+def add_kernels(case: Case, field: Field, device: Device, record: Record, timing: TimingSettings) -> Measured:
+    try:
+        with _using_bench(field, device) as bench:
+            return Measured({"kernels": bench.kernels(case, record.match, timing)})
+    except SkipError as error:
+        return Measured({}, notices=[f"kernel times are missing: {error}"])
+
+
+def add_regions(
+    case: Case,
+    field: Field,
+    device: Device,
+    record: Record,
+    shapes: Sequence[tuple[int, ...]],
+    timing: TimingSettings,
+) -> Measured:
+    with _using_bench(field, device) as bench:
+        regions = bench.regions(case, record.match, shapes, timing)
+    wrong = f"{record.label}: a region differs from that part of the whole decoding"
+    return Measured(
+        {"regions": [*(record.regions or ()), *regions]}, notices=[wrong for each in regions if each.wrong]
+    )
+
+
+@contextlib.contextmanager
+def _using_bench(field: Field, device: Device) -> Iterator[Bench]:
+    with _explaining_lack_of_memory(field, device):
+        yield _benches[device]
     if device == "gpu":
         # The pool keeps the next case's buffers ready, but must not starve codecs that allocate outside it.
         pool = array_module("gpu").get_default_memory_pool()
         if pool.free_bytes() > 3 * field.nbytes + _SPARE_POOL_BYTES:
             pool.free_all_blocks()
-    return Measured(fields, slices)
 
 
 def measure_workload(

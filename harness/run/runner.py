@@ -25,7 +25,7 @@ from harness.results.folder import (
     open_for_writing,
     writing_to,
 )
-from harness.results.frame import to_csv, to_frame, workloads_to_frame
+from harness.results.frame import breakdown_frames, to_csv, to_frame, workloads_to_frame
 from harness.results.record import Record, WorkloadRecord
 from harness.results.slices import SLICES_FOLDER, keep_only_slices, slices_name
 from harness.run.cases import AnyCase, round_trip_cases, workload_cases
@@ -91,7 +91,10 @@ def run_sweep(
     with open_for_writing(finished.folder) as folder:
         by_field = collect(run_tasks, _round_trip_tasks(request, file, plan, info), folder)
         trips = list(finished.records)
-        folder.replace("results.csv", to_csv(to_frame(trips)))
+        folder.replace("results.csv", to_csv(frame := to_frame(trips)))
+        for name, rows in breakdown_frames(frame).items():
+            if len(rows) or (folder.path / f"profile/{name}.csv").exists():
+                folder.replace(f"profile/{name}.csv", to_csv(rows))
         if plan.workloads or (folder.path / WORKLOADS_FOLDER).exists():
             cases = [
                 list(workload_cases(plan.workloads, *each)) for each in zip(plan.work, by_field, strict=True)

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeAlias, TypeVar
 
+from compressors.arrays import Device
 from harness.measure.machine import Machine
 from harness.results.record import Record, record_of
 from harness.results.slices import Slices
@@ -124,15 +125,16 @@ class Supervisor:
 
         def end(measured: Measured, is_final: bool = True) -> None:
             record = record_of(planned.case.record_type, description, measured.fields)
+            record, _ = self._completed(task, planned, record, has_slices=True)
             emit(CaseEnded(order, record, True, measured.slices, is_final))
 
         if reason := planned.availability.skip_reason:
             return end(Measured({"status": "skipped", "reason": reason}))
         if reason := planned.availability.failure:
             return end(_failure(reason, retry=True))
-        if planned.changed and planned.changed not in self._reported:
-            self._reported.add(planned.changed)
-            _log.info("the %s has changed, so the cases that use it are measured again", planned.changed)
+        if planned.changed:
+            notice = f"the {planned.changed} has changed, so the cases that use it are measured again"
+            self._say_once(logging.INFO, notice)
         if planned.case.uses_ranks and self._ranks:
             # A crash would leave no one to write, so the record comes first. The job may merely have been
             # stopped, so the case is tried again until this has happened twice.
@@ -178,26 +180,42 @@ class Supervisor:
         return None, changes[0] if changes else None
 
     def _reuse(self, task: Task, planned: PlannedCase) -> tuple[Record, Slices | None]:
-        """Under today's names, and with any metric or slices that it lacks. No timing is repeated."""
+        """Under today's names, and with whatever else the sweep now asks for. No timing is repeated."""
         assert planned.earlier
         record = planned.earlier.model_copy(
             update={name: value for name, value in planned.description.items() if name in _NAMES}
         )
-        lacks_slices = planned.case.sliced and record.case_id not in task.saved_slices
-        if record.metrics is None or not (lacks_slices or set(task.sweep.metrics) - set(record.metric_names)):
-            return record, None
-        try:
-            call = self._load(task, planned, record)
-            measured = self._executor(planned.case).call(call, time_limit=task.sweep.time_limit)
-        except WorkerError as error:
-            _log.warning("%s on %s gets no new metrics or slices: %s", record.label, record.field, error)
-            return record, None
-        return record.model_copy(update=measured.fields), measured.slices
+        return self._completed(task, planned, record, record.case_id in task.saved_slices)
+
+    def _completed(
+        self, task: Task, planned: PlannedCase, record: Record, has_slices: bool
+    ) -> tuple[Record, Slices | None]:
+        """Each addition is a call of its own, so one that fails or crashes costs nothing else."""
+        case, device, slices = planned.case, planned.availability.device, None
+        for what, call in case.additions(record, device, task.sweep, has_slices) if device else ():
+            if planned.availability.plugins:  # later cases depend on what the plugin reads only once
+                call = partial(in_worker.watched, call, case.folder, record.options, None)
+            try:
+                self._load(planned)
+                added = self._executor(case).call(call, time_limit=task.sweep.time_limit)
+            except WorkerError as error:
+                _log.warning("%s on %s gets no %s: %s", record.label, record.field, what, error)
+                continue
+            record = record.model_copy(update=added.fields | {"dependencies": record.dependencies})
+            slices = slices or added.slices
+            for notice in added.notices:
+                self._say_once(logging.WARNING, notice)
+        return record, slices
+
+    def _say_once(self, level: int, notice: str) -> None:
+        if notice not in self._reported:
+            self._reported.add(notice)
+            _log.log(level, "%s", notice)
 
     def _measure(self, task: Task, planned: PlannedCase) -> Measured:
         case, options = planned.case, planned.description.get("options")
         try:
-            call = self._load(task, planned)
+            call = case.measurement(self._load(planned), task.sweep)
         except WorkerError as error:
             return _failure(str(error), retry=True)
         with tempfile.NamedTemporaryFile() as file:
@@ -211,10 +229,8 @@ class Supervisor:
                     str(error), dependencies=dependencies.read_journal(Path(file.name), case.folder)
                 )
 
-    def _load(
-        self, task: Task, planned: PlannedCase, earlier: Record | None = None
-    ) -> Callable[[], Measured]:
-        """Returns the call that measures. Loading has no time limit, and is tried once for a field."""
+    def _load(self, planned: PlannedCase) -> Device:
+        """Returns where the field is. Loading has no time limit, and is tried once for a field."""
         case, found = planned.case, planned.availability
         assert found.device
         others = self._worker.call(dependencies.loaded_plugins) - found.plugins if found.plugins else None
@@ -224,7 +240,7 @@ class Supervisor:
             hold = partial(in_worker.hold, case.field, planned.fingerprint, found.device)
             try:
                 self._executor(case).call(hold)
-                return case.measurement(found.device, task.sweep, earlier)
+                return found.device
             except WorkerError as error:
                 self._unloadable[key] = f"the field could not be loaded: {error}"
         raise WorkerError(self._unloadable[key])

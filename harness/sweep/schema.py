@@ -7,7 +7,8 @@ import pydantic
 from harness.sweep.codec_entry import CodecEntry
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.report_settings import ReportSettings
-from harness.sweep.values import Bounds, NamedEntry, OneOrMore, PositiveNumber, Section, as_list
+from harness.sweep.values import Bounds, NamedEntry, OneOrMore, PositiveNumber, Section, Shape, as_list
+from harness.sweep.yaml_reader import Unquoted
 
 
 class WorkloadEntry(NamedEntry):
@@ -20,6 +21,12 @@ class WorkloadEntry(NamedEntry):
 
 def _lower_case_names(value: Any) -> list[str]:
     return [str(name).lower() for name in as_list(value)]
+
+
+def _region_sizes(value: Any) -> list[Any]:
+    if isinstance(switch := value.typed() if isinstance(value, Unquoted) else value, bool):
+        return [8, 32, 128] if switch else []
+    return as_list(value)
 
 
 class TimingSettings(Section):
@@ -46,6 +53,10 @@ class Sweep(Section):
         tuple[Literal["ssim", "spectrum"], ...], pydantic.BeforeValidator(_lower_case_names)
     ] = ()
     """The costly ones."""
+    profile: bool = False
+    """Whether to record each kernel's time, and the codecs' counters."""
+    random_access: Annotated[tuple[Shape, ...], pydantic.BeforeValidator(_region_sizes)] = ()
+    """The sizes of the regions whose decoding is timed."""
     report: ReportSettings = ReportSettings()
 
     @pydantic.model_validator(mode="after")

@@ -54,3 +54,12 @@ def test_a_stream_cannot_name_a_program_through_a_wrapper():
         compressors.decompress(pack(Header("doubled", inner, (1,), np.dtype("f4"), None), bytes(4)))
     with pytest.raises(compressors.CodecError, match="is a program"):
         wrapping("command", **inner["options"])
+
+
+def test_counters_are_the_inner_codecs(device):
+    data = waves((40, 70))
+    data[3, 4] = np.nan
+    with wrapping("cuszp").prepare(data.shape, data.dtype, 0.01, device) as plan:
+        plan.compress(move(data, device), buffer := plan.new_buffer())
+        assert plan.payload_size() < buffer.size
+        assert plan.counters()["outlier_share"] == 1 / data.size

@@ -37,6 +37,7 @@ _KERNELS = Path(__file__).with_name("kernels")
 _LEVEL_THREADS, _LORENZO_WARPS, _CODER_THREADS, _PLACER_THREADS = 256, 4, 128, 1024
 _SECTOR_WORDS = 8
 _NOWHERE = 0
+_EXACT_SYMBOL = 255
 
 
 def tile_cells(layout: Layout) -> Triple:
@@ -76,6 +77,15 @@ class Workspace:
         }
         counts = values, len(layout.passes), layout.bundles, layout.index_start
         self.argument = c_struct("Q" * 8 + "I" * 4, *map(address_of, self._arrays.values()), *counts)
+
+    def count_exact(self) -> int:
+        """In the grids that were chosen. What pads their rows holds no symbols."""
+        count = 0
+        for low, high, depth, height, width, pitch, *_ in self._arrays["grids"].get().tolist():
+            words = self.symbols[high << 32 | low :][: depth * height * pitch]
+            rows = words.view(np.uint8).reshape(depth * height, 4 * pitch)
+            count += int((rows[:, :width] == _EXACT_SYMBOL).sum())
+        return count
 
 
 def _pitch(grid: Grid) -> int:
@@ -217,6 +227,9 @@ class GpuPlan(CusziPlan):
 
     def payload_size(self) -> int:
         return int(self.workspace.status[0])
+
+    def count_outliers(self) -> int:
+        return self.workspace.count_exact()
 
     def decode(self, payload: Array, out: Array) -> None:
         if self.is_verbatim(payload):

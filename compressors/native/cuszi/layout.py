@@ -5,6 +5,7 @@ A stream does not store its layout, so all of this is part of the format.
 
 import itertools
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, Self, TypeAlias
@@ -228,6 +229,22 @@ class CusziPlan(Plan):
         self.alignment = job.dtype.itemsize
         self.footer_start = max(layout.body_start, job.nbytes)
         super().__init__(job, self.footer_start + _FOOTER_BYTES)
+
+    @abstractmethod
+    def count_outliers(self) -> int:
+        """The values that the predictor marked as exact in the last `compress`."""
+
+    def counters(self) -> dict[str, float]:
+        layout, size = self.layout, self.payload_size()
+        is_coded = size < self.job.nbytes
+        return {
+            "outlier_share": self.count_outliers() / self.job.size,
+            "anchor_bytes": is_coded * layout.choices_start,
+            "choice_bytes": is_coded * (layout.index_start - layout.choices_start),
+            "index_bytes": is_coded * (layout.body_start - layout.index_start),
+            "code_bytes": is_coded * (size - layout.body_start),
+            "raw_bytes": 0 if is_coded else size,
+        }
 
     def is_whole_buffer(self, payload: Array) -> bool:
         return bool(payload.size >= self.max_payload_bytes)

@@ -1,4 +1,4 @@
-"""What the GPU's and the CPU's plans have in common, which is mostly random access to regions."""
+"""What the GPU's and the CPU's plans have in common: random access to regions, and the counters."""
 
 import math
 from abc import abstractmethod
@@ -7,11 +7,11 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, array_module, divide_up
+from compressors.arrays import Array, array_module, divide_up, move
 from compressors.codec import Job, Plan
 from compressors.errors import StreamError
-from compressors.native.cuszp.geometry import Geometry, choose_geometry
-from compressors.native.quantiser import choose_steps
+from compressors.native.cuszp.geometry import LANES, Geometry, choose_geometry
+from compressors.native.quantiser import choose_steps, quantise
 
 
 class Window(NamedTuple):
@@ -95,6 +95,11 @@ def _widened(first: int, last: int, unit: int, limit: int) -> range:
 
 
 INDEX_ENTRY_BYTES = 8
+CODED, RAW, CONSTANT = 0, 1, 2
+KIND_SHIFT = 62  # an index entry is the tile's kind above its end in words
+# A directory entry is the sheet's words, then a bit for outliers, then the mode's flags.
+OUTLIERS_BIT, FLAGS_SHIFT = 1 << 10, 11
+_COUNTED_AT_ONCE = 2**18
 
 
 class CuszpPlan(Plan):
@@ -144,6 +149,38 @@ class CuszpPlan(Plan):
             return None
         each = select(self.geometry, self.job.shape, part(0)).window.work(self.geometry)
         return (axis, list(map(part, range(count)))) if count * (each + self.tiles_per_call) < work else None
+
+    def counters(self) -> dict[str, float]:
+        """Worked out on the host, for both devices. Outliers count in tiles of every kind."""
+        data, payload = self.last_compressed()
+        values, payload = data.reshape(-1), move(payload, "cpu")
+        batches = (values[at : at + _COUNTED_AT_ONCE] for at in range(0, values.size, _COUNTED_AT_ONCE))
+        outliers = sum(np.count_nonzero(~quantise(move(each, "cpu"), self.steps)[1]) for each in batches)
+
+        index, body = payload[: self.index_bytes].view(np.uint64), payload[self.index_bytes :].view(np.uint32)
+        kinds, edges = index >> KIND_SHIFT, np.append(0, (index % 2**KIND_SHIFT).astype(np.int64))
+        words = [int(np.diff(edges)[kinds == kind].sum()) for kind in (CODED, RAW, CONSTANT)]
+        directories = edges[:-1][kinds == CODED, None] + np.arange(self.geometry.tile_sheets // 2)
+        entries = body[directories].view(np.uint16).astype(np.int64)
+        sheet_ends = directories[:, -1:] + 1 + np.cumsum(entries % OUTLIERS_BIT, axis=1)
+        outlier_words = self._outlier_words(body, sheet_ends[entries & OUTLIERS_BIT > 0])
+        return {
+            "outlier_share": int(outliers) / self.job.size,
+            "index_bytes": self.index_bytes,
+            "directory_bytes": 4 * directories.size,
+            "code_bytes": 4 * (words[CODED] - directories.size - outlier_words),
+            "outlier_bytes": 4 * outlier_words,
+            "constant_bytes": 4 * words[CONSTANT],
+            "raw_bytes": 4 * words[RAW],
+        }
+
+    def _outlier_words(self, body: NDArray[np.uint32], ends: NDArray[np.int64]) -> int:
+        """Of the sheets that end there: from the back, two planes, the fill, the masks and the literals."""
+        value_words = self.job.dtype.itemsize // 4
+        fill_masks, literal_masks = (np.bitwise_count(body[ends - back]).astype(np.int64) for back in (1, 2))
+        trailers = 2 + value_words + fill_masks + literal_masks
+        masks = ((ends - trailers)[:, None] + np.arange(LANES))[np.arange(LANES) < literal_masks[:, None]]
+        return int(trailers.sum()) + value_words * int(np.bitwise_count(body[masks]).sum())
 
     def body_words(self, payload: Array) -> int:
         """The length of what follows the index."""

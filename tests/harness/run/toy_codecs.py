@@ -31,6 +31,9 @@ class MoodyOptions(CodecOptions):
         "withhold",
         "unstartable",
         "babble",
+        "miscount",
+        "count-and-crash",
+        "wrong-region",
     ] = "none"
     unless: str = ""  # a file whose existence cures the fault
     level: int = 1
@@ -93,7 +96,18 @@ class Moody(HostCodec):
         plan = super().make_plan(job)
         if self.options.fault == "babble":
             plan.effective_bound = "tight"
+        if self.options.fault == "wrong-region":
+            plan.decode_region = lambda _, ranges: np.zeros(tuple(map(len, ranges)), job.dtype)
         return plan
+
+    def counters(self, payload, job):
+        if self.options.fault == "count-and-crash":
+            ctypes.string_at(1)
+        return (
+            {"header_bytes": 2, "first": payload[0], "word": "many"}
+            if self.options.fault == "miscount"
+            else {}
+        )
 
 
 class SloppyOptions(CodecOptions):

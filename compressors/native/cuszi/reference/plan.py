@@ -29,7 +29,7 @@ _PACK_BUNDLES, _UNPACK_BUNDLES = 16, 128
 
 
 class ReferencePlan(CusziPlan):
-    _size = 0
+    _size = _outliers = 0
 
     @np.errstate(all="ignore")
     def encode(self, data: NDArray[Any], buffer: Bytes) -> None:
@@ -38,6 +38,7 @@ class ReferencePlan(CusziPlan):
             self._encode_spline(symbols, buffer)
         else:
             encode_lorenzo(symbols, self.steps)
+        self._outliers = int(np.count_nonzero(symbols.exact))
         batches = self._batches(buffer, _PACK_BUNDLES)
         packed = [pack_bundles(symbols, slots, self.second_pass) for _, slots in batches]
         sizes, words = map(np.concatenate, zip(*packed, strict=True))
@@ -51,6 +52,9 @@ class ReferencePlan(CusziPlan):
 
     def payload_size(self) -> int:
         return self._size
+
+    def count_outliers(self) -> int:
+        return self._outliers
 
     @np.errstate(all="ignore")
     def decode(self, payload: Bytes, out: NDArray[Any]) -> None:

@@ -8,7 +8,16 @@ from numpy.typing import NDArray
 
 from compressors.codec import Job
 from compressors.errors import StreamError
-from compressors.native.cuszp.plan import CuszpPlan, Window
+from compressors.native.cuszp.plan import (
+    CODED,
+    CONSTANT,
+    FLAGS_SHIFT,
+    KIND_SHIFT,
+    OUTLIERS_BIT,
+    RAW,
+    CuszpPlan,
+    Window,
+)
 from compressors.native.cuszp.reference.modes import BlockMode, Mode, TiledMode
 from compressors.native.cuszp.reference.sheets import (
     Counts,
@@ -78,10 +87,7 @@ def _first_in_sheet(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
     )
 
 
-CODED, RAW, CONSTANT = 0, 1, 2
 _MAX_SHEET_WORDS = 960
-# A directory entry is the sheet's words, then a bit for outliers, then the mode's flags.
-_OUTLIERS_BIT, _FLAGS_SHIFT = 1 << 10, 11
 
 
 def encode_tiles(grid: NDArray[Any], sheets: Sheets, steps: Steps, mode: Mode) -> tuple[Counts, Section]:
@@ -94,7 +100,7 @@ def encode_tiles(grid: NDArray[Any], sheets: Sheets, steps: Steps, mode: Mode) -
     packed = mode.pack(codes, sheets, outliers.present)
     body = joined(packed.section, outliers.section()).only_where(sheets.exists)
 
-    entries = body.lengths | outliers.present * _OUTLIERS_BIT | packed.flags * sheets.exists << _FLAGS_SHIFT
+    entries = body.lengths | outliers.present * OUTLIERS_BIT | packed.flags * sheets.exists << FLAGS_SHIFT
     directory = sheets.by_tile(entries.astype(np.uint16)).view(np.uint32)
     coded = joined(section(directory), _by_tile(body, sheets))
     raw = _by_tile(section(value_words(grid), sheets.inside[..., None]), sheets)
@@ -137,16 +143,16 @@ def _is_constant(levels: NDArray[Any], flat: Mask, sheets: Sheets) -> Mask:
 def _decode_coded(reader: Reader, coded: Mask, sheets: Sheets, steps: Steps, mode: Mode) -> NDArray[Any]:
     directory_words = sheets.geometry.tile_sheets // 2
     entries = reader.read(leading(coded * directory_words, directory_words)).view(np.uint16).astype(np.int64)
-    lengths = entries % _OUTLIERS_BIT
+    lengths = entries % OUTLIERS_BIT
     ends = reader.cursor[:, None] + np.cumsum(lengths, axis=1)
     if np.any(ends[:, -1] > reader.end):
         raise StreamError("the stream is damaged: a tile's sheets are longer than the tile")
     starts, ends, entries = (ends - lengths).ravel(), ends.ravel(), entries.ravel()
 
     in_coded_tile = sheets.by_sheet(coded) & sheets.exists
-    codes = mode.unpack(Reader(reader.stream, starts, ends), entries >> _FLAGS_SHIFT, sheets, in_coded_tile)
+    codes = mode.unpack(Reader(reader.stream, starts, ends), entries >> FLAGS_SHIFT, sheets, in_coded_tile)
     values = dequantise(codes, steps)
-    if (has_outliers := entries & _OUTLIERS_BIT > 0).any():
+    if (has_outliers := entries & OUTLIERS_BIT > 0).any():
         values = restore_outliers(Reader(reader.stream, starts, ends), has_outliers, values)
     return sheets.to_grid(values)
 
@@ -158,7 +164,6 @@ _MODES: dict[str, Mode] = {
     "outlier": BlockMode(differences=True, first_apart=True),
 }
 _BATCH_TILES = 32
-_KIND_SHIFT = 62  # an index entry is the tile's kind above its end in words
 
 
 class ReferencePlan(CuszpPlan):
@@ -179,7 +184,7 @@ class ReferencePlan(CuszpPlan):
             sheets = Sheets(self.geometry, tiles)
             kinds, encoded = encode_tiles(sheets.gather(data), sheets, self.steps, self._mode)
             ends = start + np.cumsum(encoded.lengths)
-            index[tiles] = kinds.astype(np.uint64) << _KIND_SHIFT | ends.astype(np.uint64)
+            index[tiles] = kinds.astype(np.uint64) << KIND_SHIFT | ends.astype(np.uint64)
             body[start : ends[-1]] = encoded.words[encoded.kept]
             start = int(ends[-1])
         self._size = self.index_bytes + 4 * start
@@ -198,9 +203,9 @@ class ReferencePlan(CuszpPlan):
     def _decode_tiles(self, payload: NDArray[np.uint8], tiles: Counts, sheets: Sheets) -> NDArray[Any]:
         body_words = self.body_words(payload)
         index, body = payload[: self.index_bytes].view(np.uint64), payload[self.index_bytes :].view(np.uint32)
-        kinds = (index[tiles] >> _KIND_SHIFT).astype(np.int64)
-        ends = (index[tiles] % 2**_KIND_SHIFT).astype(np.int64)
-        starts = (index[tiles - 1] % 2**_KIND_SHIFT).astype(np.int64) * (tiles > 0)
+        kinds = (index[tiles] >> KIND_SHIFT).astype(np.int64)
+        ends = (index[tiles] % 2**KIND_SHIFT).astype(np.int64)
+        starts = (index[tiles - 1] % 2**KIND_SHIFT).astype(np.int64) * (tiles > 0)
         if np.any((starts > ends) | (ends > body_words) | (kinds > CONSTANT)):
             raise StreamError("the stream is damaged: its index does not fit its length")
         return decode_tiles(Reader(body, starts, ends), kinds, sheets, self.steps, self._mode)
