@@ -1,0 +1,94 @@
+"""gpress's times for a GPU codec, beside the sum of its kernels' times in Nsight Compute.
+
+    python benchmarks/against_nsight.py ./blk.cu
+
+Nsight times each kernel alone, from a cold cache. gpress times the whole call, with its fills and the gaps.
+"""
+
+import csv
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import cupy
+
+import compressors
+from compressors.bounds import Bound
+from compressors.verify import Verifier
+from harness.data import resolve_fields
+from harness.measure.bench import time_round_trip
+from harness.measure.machine import device_name
+from harness.measure.timer import spin
+from harness.report.table import Table
+from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.schema import TimingSettings
+
+FIELDS = [
+    {"name": "rtm", "shape": "160x160x96", "steps": 500},
+    {"name": "rtm", "shape": "449x449x235", "steps": 1400},
+    {"name": "rtm", "shape": "449x449x235", "steps": 1400, "mirror": "898x898x470"},
+]
+REPEATS = 5
+NSIGHT = (
+    "ncu --csv --print-units base --metrics gpu__time_duration.sum "
+    "--clock-control none --profile-from-start off"
+)
+
+
+def cases(codec: str) -> Iterator[tuple[Verifier, Callable[[], compressors.Plan]]]:
+    for entry in FIELDS:
+        (field,) = resolve_fields(DatasetEntry.model_validate(entry), Path())
+        verifier = Verifier(field.load("gpu"))
+        bound = Bound("rel", 1e-3).within(verifier.value_range)
+        yield verifier, partial(compressors.create(codec).plan_for, verifier.data, bound, "gpu")
+
+
+def make_calls(codec: str) -> None:
+    """Under Nsight. The kernel `spin` ends each call."""
+    for verifier, prepare in cases(codec):
+        with prepare() as plan:
+            buffer, out = plan.new_buffer(), plan.new_array()
+            payload = verifier.compress(plan, buffer)
+            cupy.cuda.profiler.start()
+            for call in (
+                partial(plan.compress, verifier.data, buffer),
+                partial(plan.decompress, payload, out),
+            ):
+                for _ in range(REPEATS):
+                    call()
+                    spin(plan.stream, 0)
+            cupy.cuda.profiler.stop()
+
+
+def nsight_seconds(codec: str) -> Iterator[float]:
+    command = [*NSIGHT.split(), sys.executable, __file__, codec, "--make-calls"]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    calls = [0.0]
+    for row in csv.DictReader(line for line in printed.splitlines() if line.startswith('"')):
+        if row["Kernel Name"] == "spin":
+            calls.append(0.0)
+        else:
+            calls[-1] += float(row["Metric Value"].replace(",", "")) / 1e9
+    return (statistics.median(calls[start : start + REPEATS]) for start in range(0, len(calls) - 1, REPEATS))
+
+
+def main(codec: str) -> None:
+    theirs, rows = nsight_seconds(codec), []
+    for verifier, prepare in cases(codec):
+        for direction, timing in time_round_trip(prepare, verifier, TimingSettings()).timings.items():
+            ours, nsight = timing.seconds, next(theirs)
+            size = f"{verifier.data.nbytes / 1e6:.0f}"
+            rows.append(
+                [direction, size, f"{1e6 * ours:.1f}", f"{1e6 * nsight:.1f}", f"{ours / nsight - 1:+.1%}"]
+            )
+    header = ["Direction", "MB", "gpress, µs", "Nsight, µs", "Difference"]
+    print(Table(f"{codec} on {device_name('gpu')}", header, rows, 1, []).to_markdown())
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    (make_calls if "--make-calls" in sys.argv else main)(sys.argv[1])
