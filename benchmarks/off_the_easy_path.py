@@ -14,17 +14,18 @@ from typing import Any
 
 import cupy
 import numpy as np
-import xarray
 
 import compressors
 from compressors.arrays import Array
 from compressors.bounds import Bound, value_range
 from compressors.verify import Verifier
+from harness.data import resolve_fields
 from harness.data.field import reflect_to
 from harness.measure.bench import time_round_trip
 from harness.measure.machine import device_name
 from harness.measure.timer import device_seconds, host_seconds
 from harness.report.table import Table, digits
+from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings
 
 SAMPLES = Path(os.environ["GPRESS_SAMPLES"])
@@ -71,8 +72,8 @@ def large_arrays() -> Iterator[tuple[str, Array, float | None]]:
     yield "zeros, abs 1e-3", cupy.zeros_like(cube), 1e-3
     yield "constant, exact", cupy.full_like(cube, 273.15), None
     yield "incompressible, abs 1e-7", cube, 1e-7
-    with xarray.open_dataset(SAMPLES / "pop_ocean.nc", decode_times=False) as ocean:
-        land_as_nan = ocean["t"].values.astype("f4")
+    (ocean,) = resolve_fields(DatasetEntry(path="pop_ocean.nc", fields=["t"]), SAMPLES)
+    land_as_nan = ocean.load("cpu")
     yield "POP `t` mirrored, 30% NaN", reflect_to(cupy.asarray(land_as_nan), (16384, 8192)), None
     yield "POP `t` as it is (0.5 MB)", cupy.asarray(land_as_nan), None
 

@@ -17,7 +17,6 @@ from compressors.options import locate
 
 _OWN_PACKAGES = ("compressors", "harness")
 _NOT_THE_USERS = (
-    "<",
     *(sysconfig.get_path(each) for each in ("stdlib", "purelib")),
     *(os.path.join(Path(__file__).parents[1], each, "") for each in _OWN_PACKAGES),
 )
@@ -118,7 +117,7 @@ def where_raised(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.startswith(_NOT_THE_USERS)
+        if os.path.isfile(frame.filename) and not frame.filename.startswith(_NOT_THE_USERS)
     ]
     place = f" ({os.path.basename(frames[-1].filename)}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}".removesuffix(": ") + (

@@ -106,7 +106,7 @@ def _advance_on_gpu(
 ) -> None:
     threads, lengths = 256, map(np.uint32, damping.shape)
     arguments = now, before, courant_squared, damping, *lengths, np.uint64(cell), source, _NEGLIGIBLE
-    load_kernel(STEP_KERNEL).launch(divide_up(damping.size, threads), threads, *arguments)
+    load_kernel(STEP_KERNEL, "acoustic").launch(divide_up(damping.size, threads), threads, *arguments)
 
 
 VERSION = 1

@@ -6,7 +6,6 @@ import warnings
 from pathlib import Path
 
 import h5py
-import hdf5plugin
 import netCDF4
 import numpy as np
 import pytest
@@ -17,6 +16,8 @@ from numpy.testing import assert_array_equal
 from harness.data import resolve_fields
 from harness.data.formats.variable import slices
 from harness.sweep.dataset_entry import DatasetEntry
+
+hdf5plugin = pytest.importorskip("hdf5plugin")
 
 CLASSIC_TYPES = ["f4", "f8", "i1", "i2", "i4"]
 TYPES = [*CLASSIC_TYPES, "i8", "u1", "u2", "u4", "u8"]

@@ -5,13 +5,14 @@ import subprocess
 import sys
 
 import h5py
-import hdf5plugin
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from harness.data.formats import hdf5
 from harness.errors import UsageError
+
+hdf5plugin = pytest.importorskip("hdf5plugin")
 
 PLANE = np.arange(12, dtype="f4").reshape(3, 4)
 
