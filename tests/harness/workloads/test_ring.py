@@ -72,7 +72,7 @@ def test_guarantee_is_reached_when_every_value_errs_the_same_way(four_ranks):
         ("fickle", "decode", "failed", "on rank 1, RuntimeError: no values"),
         ("fickle", "drift", "violated", "the result is off by"),
         ("moody", "segfault", "failed", "its plain round trip failed: its process died of signal 11"),
-        ("sloppy", "3", "violated", "above the bound of 0.0625"),
+        ("sloppy", "3", "violated", "an error 3 times the bound of 0.0625"),
         ("nvcomp-lz4", "", "skipped", "GPU|CUDA|CuPy"),
     ],
 )
@@ -165,4 +165,4 @@ def test_ctrl_c_ends_the_job_while_rank_0_waits_for_another(project):
     assert "Traceback" not in "".join(job.communicate())
     baseline, stopped = read_workload_records(project.out)
     assert (baseline.status, stopped.status) == ("ok", "failed")
-    assert not stopped.stands(retry_failed=False, time_limit=40)
+    assert not stopped.is_reusable(retry_failed=False, time_limit=40)
