@@ -1,10 +1,12 @@
-"""`gpress compare`: two codecs or two runs, case by case."""
+"""`gpress compare`: a run and the one before it, two runs or two codecs, case by case."""
 
 import math
 import re
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -12,10 +14,13 @@ from rich.console import Console
 
 from harness.errors import UsageError
 from harness.report import marks
-from harness.report.cases import doubts, load_by_kind, selected
+from harness.report.cases import cases_of, doubts, no_cases_in, results_folder, selected, workload_cases
 from harness.report.marks import Row, marks_of, some_of
 from harness.report.pooling import rows
-from harness.report.table import Cell, Table
+from harness.report.style import Style
+from harness.report.table import Cell, Table, digits
+from harness.results.previous import Snapshot, read_current, read_previous
+from harness.results.provenance import differences
 
 _TITLES = {
     "compress": "Compress",
@@ -28,7 +33,22 @@ _METRICS = {"round trips": ["compress", "decompress", "ratio", "psnr"], "workloa
 _SAME_INPUT = ["dataset", "origin", "mirrored", "field", "shape", "dtype", "bound_mode", "bound"]
 _SAME_TASK = ["workload", "task_key"]
 _SAME_CODEC = ["codec", "label", "options", "device"]
-_MEASUREMENT = ["case_id", "run_id", "compressed_bytes", "psnr", "compress_seconds", "decompress_seconds"]
+# What else may be equal in two cases of one input that belong together, tried in this order.
+_ON_ANOTHER_DEVICE = ["codec", "label", "options"]
+_AFTER_AN_EDIT = [
+    ["codec", "options", "device"],
+    ["codec", "label", "device"],
+    ["label", "device"],
+    ["codec"],
+]
+_MEASUREMENT = [
+    "run_id",
+    "compressed_bytes",
+    "psnr",
+    "compress_seconds",
+    "decompress_seconds",
+    "time_seconds",
+]
 _VERDICTS = ["Better", "No clear change", "Worse", "No verdict", "Same measurement"]
 _MOST_LISTED = 1000
 
@@ -69,6 +89,15 @@ def change_of(metric: str, a: Row, b: Row) -> Change | None:
     return None if math.isnan(gain) else Change(gain, noise, signs)
 
 
+def _key(case: Row, names: list[str]) -> str:
+    return repr([None if pd.isna(case.get(name)) else case[name] for name in names])
+
+
+def _measurement(case: Row) -> str:
+    """The same under any label. Records of release 0.1.0 have no `measurement_id`."""
+    return _key(case, ["case_id" if pd.isna(case["measurement_id"]) else "measurement_id", *_MEASUREMENT])
+
+
 class _Pair:
     """One case on both sides. An empty mapping stands for one that a side lacks."""
 
@@ -76,8 +105,12 @@ class _Pair:
         self.a, self.b = a, b
         self.changes = {metric: change_of(metric, a, b) for metric in metrics}
         # A run keeps the records that it need not measure again, so two folders may hold the very same one.
-        self.same = all(repr(a.get(name)) == repr(b.get(name)) for name in (*_MEASUREMENT, "time_seconds"))
-        names = (each["setting"] + " (CPU)" * (each["device"] == "cpu") for each in (a, b) if each)
+        self.same = bool(a and b) and _measurement(a) == _measurement(b)
+        names = (
+            each["setting"] + " (CPU)" * (each["device"] == "cpu")
+            for each in (a, b)
+            if each and (each["measured"] or each is a or not a)
+        )
         self.codec = " → ".join(dict.fromkeys(names))
         self.faults = self._faults(share) if a.get("measured") else []
 
@@ -101,37 +134,51 @@ class _Pair:
         return "No clear change" if not change.is_clear else "Better" if change.gain > 1 else "Worse"
 
 
-def compare(first: str, second: str, threshold: str | None, metrics: list[str], console: Console) -> int:
-    """Returns the exit status."""
-    share = None if threshold is None else _share(threshold)
-    (a, a_names_codec), (b, b_names_codec) = _side(first), _side(second)
+@dataclass(frozen=True)
+class _Side:
+    name: str
+    results: Snapshot
+    cases: dict[str, pd.DataFrame]
+    """By kind, without those that were skipped."""
+    names_codec: bool
+
+
+def compare(
+    first: str, second: str | None, threshold: str | None, metrics: list[str], console: Console
+) -> int:
+    """Returns the exit status. Without `second`, the run before `first` is A, and `first` is B."""
+    share, in_place = None if threshold is None else _share(threshold), second is None
+    a, b = _both_runs(first) if second is None else (_side(first), _side(second))
     pairs: dict[str, list[_Pair]] = {}
     for kind, own in _METRICS.items():
         asked = [metric for metric in dict.fromkeys(metrics or own) if metric in own]
-        sides = [side.get(kind, pd.DataFrame()) for side in (a, b)]
-        two_codecs = a_names_codec and b_names_codec
-        if asked and (all if two_codecs else any)(len(side) for side in sides):
-            key = _SAME_INPUT + _SAME_TASK * (kind == "workloads")
-            if not (two_codecs and all(side["setting"].nunique() == 1 for side in sides)):
-                key += _SAME_CODEC
-            in_a, in_b = _by_key(first, sides[0], key), _by_key(second, sides[1], key)
-            pairs[kind] = [
-                _Pair(in_a.get(each, {}), in_b.get(each, {}), asked, share or 0) for each in in_a | in_b
-            ]
+        if asked and (all if a.names_codec and b.names_codec else any)(kind in side.cases for side in (a, b)):
+            pairs[kind] = [_Pair(*each, asked, share or 0) for each in _paired(a, b, kind, in_place)]
     every = [pair for own in pairs.values() for pair in own]
-    if not any(pair.a and pair.b for pair in every):
-        raise _nothing_shared(first, second, a, b, metrics)
+    if not (every if in_place else any(pair.a and pair.b for pair in every)):
+        raise _nothing_shared(a.name, b.name, a.cases, b.cases, metrics)
 
-    for table in (*(_case_table(kind, first, second, own) for kind, own in pairs.items()), _summary(every)):
-        console.print(table.to_rich())
-    lines = doubts([*a.values(), *b.values()])
+    shown = {kind: [pair for pair in own if not (in_place and pair.same)] for kind, own in pairs.items()}
+    tables = [_case_table(kind, a.name, b.name, own) for kind, own in shown.items() if own]
+    for table in (*tables, _summary([pair for own in shown.values() for pair in own])):
+        if table.rows:
+            console.print(table.to_rich())
+    lines = doubts([*a.cases.values(), *b.cases.values()])
     verdicts = [pair.verdict(change) for pair in every for change in pair.changes.values() if change]
     if count := verdicts.count("No verdict"):
         lines.append(
             f"{count} results have no verdict: they are in doubt, or too few samples show their noise."
         )
-    if count := sum(pair.same and pair.a["measured"] for pair in every):
-        lines.append(f"{count} cases are the same measurement on both sides, so they show nothing.")
+    if same := [pair.codec for pair in every if pair.same and pair.a["measured"]]:
+        lines.append(
+            f"{len(same)} cases were not measured again, of {some_of(same, most=12)}."
+            if in_place
+            else f"{len(same)} cases are the same measurement on both sides, so they show nothing."
+        )
+    old, new = a.results.provenance, b.results.provenance
+    if old and new and (changes := differences(old, new)):
+        lines.append("\n  ".join(["What differs from A to B:", *changes]))
+    lines += _of_ratios(every)
     worse = sum(bool(pair.faults) for pair in every)
     if share is not None:
         if not worse and not verdicts:
@@ -151,33 +198,116 @@ def _share(text: str) -> float:
     return float(percent[1]) / 100
 
 
-def _side(text: str) -> tuple[dict[str, pd.DataFrame], bool]:
-    """The cases that DIR or DIR:CODEC ran, by kind, and whether it names a codec. Both may hold colons."""
+def _of_ratios(pairs: list[_Pair]) -> list[str]:
+    """Sizes have no noise, so they are compared to the byte."""
+    sized = [pair for pair in pairs if pair.a.get("compressed_bytes", 0) > 0 and not pair.same]
+    if not (both := [pair for pair in sized if pair.b.get("compressed_bytes", 0) > 0]):
+        return []
+    lacking = f" B has no ratio for {len(sized) - len(both)} more that A has." * (len(sized) > len(both))
+    sizes = ["original_bytes", "compressed_bytes"]
+    if not (unequal := [pair for pair in both if any(pair.a[name] != pair.b[name] for name in sizes)]):
+        return [
+            f"The ratios are equal, to the byte, in all {len(both)} cases measured on both sides.{lacking}"
+        ]
+    most = max(abs(pair.b["ratio"] / pair.a["ratio"] - 1) for pair in unequal)
+    return [
+        f"The ratios differ in {len(unequal)} of {len(both)} cases, by up to {digits(100 * most)}%: "
+        f"{some_of((pair.codec for pair in unequal), most=12)}.{lacking}"
+    ]
+
+
+def _split(text: str) -> tuple[Path, str]:
+    """DIR or DIR:CODEC. Both may hold colons."""
     splits = [(text, ""), *((text[: colon.start()], text[colon.end() :]) for colon in re.finditer(":", text))]
     folder, codec = next((split for split in splits if Path(split[0]).exists()), splits[-1])
     if not Path(folder).exists():
         raise UsageError(f"there is no folder {folder}; write DIR for a run, or DIR:CODEC for a codec in it")
-    every, chosen = load_by_kind(folder), {}
+    return results_folder(Path(folder)), codec
+
+
+def _frames(results: Snapshot) -> dict[str, pd.DataFrame]:
+    frames = {}
+    if results.round_trips:
+        frames["round trips"] = cases_of(results.round_trips, [], Style())
+    if results.workloads:
+        frames["workloads"] = workload_cases(results.workloads, Style())
+    return frames
+
+
+def _tried(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
+    tried = {kind: cases[cases["status"] != "skipped"] for kind, cases in frames.items()}
+    return {kind: cases for kind, cases in tried.items() if len(cases)}
+
+
+def _side(text: str) -> _Side:
+    folder, codec = _split(text)
+    results, chosen = read_current(folder), {}
+    if not (every := _frames(results)):
+        raise no_cases_in([folder])
     for kind, cases in every.items():
         exact = cases[cases["setting"].str.lower() == codec.lower()]
         chosen[kind] = exact if len(exact) else selected(cases, codecs=[codec] if codec else None)
     if not (reasons := [reason for cases in chosen.values() for reason in cases["reason"]]):
         names = some_of((name for cases in every.values() for name in cases["setting"]), most=30)
         raise UsageError(f"{folder} has no codec {codec!r}. Choose from: {names}")
-    tried = {kind: cases[cases["status"] != "skipped"] for kind, cases in chosen.items()}
-    if not any(map(len, tried.values())):
+    if not (tried := _tried(chosen)):
         raise UsageError(f"every case of {text} was skipped: {reasons[0]}")
-    return {kind: cases for kind, cases in tried.items() if len(cases)}, bool(codec)
+    return _Side(text, results, tried, bool(codec))
 
 
-def _by_key(text: str, side: pd.DataFrame, key: list[str]) -> dict[str, Row]:
-    cases = rows(side)
-    keys = [repr([None if pd.isna(case[name]) else case[name] for name in key]) for case in cases]
-    if len(set(keys)) < len(keys):
-        clashing = side[pd.Series(keys, side.index).duplicated(keep=False)]
-        names = some_of(clashing["setting"] + " on " + clashing["device_name"].fillna("no device"))
+def _both_runs(text: str) -> tuple[_Side, _Side]:
+    """The previous run's cases are not chosen by the codec's name, which may have changed."""
+    previous = read_previous(_split(text)[0])
+    return _Side("the previous run", previous, _tried(_frames(previous)), False), _side(text)
+
+
+def _paired(a: _Side, b: _Side, kind: str, in_place: bool) -> list[tuple[Row, Row]]:
+    """Each rule pairs what the stricter ones have left, wherever that leaves no choice."""
+    frames = [side.cases.get(kind, pd.DataFrame()) for side in (a, b)]
+    in_a, in_b = (dict(enumerate(rows(frame))) for frame in frames)
+    partners: dict[int, Row] = {number: {} for number in in_a}
+    every_a = dict(in_a)
+
+    def pair_by(key: Callable[[Row], str]) -> None:
+        groups: defaultdict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for side, cases in enumerate((in_a, in_b)):
+            for number, case in cases.items():
+                groups[key(case)][side].append(number)
+        for ours, theirs in groups.values():
+            if len(ours) == len(theirs) == 1:
+                del in_a[ours[0]]
+                partners[ours[0]] = in_b.pop(theirs[0])
+
+    task = _SAME_TASK * (kind == "workloads")
+    two_settings = a.names_codec and b.names_codec and all(each["setting"].nunique() == 1 for each in frames)
+    codec = [] if two_settings else _SAME_CODEC
+    if in_place:
+        pair_by(_measurement)
+    rules = [[*codec, "codec_version"], codec, _ON_ANOTHER_DEVICE, *_AFTER_AN_EDIT * in_place]
+    for rule in rules:
+        pair_by(partial(_key, names=_SAME_INPUT + task + rule))
+    if not in_place:
+        _refuse_repeats(a.name, in_a.values(), _SAME_INPUT + task + codec)
+        _refuse_repeats(b.name, in_b.values(), _SAME_INPUT + task + codec)
+    # A codec that could not be loaded has one failed case for all its bounds.
+    unloaded = {
+        _key(case, ["dataset", "field", "codec"]): case for case in in_b.values() if _is_unloaded(case)
+    }
+    partners |= {n: unloaded.get(_key(case, ["dataset", "field", "codec"]), {}) for n, case in in_a.items()}
+    taken = set(map(id, partners.values()))
+    pairs = [(every_a[n], case) for n, case in partners.items() if case or not (in_place and b.names_codec)]
+    return pairs + [({}, case) for case in in_b.values() if id(case) not in taken]
+
+
+def _is_unloaded(case: Row) -> bool:
+    return pd.isna(case["kind"]) and not case["measured"]
+
+
+def _refuse_repeats(text: str, cases: Collection[Row], key: list[str]) -> None:
+    counts = Counter(_key(case, key) for case in cases)
+    if clashing := [case for case in cases if counts[_key(case, key)] > 1]:
+        names = some_of(f"{case['setting']} on {case['model'] or 'no device'}" for case in clashing)
         raise UsageError(f"{text} has the same case more than once ({names}); name one setting, as DIR:CODEC")
-    return dict(zip(keys, cases, strict=True))
 
 
 def _nothing_shared(
@@ -219,8 +349,9 @@ def _case_table(kind: str, first: str, second: str, pairs: list[_Pair]) -> Table
         body.append([*(case[name] for name in words), pair.codec, case["bound_name"], state, *cells])
     sides = (("A", first, [pair.a for pair in pairs]), ("B", second, [pair.b for pair in pairs]))
     notes = [
-        f"{side} is {text}, on {some_of(case['model'] for case in cases if case.get('measured'))}."
+        f"{side} is {text}, on {models}." if models else f"{side} is {text}."
         for side, text, cases in sides
+        for models in [some_of(case["model"] for case in cases if case.get("measured"))]
     ]
     notes.append("Above zero, B is better. ± is the noise, and ~ marks a difference within it.")
     notes += [f"Only {_MOST_LISTED} of the {len(pairs)} cases are listed, the worse ones first."] * too_many

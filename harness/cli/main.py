@@ -121,13 +121,16 @@ def report(
 @app.command()
 def compare(
     a: Annotated[str, typer.Argument(help="The baseline: DIR for a run, or DIR:CODEC for a codec in it.")],
-    b: Annotated[str, typer.Argument(help="What to set against it, in the same form.")],
+    b: Annotated[
+        str | None,
+        typer.Argument(help="What to set against it. Without it, A is set against its previous run."),
+    ] = None,
     threshold: Annotated[
         str | None, typer.Option(help="Such as 5%. Fail if B is worse by more than that and the noise.")
     ] = None,
     metric: Annotated[list[Metric] | None, typer.Option(help="Only this one. May be repeated.")] = None,
 ) -> None:
-    """Compare two runs or two codecs, case by case, against the measured noise."""
+    """Compare a run with the one before it, two runs or two codecs, against the measured noise."""
     from harness.cli.compare import compare as judge
 
     raise typer.Exit(judge(a, b, threshold, [each.value for each in metric or []], _console()))

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import signal
 import sys
 from collections import Counter, defaultdict
@@ -18,7 +19,7 @@ from harness.report.writing import PAGE_FILE
 from harness.results.folder import SUPERSEDED_FILE
 from harness.results.record import Record
 from harness.run import cluster, runner
-from harness.run.runner import Request, RunTasks
+from harness.run.runner import Reproduction, Request, RunTasks
 from harness.run.supervisor import NO_RANKS, PlannedCase, RankExecutor
 
 
@@ -72,7 +73,25 @@ def _run_sweep(
             console.out(
                 f"{count} earlier rows no longer belong to them, and were moved to {folder / SUPERSEDED_FILE}"
             )
+    here = shlex.quote(str(finished.folder))
+    if reproduction := finished.reproduction:
+        _print_differences(reproduction, console)
+        if not reproduction.original.samefile(finished.folder):
+            console.out(
+                f"To check the results: gpress compare {shlex.quote(str(reproduction.original))} {here}"
+            )
+    if finished.replaced_results:
+        console.out(f"To see what changed since the previous run: gpress compare {here}")
     return int(any(record.is_fault(strict) for record in finished.records))
+
+
+def _print_differences(reproduction: Reproduction, console: Console) -> None:
+    if reproduction.differences:
+        console.out(
+            f"What differs from the run in {reproduction.original}:", *reproduction.differences, sep="\n  "
+        )
+    else:
+        console.out(f"The data, packages, code and devices are those of the run in {reproduction.original}")
 
 
 @contextlib.contextmanager
@@ -91,9 +110,9 @@ def _progress(total: int) -> Iterator[Callable[[Record], object]]:
 
 
 def _list_cases(request: Request, console: Console) -> int:
-    plan, fields = runner.look_ahead(request)
     counts: Counter[str] = Counter()
-    for cases in fields:
+
+    def show(cases: list[PlannedCase]) -> None:
         varied = _varied_options([each.description for each in cases])
         for planned in cases:
             (action, detail), case = _action(planned), planned.description
@@ -106,6 +125,8 @@ def _list_cases(request: Request, console: Console) -> int:
                 detail,
                 sep="  ",
             )
+
+    plan, reproduction = runner.look_ahead(request, show)
     console.out(
         f"{counts['run']} to run, {counts['keep']} to keep from earlier runs, {counts['skip']} to skip"
     )
@@ -113,6 +134,8 @@ def _list_cases(request: Request, console: Console) -> int:
         lacks_ranks = each.workload.uses_ranks and cluster.launched_ranks() == 1
         detail = f"skipped, since {NO_RANKS}" if lacks_ranks else "uncompressed and with each of these cases"
         console.out(f"then {each.name} {json.dumps(each.options)}, {detail}")
+    if reproduction:
+        _print_differences(reproduction, console)
     return 0
 
 

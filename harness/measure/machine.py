@@ -4,7 +4,7 @@ import contextlib
 import platform
 import re
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, distributions, version
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from harness.measure.timer import device_seconds, host_seconds, sample_until_ste
 from harness.sweep.schema import TimingSettings
 
 _COPY_BYTES = {"gpu": 2**29, "cpu": 2**26}  # well beyond the caches
-_PACKAGES = (
+CORE_PACKAGES = (
     *("gpress", "numpy", "scipy", "mpi4py", "sdrbench", "cuda-bindings"),
     *(
         f"{name}{major}{end}"
@@ -79,7 +79,7 @@ class Machine(pydantic.BaseModel, frozen=True):
 
 def survey_machine() -> Machine:
     versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
+    for package in CORE_PACKAGES:
         with contextlib.suppress(PackageNotFoundError):
             versions[package] = version(package)
     gpu = None if gpu_problem() else _survey_gpu()
@@ -90,6 +90,21 @@ def survey_machine() -> Machine:
         gpu=gpu,
         versions=versions | (_cuda_versions() if gpu else {}),
     )
+
+
+@cache
+def installed_packages() -> tuple[dict[str, str], set[str]]:
+    """The version of each, and the names of those that register a plugin."""
+    versions: dict[str, str] = {}
+    plugins = set()
+    for package in distributions():
+        about = package.metadata
+        if "Name" in about and "Version" in about:  # an uninstall can leave an empty folder
+            name = re.sub(r"[-_.]+", "-", about["Name"]).lower()
+            versions.setdefault(name, about["Version"])  # the first on the path is the one that is imported
+            if any(entry.group.startswith("gpress.") for entry in package.entry_points):
+                plugins.add(name)
+    return dict(sorted(versions.items())), plugins
 
 
 @cache

@@ -192,6 +192,8 @@ class RunInfo(pydantic.BaseModel):
     """What its data set entries turned out to be."""
     machines: list[Machine] = []
     """One per worker that measured something."""
+    packages: dict[str, str] = {}
+    """The version of each that was installed."""
 
     @property
     def file_name(self) -> str:

@@ -137,6 +137,12 @@ def stamps(folder: Path, options: object) -> dict[str, str]:
     return found
 
 
+def users_files(stamps: Mapping[str, str]) -> dict[str, str]:
+    """The files among these that no package or system owns, each with the start of its SHA-256."""
+    files = {name.removeprefix("file "): stamp for name, stamp in stamps.items() if name.startswith("file ")}
+    return {path: stamp for path, stamp in files.items() if not path.startswith(_SYSTEM + _INSTALLED)}
+
+
 def first_changed(earlier: Mapping[str, str], folder: Path) -> str | None:
     return next((name for name, then in earlier.items() if _stamp(name, folder) not in (then, None)), None)
 

@@ -42,7 +42,7 @@ def plan_work(file: SweepFile) -> list[FieldWork]:
     for key, entry in zip(keys, entries, strict=True):
         per_field = count_cases(_seen_from(file, key, entry), entry)
         try:
-            fields.append(resolve_fields(entry, file.path.parent))
+            fields.append(resolve_fields(entry, file.folder))
         except UsageError as error:
             raise file.error(key, error) from None
         total += per_field * len(fields[-1])
@@ -87,7 +87,7 @@ def plan_workloads(file: SweepFile, fields: Sequence[Field]) -> list[WorkloadSet
     settings = {}
     for position, entry in enumerate(file.sweep.workloads):
         try:
-            for workload in _expand_workload(entry, file.path.parent):
+            for workload in _expand_workload(entry, file.folder):
                 for field in fields:
                     if field.dtype.name in workload.dtypes:  # the others' cases are skipped
                         workload.check(field)

@@ -4,8 +4,8 @@ import contextlib
 import queue
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ from compressors.errors import did_you_mean
 from harness.data.resolve import with_stand_ins
 from harness.errors import UsageError
 from harness.measure.gpu_state import visible_gpus
-from harness.measure.machine import Machine
+from harness.measure.machine import Machine, installed_packages
 from harness.report.table import Table
 from harness.report.writing import write_report
 from harness.results.folder import (
@@ -26,10 +26,13 @@ from harness.results.folder import (
     writing_to,
 )
 from harness.results.frame import breakdown_frames, to_csv, to_frame, workloads_to_frame
+from harness.results.previous import Snapshot, finish_run, start_run
+from harness.results.provenance import Provenance, differences, read_provenance
 from harness.results.record import Record, WorkloadRecord
 from harness.results.slices import SLICES_FOLDER, keep_only_slices, slices_name
 from harness.run.cases import AnyCase, round_trip_cases, workload_cases
 from harness.run.planning import SweepPlan, plan_sweep
+from harness.run.reproducing import gather_provenance, results_beside, save_provenance, save_sweep
 from harness.run.supervisor import CaseEnded, Emit, PlannedCase, RankExecutor, Supervisor, Task
 from harness.run.worker import Worker
 from harness.sweep.loading import SweepFile, load_sweep
@@ -54,7 +57,17 @@ class Request:
         return with_stand_ins(file) if self.stand_ins else file
 
     def folder_for(self, file: SweepFile) -> Path:
-        return self.out or Path("results", file.path.stem + "-stand-ins" * self.stand_ins)
+        original = results_beside(file)
+        name = f"{original.resolve().name}-reproduced" if original else file.path.stem
+        return self.out or Path("results", name + "-stand-ins" * self.stand_ins)
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    """Of the results folder whose sweep file is run."""
+
+    original: Path
+    differences: list[str]
 
 
 @dataclass
@@ -66,6 +79,8 @@ class Finished:
     set_aside: dict[Path, int] = field(default_factory=dict)
     """By folder, how many earlier measurements no longer belong to the sweep."""
     tables: list[Table] = field(default_factory=list)
+    replaced_results: bool = False
+    reproduction: Reproduction | None = None
 
 
 def run_sweep(
@@ -75,6 +90,8 @@ def run_sweep(
     file = request.load()
     plan, info = _plan(request, file, download=True)
     finished = Finished(request.folder_for(file), info.run_id)
+    original = _original(file)
+    fingerprints: dict[int, str] = {}
 
     def run_workloads(tasks: list[Task], emit: Emit) -> None:
         with Worker() as worker:
@@ -83,14 +100,19 @@ def run_sweep(
                 supervisor.run(task, emit)
 
     def collect(run: RunTasks, tasks: list[Task], folder: ResultsFolder) -> list[list[Record]]:
-        by_field = _collect(run, tasks, info.model_copy(update={"machines": []}), folder, progress)
+        ended = _collect(run, tasks, info.model_copy(update={"machines": []}), folder, progress)
+        for last in (each[-1] for each in ended):
+            fingerprints.setdefault(last.order[0], last.fingerprint)
+        by_field = [[event.record for event in each] for each in ended]
         finished.records += (records := [record for each in by_field for record in each])
         finished.set_aside[folder.path] = folder.keep_only(records)
         return by_field
 
     with open_for_writing(finished.folder) as folder:
+        baseline = start_run(folder)
+        save_sweep(folder, file)
         by_field = collect(run_tasks, _round_trip_tasks(request, file, plan, info), folder)
-        trips = list(finished.records)
+        trips, applied = list(finished.records), []
         folder.replace("results.csv", to_csv(frame := to_frame(trips)))
         for name, rows in breakdown_frames(frame).items():
             if len(rows) or (folder.path / f"profile/{name}.csv").exists():
@@ -107,6 +129,13 @@ def run_sweep(
                 )
                 applied = [each for each in finished.records if isinstance(each, WorkloadRecord)]
                 inner.replace("results.csv", to_csv(workloads_to_frame(applied)))
+        fields = [(plan.work[position], each) for position, each in fingerprints.items()]
+        provenance = gather_provenance(file, folder.path, fields, finished.records)
+        save_provenance(folder, provenance)
+        current = Snapshot(round_trips=trips, workloads=applied, provenance=provenance)
+        finished.replaced_results = finish_run(folder, baseline, current)
+        if original:
+            finished.reproduction = Reproduction(file.path.parent, differences(original, provenance))
         folder.replace(
             SETTINGS_FILE, file.sweep.report.model_dump_json(exclude_unset=True, indent=1).encode()
         )
@@ -114,17 +143,28 @@ def run_sweep(
     return finished
 
 
-def look_ahead(request: Request) -> tuple[SweepPlan, Iterator[list[PlannedCase]]]:
-    """What a run would do with the round trips, field by field. Nothing is measured or written."""
+def look_ahead(
+    request: Request, show: Callable[[list[PlannedCase]], object]
+) -> tuple[SweepPlan, Reproduction | None]:
+    """Shows what a run would do with the round trips, field by field. Nothing is measured or written."""
     file = request.load()
     plan, info = _plan(request, file, download=False)
+    original, fields, records = _original(file), [], []
+    with Worker() as worker:
+        for task in _round_trip_tasks(request, file, plan, info):
+            show(cases := list(Supervisor(worker).look_ahead(task)))
+            fields.append((plan.work[task.position], cases[0].fingerprint))
+            runnable = (each for each in cases if original and not each.availability.skip_reason)
+            records += [Record(**each.description, run_id=info.run_id, status="ok") for each in runnable]
+    if not original:
+        return plan, None
+    provenance = gather_provenance(file, request.folder_for(file), fields, records, original.files)
+    return plan, Reproduction(file.path.parent, differences(original, provenance))
 
-    def fields() -> Iterator[list[PlannedCase]]:
-        with Worker() as worker:
-            for task in _round_trip_tasks(request, file, plan, info):
-                yield list(Supervisor(worker).look_ahead(task))
 
-    return plan, fields()
+def _original(file: SweepFile) -> Provenance | None:
+    folder = results_beside(file)
+    return read_provenance(folder) if folder else None
 
 
 def run_locally(tasks: list[Task], emit: Emit) -> None:
@@ -171,7 +211,8 @@ def _plan(request: Request, file: SweepFile, download: bool) -> tuple[SweepPlan,
         {"dataset": each.dataset, "field": each.name, "shape": each.shape, "dtype": each.dtype.name}
         for each in (work.field for work in plan.work)
     ]
-    return plan, RunInfo(sweep_name=file.name, sweep=file.sweep.model_dump(mode="json"), fields=fields)
+    sweep, packages = file.sweep.model_dump(mode="json"), installed_packages()[0]
+    return plan, RunInfo(sweep_name=file.name, sweep=sweep, fields=fields, packages=packages)
 
 
 def _round_trip_tasks(request: Request, file: SweepFile, plan: SweepPlan, info: RunInfo) -> list[Task]:
@@ -218,9 +259,9 @@ def _tasks(
 
 def _collect(
     run_tasks: RunTasks, tasks: list[Task], info: RunInfo, folder: ResultsFolder, progress: ShowProgress
-) -> list[list[Record]]:
-    """Writes each record as it comes. Returns them by task, in the sweep's order."""
-    records: dict[tuple[int, int], Record] = {}
+) -> list[list[CaseEnded]]:
+    """Writes each record as it comes. Returns the cases by task, in the sweep's order."""
+    ended: dict[tuple[int, int], CaseEnded] = {}
     by_position, slices_in_use = {task.position: task for task in tasks}, set()
 
     def write(event: CaseEnded | Machine) -> None:
@@ -235,11 +276,11 @@ def _collect(
         if event.is_new:
             folder.append(event.record)
         if event.is_final:
-            records[event.order] = event.record
+            ended[event.order] = replace(event, slices=None)
             advance(event.record)
 
     with progress(sum(len(task.cases) for task in tasks)) as advance:
         run_tasks(tasks, write)
     with writing_to(folder.path):
         keep_only_slices(folder.path, slices_in_use)
-    return [[records[task.position, number] for number in range(len(task.cases))] for task in tasks]
+    return [[ended[task.position, number] for number in range(len(task.cases))] for task in tasks]

@@ -80,6 +80,7 @@ class CaseEnded:
     slices: Slices | None = None
     is_final: bool = True
     """False for what is to stand if the job ends during the case."""
+    fingerprint: str = ""
 
 
 Emit: TypeAlias = Callable[[CaseEnded | Machine], object]
@@ -116,7 +117,16 @@ class Supervisor:
         for number, planned in enumerate(self.look_ahead(task)):
             if planned.is_reusable:
                 record, slices = self._reuse(task, planned)
-                emit(CaseEnded((task.position, number), record, record != planned.earlier, slices))
+                emit(
+                    CaseEnded(
+                        (task.position, number),
+                        record,
+                        record != planned.earlier,
+                        slices,
+                        True,
+                        planned.fingerprint,
+                    )
+                )
             else:
                 self._record(task, planned, (task.position, number), emit)
 
@@ -126,7 +136,7 @@ class Supervisor:
         def end(measured: Measured, is_final: bool = True) -> None:
             record = record_of(planned.case.record_type, description, measured.fields)
             record, _ = self._completed(task, planned, record, has_slices=True)
-            emit(CaseEnded(order, record, True, measured.slices, is_final))
+            emit(CaseEnded(order, record, True, measured.slices, is_final, planned.fingerprint))
 
         if reason := planned.availability.skip_reason:
             return end(Measured({"status": "skipped", "reason": reason}))

@@ -49,9 +49,7 @@ def _for_each_codec(
     results = []
     for position, entry in enumerate(file.sweep.codecs):
         try:
-            results.append(
-                act(SweptCodec(entry, file.path.parent.absolute()), dataset.bounds or file.sweep.bounds)
-            )
+            results.append(act(SweptCodec(entry, file.folder), dataset.bounds or file.sweep.bounds))
         except CodecError as error:
             raise file.error(f"codecs[{position}] ({entry.name})", error) from None
     return results

@@ -1,6 +1,7 @@
 """Finds a sweep file, reads it and checks it."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 import pydantic
 
 from compressors.errors import did_you_mean
+from compressors.options import locate
 from harness.errors import UsageError
 from harness.sweep.report_settings import ReportSettings
 from harness.sweep.schema import Sweep
+from harness.sweep.values import as_list
 from harness.sweep.yaml_reader import read_yaml
 
 
@@ -19,9 +22,30 @@ class SweepFile:
     name: str  # as the user typed it
     path: Path
     sweep: Sweep
+    document: dict[str, Any]  # as it was typed
+    folder: Path  # where relative paths start
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.path in shipped_sweeps().values()
 
     def error(self, key: str, message: object) -> UsageError:
+        if self.sweep.paths_from and str(self.folder) in str(message):
+            message = f"{message} (relative paths start in {self.folder}; paths_from sets that)"
         return UsageError(f"{self.name}: {key}: {message}")
+
+    def with_datasets(self, changes: Sequence[dict[str, Any] | None]) -> "SweepFile":
+        """For each entry the keys to set, or None to leave it out."""
+        typed, entries = [], []
+        for old, entry, change in zip(
+            as_list(self.document["datasets"]), self.sweep.datasets, changes, strict=True
+        ):
+            if change is not None:
+                keys = ({"name": old} if isinstance(old, str) else old) | change
+                typed.append({key: value for key, value in keys.items() if value is not None})
+                entries.append(entry.model_copy(update=change))
+        sweep = self.sweep.model_copy(update={"datasets": entries})
+        return replace(self, sweep=sweep, document=self.document | {"datasets": typed})
 
 
 def shipped_sweeps() -> dict[str, Path]:
@@ -37,9 +61,13 @@ def load_sweep(name: str) -> SweepFile:
         found = "is empty" if document is None else "is not a mapping"
         raise UsageError(f"{name} {found}; a sweep file needs the keys datasets and codecs")
     try:
-        return SweepFile(name, path, Sweep.model_validate(document))
+        sweep = Sweep.model_validate(document)
+        folder = locate(sweep.paths_from or "", path.parent).resolve()
     except pydantic.ValidationError as error:
         raise UsageError(f"{name}: {describe_mistake(error)}") from None
+    except ValueError as error:
+        raise UsageError(f"{name}: paths_from: {error}") from None
+    return SweepFile(name, path, sweep, document, folder)
 
 
 class _WithReport(pydantic.BaseModel):

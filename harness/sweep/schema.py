@@ -40,6 +40,8 @@ class TimingSettings(Section):
 
 class Sweep(Section):
     description: str = ""
+    paths_from: str | None = None
+    """The folder where relative paths start, if not the sweep file's own."""
     datasets: OneOrMore[DatasetEntry]
     codecs: OneOrMore[CodecEntry] = pydantic.Field(default_factory=list)
     bounds: Bounds | None = None

@@ -52,6 +52,29 @@ def read_yaml(path: Path) -> Any:
         raise UsageError("it is nested too deeply, or an alias contains itself") from None
 
 
+class _Dumper(yaml.SafeDumper):
+    def represent_text(self, text: str) -> yaml.Node:
+        """Quotes decide whether it may be read as a number or a flag, so those stay as they were."""
+        node = self.represent_str(str(text))
+        if isinstance(Unquoted(text).typed(), str):
+            return node
+        plain = yaml.compose(str(text), yaml.SafeLoader)
+        return (
+            plain
+            if isinstance(text, Unquoted) and plain
+            else yaml.ScalarNode(node.tag, node.value, style="'")
+        )
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(Unquoted, _Dumper.represent_text)
+
+
+def to_yaml(document: Any) -> str:
+    """From which `read_yaml` gets the same again."""
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, default_flow_style=None, width=110)
+
+
 def _describe(error: yaml.MarkedYAMLError) -> str:
     problem = ", ".join(filter(None, [error.context, error.problem]))
     if "'\\t'" in problem:

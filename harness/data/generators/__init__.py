@@ -46,6 +46,10 @@ def _name(size: int) -> str:
     return next(f"{size // factor}{unit}" for unit, factor in _UNITS.items() if size % factor == 0)
 
 
+def default_shape(known: CatalogueEntry) -> tuple[int, ...]:
+    return (known.cpu_shape if gpu_problem() else None) or known.shape or ()
+
+
 def generated_fields(entry: DatasetEntry, known: CatalogueEntry) -> list[Field]:
     generator, name = str(known.generator), str(entry.name)
     seed = known.seed if entry.seed is None else entry.seed
@@ -58,7 +62,7 @@ def generated_fields(entry: DatasetEntry, known: CatalogueEntry) -> list[Field]:
         ]
 
     entry.allow_only(("shape", "dtype", "steps" if known.steps else "seed"), name)
-    shape = entry.shape or (known.cpu_shape if gpu_problem() else None) or known.shape or ()
+    shape = entry.shape or default_shape(known)
     dtype = np.dtype(entry.dtype or known.dtype)
     if dtype.name not in ("float32", "float64"):
         raise UsageError(f"dtype: {name} is generated as float32 or float64, not {dtype}")

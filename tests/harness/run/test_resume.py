@@ -77,8 +77,10 @@ def test_two_runs_cannot_write_one_folder(project):
 
 
 def test_full_disk_and_the_half_line_it_leaves(project):
-    project.write("{name: moody, level: [1, 2, 3, 4, 5, 6]}")
-    limit = 4500  # no file may grow beyond this
+    project.write(
+        "{name: moody, level: [1, 2, 3, 4, 5, 6]}", f"{{path: field.npy, citation: {'x' * 10_000}}}"
+    )
+    limit = 40_000  # for every file. The citation makes the records outgrow all others
     output = project.run(
         status=2, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
     )
