@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 
 # The CUDA extra that fits the driver; empty on a machine without one.
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA (UMD )?Version: *([0-9]+).*/\2/p' | head -n 1)
-GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+# CUDA 13 no longer compiles for Volta.
+VOLTA := $(filter 7.0 7.2,$(shell nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null))
+GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA))$(VOLTA),cuda12,cuda13))
 COMMA := ,
 DEMO_EXTRAS := $(if $(GPU_EXTRA),[cpu$(COMMA)$(GPU_EXTRA)],[cpu])
 TEST_EXTRAS := [dev,cpu,$(or $(GPU_EXTRA),nvrtc)]
