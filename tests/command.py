@@ -45,6 +45,7 @@ def _main(arguments, folder, environment, log, preexec_fn):
     with log.open("w") as file:
         for descriptor in (1, 2):
             os.dup2(file.fileno(), descriptor)
+    sys.dont_write_bytecode |= "PYTHONDONTWRITEBYTECODE" in environment
     sys.argv = ["gpress", *map(str, arguments)]
     if preexec_fn:
         preexec_fn()

@@ -99,7 +99,7 @@ def test_commands_that_are_mentioned_exist(page):
     for name, *arguments in (shlex.split(re.sub(r"[][]", " ", line)) for line in lines):
         known = (
             {flag for parameter in commands[name].params for flag in parameter.opts}
-            if name != "--help"
+            if name not in ("--help", "--version")
             else ()
         )
         assert {each for each in arguments if each.startswith("--")} <= {"--help", *known}

@@ -81,6 +81,7 @@ def workload_cases(records: Sequence[WorkloadRecord], style: Style) -> pd.DataFr
         task = record.workload_options | {"ranks": record.placement and record.placement.ranks}
         tasks[record.workload, record.case_id] = task
         time = {f"time_{name}": getattr(record.time, name, None) for name in Timing.model_fields}
+        time["time_doubt"] = record.time_doubt
         key = json.dumps(task, sort_keys=True)
         extras.append({"record": record, "task_key": key, **time, **compared(record, by_id)})
     own = pd.DataFrame(extras).assign(task=list(_told_apart(tasks).values()))

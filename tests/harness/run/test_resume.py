@@ -80,6 +80,7 @@ def test_full_disk_and_the_half_line_it_leaves(project):
     project.write(
         "{name: moody, level: [1, 2, 3, 4, 5, 6]}", f"{{path: field.npy, citation: {'x' * 10_000}}}"
     )
+    project.environment["PYTHONDONTWRITEBYTECODE"] = "1"  # Python would leave .pyc files cut short
     limit = 40_000  # for every file. The citation makes the records outgrow all others
     output = project.run(
         status=2, preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (limit, limit))
