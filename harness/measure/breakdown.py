@@ -1,5 +1,6 @@
 """A closer look at a case that has been timed: its kernels, its counters, and decoding a region."""
 
+import contextlib
 import itertools
 import math
 import statistics
@@ -39,6 +40,8 @@ class RegionTime(pydantic.BaseModel, frozen=True):
     shape: tuple[int, ...]
     time: Timing
     time_doubt: str = ""
+    kernel_seconds: float | None = None
+    """Of its kernels, copies and fills, if CUPTI traced them. In a small region's `time` the host dominates."""
     decodes_all: bool = False
     """The codec has no random access, and decodes the whole array for any region."""
     wrong: bool = False
@@ -161,10 +164,15 @@ def time_region(
             out[...] = values
 
     timing = time_call(plan, call, plan.wait, settings, out, call_into_out)
+    kernel_seconds = None
+    if plan.job.device == "gpu":
+        with contextlib.suppress(SkipError):
+            kernel_seconds = sum(each.seconds for each in time_kernels(plan, {"": call}, settings)[""])
     return RegionTime(
         shape=shape,
         time=timing.model_copy(update={"doubt": ""}),
         time_doubt=timing.doubt,
+        kernel_seconds=kernel_seconds,
         decodes_all=getattr(plan.decode_region, "__func__", None) is Plan.decode_region,
         wrong=wrong,
     )

@@ -121,7 +121,8 @@ class Copy(Plan):
 class Seeking(Copy):
     def decode_region(self, payload, ranges):
         self.asked.append(ranges)
-        return super().decode_region(payload, ranges) + self.shift * (len(self.asked) == 20)
+        values = super().decode_region(payload, ranges)
+        return values + self.shift if self.shift and len(self.asked) == 20 else values
 
 
 def region_time(plan, data, shape=(4, 5)):
@@ -150,6 +151,7 @@ def test_only_cuszp_has_random_access(device):
         with compressors.create(name).prepare(data.shape, data.dtype, 0.01, device) as plan:
             result = region_time(plan, data, (3, 9, 17))
         assert (result.wrong, result.time_doubt, result.decodes_all) == (False, "", name == "cuszi")
+        assert bool(result.kernel_seconds) == (device == "gpu")
 
 
 @pytest.mark.gpu
