@@ -41,7 +41,7 @@ class RegionTime(pydantic.BaseModel, frozen=True):
     time: Timing
     time_doubt: str = ""
     kernel_seconds: float | None = None
-    """Of its kernels, copies and fills, if CUPTI traced them. In a small region's `time` the host dominates."""
+    """Of its kernels, copies and fills, if CUPTI traced them. A small region's `time` is the host's."""
     decodes_all: bool = False
     """The codec has no random access, and decodes the whole array for any region."""
     wrong: bool = False

@@ -9,7 +9,7 @@ from typing import get_args
 
 import pandas as pd
 
-from harness.report import marks
+from harness.report import breakdown, marks
 from harness.report.cases import doubted_times
 from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, Row, marks_of, naming, omitted, some_of
 from harness.report.pooling import POOL, bounds_in, pooled, pooling_notes, rows
@@ -27,6 +27,7 @@ _NEEDS = {
     "ssim": "`metrics: ssim` in the sweep",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
     "compliance": "a codec that is lossless or takes a bound",
+    **breakdown.TABLE_NEEDS,
 }
 
 
@@ -44,6 +45,7 @@ def build_tables(cases: pd.DataFrame, names: Sequence[TableName] | None = None) 
             "ssim": pivots.ssim,
             "means": lambda: means(cases),
             "compliance": lambda: compliance(cases),
+            **{name: partial(kind.table, name, cases) for name, kind in breakdown.TABLES.items()},
         }
         tables = [makers[name]() for name in dict.fromkeys(makers if names is None else names)]
         tables += [pivots.stored_ratio()] if tables else []

@@ -22,9 +22,25 @@ FigureName: TypeAlias = Literal[
     "chunk-size",
     "speed-up",
     "transfer-time",
+    "kernels",
+    "sections",
+    "random-access",
+    "spectrum",
 ]
 TableName: TypeAlias = Literal[
-    "throughput", "floor", "ratio", "ratio-range", "psnr", "ssim", "means", "compliance"
+    "throughput",
+    "floor",
+    "ratio",
+    "ratio-range",
+    "psnr",
+    "ssim",
+    "means",
+    "compliance",
+    "kernels",
+    "counters",
+    "random-access",
+    "memory",
+    "spectrum",
 ]
 Direction: TypeAlias = Literal["compress", "decompress"]
 

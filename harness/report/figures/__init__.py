@@ -2,6 +2,7 @@
 
 from harness.report.cases import load_results
 from harness.report.figures.bars import speed_up, throughput, time_split
+from harness.report.figures.breakdown import kernels, random_access, sections, spectrum
 from harness.report.figures.curves import (
     error_autocorrelation,
     error_distribution,
@@ -22,11 +23,15 @@ __all__ = [
     "error_autocorrelation",
     "error_distribution",
     "input_size",
+    "kernels",
     "load_results",
     "pareto",
+    "random_access",
     "rate_distortion",
     "rate_ssim",
+    "sections",
     "slices",
+    "spectrum",
     "speed_up",
     "throughput",
     "time_split",

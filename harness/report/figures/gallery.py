@@ -4,14 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from harness.report import figures
+from harness.report.breakdown import having
 from harness.report.cases import selected
-from harness.report.figures import NothingToDrawError, bars, planes, trends
+from harness.report.figures import NothingToDrawError, bars, breakdown, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
 from harness.report.figures.series import usual_bound
 from harness.report.marks import omitted, some_of
@@ -160,6 +162,20 @@ def _chunk_size(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
         yield from _chunks(codecs, "data", panels_across(style))
 
 
+def _stacks(result: str, cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    cases = having(cases, result)
+    if not cases.empty:
+        cases = cases.assign(
+            in_common=in_common(cases, ["data", "bound_name"]), usual_bound=usual_bound(cases)
+        )
+    for _data, own in cases.groupby("data", sort=False):
+        yield from _chunks(own, "setting", breakdown.most_codecs(style, result))
+
+
+def _having(result: str, cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    return _per_data(having(cases, result), style, entry)
+
+
 KINDS: dict[FigureName, FigureKind] = {
     "throughput": FigureKind("Throughput", figures.throughput, _throughput),
     "rate-distortion": FigureKind("Rate-distortion", figures.rate_distortion, _per_data, timed=False),
@@ -178,6 +194,14 @@ KINDS: dict[FigureName, FigureKind] = {
     "chunk-size": FigureKind("The effect of an option", figures.chunk_size, _chunk_size),
     "speed-up": FigureKind("Speed-up across GPUs", figures.speed_up, lambda cases, *_: _by_codecs(cases)),
     "transfer-time": FigureKind("Transfer time", figures.transfer_time, _per_data),
+    "kernels": FigureKind("Time by kernel", figures.kernels, partial(_stacks, "kernels")),
+    "sections": FigureKind(
+        "Sections of the payload", figures.sections, partial(_stacks, "sections"), timed=False
+    ),
+    "random-access": FigureKind("Random access", figures.random_access, partial(_having, "regions")),
+    "spectrum": FigureKind(
+        "Power spectrum", figures.spectrum, partial(_having, "spectrum_deviations"), timed=False
+    ),
 }
 
 

@@ -23,8 +23,10 @@ HOSTILE = [
 LOSSLESS = {"kind": "lossless", "bound": None, "bound_mode": None, "abs_bound": None}
 LOSSLESS |= {"max_error": 0, "nrmse": 0, "psnr": math.inf}
 UNVERIFIED = {"verified": False, "timed_by": "self-reported", "costs": None}
+UNVERIFIED |= dict.fromkeys(["kernels", "counters", "regions"])
 UNVERIFIED |= dict.fromkeys(["max_error", "nrmse", "psnr", "metrics"])
 NO_RESULTS = dict.fromkeys(["compressed_bytes", "compress", "decompress", "costs", "metrics"])
+NO_RESULTS |= dict.fromkeys(["kernels", "counters", "regions"])
 NO_RESULTS |= dict.fromkeys(["max_error", "nrmse", "psnr", "abs_bound", "copy_gb_s"])
 FAILED = NO_RESULTS | {"status": "failed", "reason": "crash"}
 SKIPPED = NO_RESULTS | {"status": "skipped", "reason": "no library", "device": None, "device_name": None}
@@ -117,6 +119,7 @@ def _case(number, label, card, gpu, bound, dataset, field, step, values, chunk):
     )
     nrmse, copy = bound / (1.7 + number / 9 + step / 5), 4 * values / 5e10
     costs = {"prepare_seconds": 0, "first_prepare_seconds": 0}
+    costs |= {"scratch_bytes": number * values, "peak_device_bytes": (8 + number) * values}
     for way in ("upload", "download"):
         costs |= {f"{way}_raw_seconds": copy, f"{way}_compressed_seconds": copy * bits / 32}
     metrics = {
@@ -124,7 +127,20 @@ def _case(number, label, card, gpu, bound, dataset, field, step, values, chunk):
         "histogram": (1000 * np.exp(-number / 3 * np.linspace(-1, 1, 33) ** 2)).astype(int).tolist(),
         "histogram_limit": 1000 * bound,
         "autocorrelation": [(0.1 + number / 20) * 0.7**lag for lag in range(16)],
+        "spectrum_error": 16 * nrmse,
+        "spectrum_wavenumbers": [2.0 ** (band - 5) for band in range(5)],
+        "spectrum_deviations": [(-2) ** band * nrmse for band in range(5)],
     }
+    names = [*HOSTILE, *(f"stage_{stage}" for stage in range(5))][-1 - number % 10 :]
+    kernels = [
+        {"name": name, "launches": 1, "seconds": 0.6 * seconds / len(names) / stage}
+        for stage, name in enumerate(names, 1)
+    ]
+    regions = [
+        {"shape": (size,), "time": timing(seconds * (size / values) ** (number % 2 / 4))}
+        | {"decodes_all": number % 2 == 0, "kernel_seconds": seconds * size / values}
+        for size in (10**3, 10**5)
+    ]
     return {
         **{"dataset": dataset, "field": field, "origin": "generated", "label": label, "device_name": gpu},
         **{"shape": (values,), "original_bytes": 4 * values, "compressed_bytes": int(bits * values / 8)},
@@ -140,11 +156,14 @@ def _case(number, label, card, gpu, bound, dataset, field, step, values, chunk):
             "options": {"chunk_size": chunk},
         },
         **{"nrmse": nrmse, "psnr": -20 * math.log10(nrmse), "costs": costs, "metrics": metrics},
+        **{"kernels": dict.fromkeys(["compress", "decompress"], kernels), "regions": regions},
+        "counters": {f"{name}_bytes": int(bits * values / 9 / len(names)) for name in names},
     }
 
 
 def _flaw(number, step, bound):
     slow = {"compress": timing(2 * step, 0.2), "decompress": timing(step), "costs": None, "copy_gb_s": 20}
+    slow["kernels"] = None
     flaws = [
         FAILED if step == 4 else {},
         {"status": "violated", "reason": "a hair over", "max_error": 1005 * bound},

@@ -61,11 +61,11 @@ def test_nothing_overlaps_and_flaws_are_marked(results, name):
     assert "(generated)" in words(figure)
     if style.width == "double":
         assert "! Bound broken" in words(figure)
-        assert "(CPU)" in words(figure) or name == "speed-up"
+        assert "(CPU)" in words(figure) or name in ("speed-up", "kernels")
         assert (
             "§ Time reported" in words(figure)
             or not KINDS[name].timed
-            or name in ("time-split", "transfer-time")
+            or name in ("time-split", "transfer-time", "kernels", "random-access")
         )
 
 
