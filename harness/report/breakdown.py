@@ -214,8 +214,8 @@ class TableKind:
         pools, bounds = pools_of(cases), bounds_in(cases)
         grid: defaultdict[tuple[str, ...], dict[str, list[Cell]]] = defaultdict(dict)
         for pool in pools:
-            for words, results in self.lines(pool):
-                grid[pool["data"], pool["setting"], pool["ran_on"], *words][pool["bound_name"]] = results
+            for start, results in self.lines(pool):
+                grid[pool["data"], pool["setting"], pool["ran_on"], *start][pool["bound_name"]] = results
         # A row that only a later bound has still goes with its codec and direction, above their sums.
         groups = {start: at for at, start in enumerate(dict.fromkeys(key[:4] for key in grid))}
         codecs = {start: at for at, start in enumerate(dict.fromkeys(key[:3] for key in grid))}
@@ -225,6 +225,7 @@ class TableKind:
 
         words, blank = ["Data set", "Codec", "Device", *self.words], [Cell("")] * len(self.columns)
         headings: list[str] = []
+        body: list[list[str | Cell]]
         if len(bounds) * len(self.columns) > _MOST_COLUMNS:
             words, header = [*words, "Bound"], [each or self.title for each in self.columns]
             body = [[*key, at, *grid[key][at]] for key in keys for at in bounds if at in grid[key]]
@@ -235,7 +236,7 @@ class TableKind:
             body = [[*key, *(cell for at in bounds for cell in grid[key].get(at, blank))] for key in keys]
         notes = [self.note, *pooling_notes(pd.DataFrame(pools), self.over)]
         notes += overlap_notes(pools) if self.result == "kernels" else []
-        notes += naming("Nothing to show here for", omitted(every[every["measured"]], cases), 12)
+        notes += naming("Nothing to show here for", omitted(every, cases), 12)
         return Table(self.title, words + header, body, len(words), notes, name, headings)
 
 

@@ -209,6 +209,6 @@ def spectrum(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         canvas.log_scale(axes, "x", 4)
         canvas.log_scale(axes, "y", powers=True)
     canvas.set_titles(figure, panels, [series.title_of(own, own["field"].iloc[0]) for own in shown])
-    canvas.label_axes(panels, "Wavenumber (cycles per sample)", "Relative error of the power")
+    canvas.label_axes(panels, "Cycles per sample", "Relative power error")
     drawn = pd.concat(shown)
     return legend.finish(figure, [*series.absences(drawn, every), *series.unbounded(drawn)])

@@ -18,7 +18,7 @@ FIGURES = [figures.kernels, figures.sections, figures.random_access, figures.spe
 def traced(*kernels, **changes):
     """Each is a name and its microseconds, of a call of 100 µs."""
     own = [{"name": name, "launches": 2, "seconds": time / 1e6} for name, time in kernels]
-    return record(seconds=1e-4, kernels={"compress": own, "decompress": own[:1]}, **changes)
+    return record(seconds=1e-4, copy_gb_s=None, kernels={"compress": own, "decompress": own[:1]}, **changes)
 
 
 def region(size, seconds, **changes):
@@ -106,7 +106,10 @@ def test_random_access_is_by_size_with_its_marks():
         "everything | 1000 | 1000000⊘ | 4.00e-06⊘ | 1.00⊘ | ",
     ]
     figure = figures.random_access(cases(*records))
-    assert [axes.lines[0].get_xydata().tolist() for axes in figure.axes] == [[[1e3, 1e3], [1e6, 2e3]], [[1e3, 5]]]
+    assert [axes.lines[0].get_xydata().tolist() for axes in figure.axes] == [
+        [[1e3, 1e3], [1e6, 2e3]],
+        [[1e3, 5]],
+    ]
     assert "Everything is decoded by D." in words(figure)
 
 

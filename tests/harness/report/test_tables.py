@@ -14,6 +14,7 @@ from tests.harness.report.made_up import (
     cases,
     record,
     sampled_once,
+    study,
     timing,
 )
 
@@ -247,7 +248,9 @@ def test_every_table_has_or_names_every_data_set_and_codec():
         "Crash": FAILED,
         "Absent": SKIPPED,
     }
-    records = [record(field=field, metrics={"ssim": 0.9}) for field in "ab"]
+    (full, *_) = study(["C"])
+    extras = {name: getattr(full, name) for name in ("metrics", "costs", "kernels", "counters", "regions")}
+    records = [record(field=field, **extras) for field in "ab"]
     records += [record(label=name, field=field, **own) for name, own in others.items() for field in "ab"]
     made = tables(*records, record(dataset="single"), record(dataset="doomed", **FAILED))
     assert ["single", "C", "GPU", "4.00", "4.00", "4.00"] in [row[:6] for row in text(made["ratio-range"])]
