@@ -9,11 +9,12 @@ import pytest
 import compressors
 from compressors import Job, Plan
 from compressors.arrays import move
-from harness.errors import SkipError
+from harness.errors import SkipError, UsageError
 from harness.measure import cupti
 from harness.measure.breakdown import checked_counters, kernel_times, region_shapes, time_kernels, time_region
 from harness.measure.cupti import Activity, short_names
 from harness.measure.timer import spin
+from harness.sweep.loading import load_sweep
 from harness.sweep.schema import TimingSettings
 from tests.helpers import waves
 
@@ -210,3 +211,22 @@ def test_library_with_its_own_cuda_runtime_is_traced(cupy, tmp_path):
     call = partial(ctypes.CDLL(str(tmp_path / "mine.so")).run, ctypes.c_void_p(out.data.ptr))
     found = time_kernels(Copy(np.zeros(1), "gpu"), {"run": call}, BRIEF)
     assert [each.name for each in found["run"]] == ["memset", "pass<0>", "pass<1>"]
+
+
+@pytest.mark.parametrize(
+    ("text", "sizes"),
+    [
+        ("true", ((8,), (32,), (128,))),
+        ("no", ()),
+        ("4x9", ((4, 9),)),
+        ("[4, [2, 3]]", ((4,), (2, 3))),
+        ("[0]", None),
+    ],
+)
+def test_sizes_in_a_sweep_file(text, sizes, tmp_path):
+    (path := tmp_path / "sweep.yaml").write_text(f"datasets: zeros\ncodecs: lz4\nrandom_access: {text}")
+    if sizes is None:
+        with pytest.raises(UsageError, match=r"random_access.*than 0"):
+            load_sweep(str(path))
+    else:
+        assert load_sweep(str(path)).sweep.random_access == sizes
