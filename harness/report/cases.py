@@ -222,7 +222,7 @@ def _named(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     bound_name   the bound, or the kind of codec if it takes none
     ran_on       CPU or GPU, or the model if there are several
     """
-    frame = frame.reset_index(drop=True)
+    frame = frame.reset_index(drop=True).copy()  # in few blocks again, or pandas warns as columns are added
     models = _relabelled(frame["device_name"].fillna(""), style)
     several_models = frame.groupby("device")["device_name"].transform("nunique") > 1
     families, numbers = _families(frame, _relabelled(frame["label"], style))
