@@ -18,6 +18,7 @@ import yaml
 from harness.cli.main import app
 from harness.sweep.cases import cases_for
 from harness.sweep.loading import load_sweep, shipped_sweeps
+from tests.command import run_gpress
 from tests.helpers import waves
 
 ROOT = Path(__file__).parents[1]
@@ -52,6 +53,14 @@ def commands_in(language, text):
     return re.findall(r"^for .*?^done|^\S[^\n]*", text.replace("\\\n", ""), re.DOTALL | re.MULTILINE)
 
 
+def output_of(command):
+    if command.startswith("gpress ") and not re.search(r"[$|;&<>]", command):
+        return run_gpress(shlex.split(command, comments=True)[1:])
+    done = subprocess.run(["bash", "-c", command], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+    return done.stdout
+
+
 @pytest.fixture
 def _users_folder(tmp_path, monkeypatch):
     """With the files that the examples speak of. A file wins over a shipped sweep of its name."""
@@ -83,11 +92,10 @@ def test_examples_run_in_order(page):
             if command.startswith("mpiexec") and not shutil.which("mpiexec"):
                 pytest.skip("needs mpiexec")
             brief = re.sub(r"--seconds \d+", "--seconds 0", command)
-            done = subprocess.run(["bash", "-c", brief], capture_output=True, text=True, timeout=300)
-            assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
+            printed = output_of(brief)
             if language == "console":
                 shown = text.partition(command)[2].partition("\n$ ")[0]
-                assert " ".join(shown.split()) in " ".join(done.stdout.split())
+                assert " ".join(shown.split()) in " ".join(printed.split())
 
 
 @pages

@@ -85,28 +85,13 @@ class Worker:
     def _start(self) -> tuple[subprocess.Popen[bytes], Connection]:
         if self._closed:
             raise RuntimeError("the worker has been closed")
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        environment = dict(os.environ)
         if self._gpu is not None:
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
             environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[self._gpu] if visible else str(self._gpu)
         ours, theirs = Pipe()
         with theirs:
-            # In a session of its own, it is spared the terminal's Ctrl-C and can be killed as a group.
-            process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    __name__,
-                    str(theirs.fileno()),
-                    os.environ.get("PYTHONPATH", ""),
-                ],
-                env=environment,
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=2,  # what a codec prints stays out of the tables
-                start_new_session=True,
-            )
+            process = _spawn(theirs, environment)
         guard = ["/bin/sh", "-c", _KILL_GROUP_AT_END_OF_INPUT, str(process.pid)]
         self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, start_new_session=True)
         return process, ours
@@ -116,6 +101,18 @@ class Worker:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def _spawn(connection: Connection, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+    """In a session of its own, it is spared the terminal's Ctrl-C and can be killed as a group."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(connection.fileno()), environment.get("PYTHONPATH", "")],
+        env=environment | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+        pass_fds=[connection.fileno()],
+        stdin=subprocess.DEVNULL,
+        stdout=2,  # what a codec prints stays out of the tables
+        start_new_session=True,
+    )
 
 
 def _await_message(connection: Connection, process: "subprocess.Popen[bytes]", seconds: float) -> bool:

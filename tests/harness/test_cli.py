@@ -3,16 +3,11 @@ import os
 import pytest
 
 import compressors
-from tests.command import Command
+from tests.command import run_gpress
 
 
-def gpress(line, folder):
-    command = Command(line.split(), folder, os.environ)
-    return "".join(command.communicate(60)), command.returncode
-
-
-def test_version(tmp_path):
-    assert gpress("--version", tmp_path) == (f"gpress {compressors.__version__}\n", 0)
+def test_version():
+    assert run_gpress(["--version"]) == f"gpress {compressors.__version__}\n"
 
 
 @pytest.mark.parametrize(
@@ -25,5 +20,7 @@ def test_version(tmp_path):
     ],
 )
 def test_a_repeated_option_that_takes_one_value_is_refused(tmp_path, line, option):
-    assert gpress(line, tmp_path) == (f"gpress: {option} is given 2 times, but takes one value\n", 2)
+    assert (
+        run_gpress(line.split(), tmp_path, 2) == f"gpress: {option} is given 2 times, but takes one value\n"
+    )
     assert not os.listdir(tmp_path)

@@ -12,7 +12,7 @@ import pytest
 import compressors
 from harness.cli.new import write_codec
 from harness.errors import UsageError
-from tests.command import Command
+from tests.command import run_gpress
 from tests.harness.workloads.conftest import WorkloadProject
 from tests.helpers import assert_within_bound, waves
 
@@ -23,14 +23,7 @@ needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.fixture
 def gpress(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-    def gpress(line, status=0):
-        command = Command(line.split(), tmp_path, os.environ)
-        printed = "".join(command.communicate(300))
-        assert command.returncode == status, printed
-        return printed
-
-    return gpress
+    return lambda line, status=0: run_gpress(line.split(), status=status)
 
 
 def edit(name, old, new):

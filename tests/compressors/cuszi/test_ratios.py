@@ -1,6 +1,7 @@
 """Ratios on the real samples. Streams are the same on either device, so the CPU's count for both."""
 
 import statistics
+from functools import cache
 
 import numpy as np
 import pytest
@@ -24,19 +25,21 @@ def ratio(data, **options):
     return data.nbytes / len(compressors.compress(data, "cuszi", **options))
 
 
-def sample_ratios(samples, **options):
+@cache
+def sample_ratios(samples, predictor, second_pass):
+    options = {"predictor": predictor, "second_pass": second_pass}
     return [ratio(read(samples, field), rel_bound=bound, **options) for field in FIELDS for bound in BOUNDS]
 
 
-@pytest.mark.parametrize("second_pass", [False, True])
+@pytest.mark.parametrize("second_pass", [pytest.param(False, marks=pytest.mark.full), True])
 @pytest.mark.parametrize("predictor", AUTHORS)
 def test_denser_than_the_authors_program_everywhere(samples, predictor, second_pass):
-    ours = sample_ratios(samples, predictor=predictor, second_pass=second_pass)
+    ours = sample_ratios(samples, predictor, second_pass)
     assert np.all(np.greater(ours, AUTHORS[predictor]))
 
 
 def test_spline_is_denser_than_sz3_on_average(samples):
-    assert statistics.geometric_mean(sample_ratios(samples)) > SZ3_MEAN
+    assert statistics.geometric_mean(sample_ratios(samples, "spline", True)) > SZ3_MEAN
 
 
 @pytest.mark.parametrize("predictor", AUTHORS)

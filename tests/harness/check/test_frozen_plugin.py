@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.command import run_gpress
+
 EXAMPLE = Path(__file__).with_name("frozen")
 
 
@@ -24,10 +26,7 @@ def gpress(tmp_path_factory):
 
     def gpress(*arguments):
         path = os.pathsep.join(filter(None, [str(folder / "site"), os.environ.get("PYTHONPATH")]))
-        command = [sys.executable, "-m", "harness", *arguments]
-        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+        return run_gpress(arguments, PYTHONPATH=path)
 
     return gpress
 

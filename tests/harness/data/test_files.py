@@ -1,7 +1,5 @@
 import os
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from numpy.testing import assert_array_equal
 from harness.data import hashing
 from harness.errors import UsageError
 from harness.results.folder import read_records
+from tests.command import run_gpress
 
 PLANE = np.arange(12, dtype="f4").reshape(3, 4)
 
@@ -136,8 +135,7 @@ def test_types_that_a_codec_does_not_take_are_skipped_and_latin_1_names_run(tmp_
     (tmp_path / "sweep.yaml").write_text(
         "datasets: {path: $DATA}\ncodecs: cuszp\nbounds: {rel: 1e-3}\ntiming: {max_seconds: 0.001}"
     )
-    command = [sys.executable, "-m", "harness", "run", "sweep.yaml", "--out", "out"]
-    subprocess.run(command, cwd=tmp_path, env=os.environ | {"DATA": str(folder)}, check=True)
+    run_gpress(["run", "sweep.yaml", "--out", "out"], tmp_path, DATA=str(folder))
     records = {record.field: record for record in read_records(tmp_path / "out")}
     for name, dtype in {"a": "int16", "b": "float16"}.items():
         assert (records[name].status, records[name].dtype) == ("skipped", dtype)

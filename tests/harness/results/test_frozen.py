@@ -6,8 +6,6 @@
 import io
 import json
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -16,6 +14,7 @@ import pytest
 from harness.results.folder import read_as, read_records, read_runs
 from harness.results.frame import to_csv, to_frame
 from harness.results.record import Record, WorkloadRecord
+from tests.command import run_gpress
 
 FROZEN = Path(__file__).with_name("frozen")
 
@@ -55,9 +54,7 @@ def test_the_flat_view_has_the_same_figures(name):
 
 def test_a_report_draws_on_all_that_is_stored(tmp_path):
     folders = [shutil.copytree(FROZEN / name, tmp_path / name) for name in ("cpu", "gpu")]
-    subprocess.run(
-        [sys.executable, "-m", "harness", "report", *folders, "--out", tmp_path / "out"], check=True
-    )
+    run_gpress(["report", *folders, "--out", tmp_path / "out"])
     drawn = {path.stem for path in (tmp_path / "out" / "figures").glob("*.pdf")}
     assert {"slices", "rate-distortion", "workload-spmm-1"} <= drawn
     tables = (tmp_path / "out" / "tables.md").read_text()
