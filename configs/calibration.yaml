@@ -13,3 +13,5 @@ codecs:
 bounds:
   rel: [1e-2, 1e-3, 1e-4]
 timing: {min_samples: 1, max_seconds: 0.01}
+report:
+  figures: [bars]

@@ -2,7 +2,7 @@ description: An evaluation like the cuSZ-I paper's; downloads NYX and Miranda, o
 datasets:
   - nyx
   - miranda   # it has no stand-in
-  - {name: rtm, steps: {first: 500, last: 2000, every: 300}}
+  - {name: rtm, steps: {first: 500, last: 2000, every: 250}}
   - {name: rtm, label: snapshot, steps: 1400, bounds: {ratio: 60}}   # for slices at a matched ratio
 codecs:
   - {name: cuszi, predictor: [spline, lorenzo]}
@@ -10,18 +10,27 @@ codecs:
   # Skipped unless $GPRESS_CUSZI, $GPRESS_CUSZP and $GPRESS_CUZFP name your builds.
   - {name: upstream-cuszi, predictor: spline}
   - {name: upstream-cuszp, mode: outlier}
-  - {name: upstream-cuzfp, rate: [1, 2, 4]}
+  - {name: upstream-cuzfp, rate: [0.5, 1, 1.5, 2, 3, 4, 6]}
 bounds:
-  rel: [1e-2, 1e-3, 1e-4]
+  rel: [1e-2, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4]
 metrics: ssim
 timing: {max_seconds: 0.1}
 report:
+  ours: cuSZ-I-like
+  template: ieee
   labels: {snapshot: rtm snapshot}
+  tables:
+    - {name: ratio, bounds: &three {rel: [1e-2, 1e-3, 1e-4]}}
+    - {name: throughput, bounds: *three}
+    - {name: ablation, option: predictor}
+    - gains
+    - bd-rate
+    - compliance
   figures:
     - {name: rate-distortion, datasets: &sets ['nyx*', miranda, rtm]}
     - {name: rate-ssim, datasets: *sets}
     - {name: slices, datasets: snapshot}
     - {name: time-steps, datasets: rtm}
     - {name: error-autocorrelation, datasets: *sets}
-    - {name: throughput, datasets: *sets, codecs: ['cusz*']}
+    - {name: bars, metrics: [compress, decompress], datasets: *sets, codecs: ['cusz*'], bounds: *three}
     - {name: transfer-time, datasets: *sets}

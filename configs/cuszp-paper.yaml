@@ -10,11 +10,23 @@ codecs:
   - {name: upstream-cuszp, mode: [plain, outlier]}
   - upstream-fsz
 bounds:
-  rel: [1e-1, 1e-2, 1e-3, 1e-4]
+  rel: [1e-1, 3e-2, 1e-2, 3e-3, 1e-3, 3e-4, 1e-4]
 timing: {max_seconds: 0.1}
 report:
+  title: The evaluation of the cuSZp papers
+  ours: cuszp
+  template: ieee
+  labels: {nvCOMP Bitcomp lossy: Bitcomp}
+  tables:
+    - {name: means, bounds: &decades {rel: [1e-1, 1e-2, 1e-3, 1e-4]}}
+    - {name: ablation, option: mode}
+    - compliance
+    - {name: throughput, bounds: &three {rel: [1e-2, 1e-3, 1e-4]}}
+    - {name: ratio-range, bounds: *decades}
+    - gains
+    - bd-rate
   figures:
-    - throughput
+    - {name: bars, metrics: [compress, decompress], bounds: *three}
     - rate-distortion
     - {name: pareto, bounds: {rel: 1e-3}}
     - {name: error-distribution, bounds: {rel: 1e-3}}

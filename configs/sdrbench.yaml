@@ -4,5 +4,22 @@ codecs:
   - {name: cuszp, mode: [tiled, plain, outlier]}
   - nvcomp-bitcomp-lossy
 bounds:
-  rel: [1e-2, 1e-3, 1e-4]
+  rel: [1e-2, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4]
 timing: {max_seconds: 0.25}
+report:
+  # The curves have every bound, and the rest the powers of ten.
+  tables:
+    - {name: throughput, bounds: &three {rel: [1e-2, 1e-3, 1e-4]}}
+    - {name: floor, bounds: *three}
+    - {name: ratio, bounds: *three}
+    - {name: psnr, bounds: *three}
+    - means
+    - compliance
+  figures:
+    - bars
+    - rate-distortion
+    - {name: throughput, bounds: *three}
+    - {name: pareto, bounds: *three}
+    - {name: slices, bounds: {rel: 1e-2}}
+    - error-distribution
+    - transfer-time

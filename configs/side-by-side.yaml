@@ -27,4 +27,25 @@ bounds:
   rel: [1e-2, 1e-3, 1e-4]
 timing: {max_seconds: 0.25}
 report:
-  figures: [throughput, {name: pareto, bounds: {rel: 1e-3}}]
+  title: The native codecs beside their peers
+  ours: [cuszp, cuszi]
+  template: ieee
+  labels:
+    nvCOMP Bitcomp lossy algorithm=default: Bitcomp
+    nvCOMP Bitcomp lossy algorithm=sparse: Bitcomp sparse
+  tables:
+    - throughput
+    - ratio
+    - means
+    - {name: gains, codecs: [cuSZp-like tiled, 'nvcomp-*', 'upstream-*']}
+    - {name: bd-rate, codecs: [cuSZp-like tiled, cuSZ-I-like, 'nvcomp-*', 'upstream-*']}
+    - floor
+    - psnr
+    - compliance
+  figures:
+    # All but cuZFP, which takes no bound.
+    - name: bars
+      bounds: {rel: 1e-3}
+      codecs: &bounded ['cusz*', 'nvcomp-*', 'upstream-f*', upstream-pfpl]
+    - {name: pareto, bounds: {rel: 1e-3}, codecs: *bounded}
+    - {name: throughput, bounds: {rel: 1e-3}, codecs: *bounded}

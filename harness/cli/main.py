@@ -111,11 +111,12 @@ def report(
     out: Annotated[Path | None, typer.Option(help="By default DIR itself, or report/ for several.")] = None,
     config: Annotated[str | None, typer.Option(help="A YAML file whose `report` section to use.")] = None,
     width: Annotated[str | None, typer.Option(help="single, double, or a length such as 12.2cm.")] = None,
+    template: Annotated[str | None, typer.Option(help="ieee or acm: the paper's widths and fonts.")] = None,
 ) -> None:
     """Write figures, tables and one HTML page from the records of one run or several."""
     from harness.cli.report import report as write
 
-    write(folders, out, config, width, _console())
+    write(folders, out, config, width, template, _console())
 
 
 @app.command()

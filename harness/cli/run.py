@@ -13,7 +13,7 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from harness.cli.report import print_tables
+from harness.cli.report import print_summary
 from harness.errors import UsageError
 from harness.report.writing import PAGE_FILE
 from harness.results.folder import SUPERSEDED_FILE
@@ -64,7 +64,7 @@ def _run_sweep(
     request: Request, run_tasks: RunTasks, ranks: RankExecutor | None, strict: bool, console: Console
 ) -> int:
     finished = runner.run_sweep(request, run_tasks, ranks, _progress)
-    print_tables(finished.tables, console)
+    print_summary(finished.summary, console)
     reused = sum(record.run_id != finished.run_id for record in finished.records)
     summary = f"{len(finished.records)} cases" + (f", {reused} of them from earlier runs" if reused else "")
     console.out(f"\n{summary}. The report is {finished.folder / PAGE_FILE}")

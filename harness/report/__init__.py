@@ -2,9 +2,11 @@
 
 Each line uses only those above it.
 
-    marks, style, table    what every table and figure shares
-    cases, pooling         records as one frame, and its sums over fields
-    tables, figures/       those of round trips
-    workloads              those of workloads
-    writing                a report's files
+    marks, style, table       what every table and figure shares
+    arranging, latex          a table's rows and columns, and how it fits a page
+    cases, pooling, claims    records as one frame, its sums over fields, and gains between codecs
+    claim_tables, tables      those of round trips
+    figures/, verdict
+    workloads                 the tables and figures of workloads
+    page, paper, writing      a report's files
 """

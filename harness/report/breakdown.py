@@ -10,11 +10,12 @@ from typing import Self, TypeAlias
 import pandas as pd
 
 from harness.measure.breakdown import SECTION_SUFFIX, RegionTime
+from harness.report.arranging import Results
 from harness.report.marks import Row, marks_of, naming, omitted
 from harness.report.pooling import POOL, bounds_in, in_common, pooled, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
-from harness.sweep.report_settings import TableName
+from harness.sweep.report_settings import TableEntry, TableName
 
 BETWEEN, _WHOLE_CALL = "between kernels", "timed call"
 NEEDS = {
@@ -25,7 +26,6 @@ NEEDS = {
     "scratch_bytes": "a codec that runs on a GPU under this harness's timer",
     "spectrum_deviations": "`metrics: spectrum` in the sweep, and a codec that changed the spectrum",
 }
-_MOST_COLUMNS = 24
 _WITHIN = ["data", "bound_name"]
 _OVERLAP = 1.05  # tracing alone adds less to kernels of some length
 
@@ -208,36 +208,24 @@ class TableKind:
     note: str
     over: str = "Means over"
 
-    def table(self, name: str, every: pd.DataFrame) -> Table:
+    def table(self, every: pd.DataFrame, entry: TableEntry) -> Table:
         if (cases := having(every, self.result)).empty:
             return Table(self.title, [], [], 0, [])
-        pools, bounds = pools_of(cases), bounds_in(cases)
-        grid: defaultdict[tuple[str, ...], dict[str, list[Cell]]] = defaultdict(dict)
+        by_field = "field" in entry.dimensions
+        parts = [own for _, own in cases.groupby("field", sort=False)] if by_field else [cases]
+        pools = [pool for own in parts for pool in pools_of(own)]
+        down = ["dataset", *["field"] * by_field, "codec", "device", *self.words]
+        results = Results(self.title, down, ["bound", "metric"][: 1 + (len(self.columns) > 1)])
         for pool in pools:
-            for start, results in self.lines(pool):
-                grid[pool["data"], pool["setting"], pool["ran_on"], *start][pool["bound_name"]] = results
-        # A row that only a later bound has still goes with its codec and direction, above their sums.
-        groups = {start: at for at, start in enumerate(dict.fromkeys(key[:4] for key in grid))}
-        codecs = {start: at for at, start in enumerate(dict.fromkeys(key[:3] for key in grid))}
-        keys = sorted(
-            grid, key=lambda key: (codecs[key[:3]], groups[key[:4]], key[-1] in (BETWEEN, _WHOLE_CALL))
-        )
-
-        words, blank = ["Data set", "Codec", "Device", *self.words], [Cell("")] * len(self.columns)
-        headings: list[str] = []
-        body: list[list[str | Cell]]
-        if len(bounds) * len(self.columns) > _MOST_COLUMNS:
-            words, header = [*words, "Bound"], [each or self.title for each in self.columns]
-            body = [[*key, at, *grid[key][at]] for key in keys for at in bounds if at in grid[key]]
-        else:
-            header = [each or at for at in bounds for each in self.columns]
-            if len(self.columns) > 1:
-                headings = [""] * len(words) + [at for at in bounds for _ in self.columns]
-            body = [[*key, *(cell for at in bounds for cell in grid[key].get(at, blank))] for key in keys]
-        notes = [self.note, *pooling_notes(pd.DataFrame(pools), self.over)]
-        notes += overlap_notes(pools) if self.result == "kernels" else []
-        notes += naming("Nothing to show here for", omitted(every, cases), 12)
-        return Table(self.title, words + header, body, len(words), notes, name, headings)
+            start = pool["data"], *[pool["cases"][0]["field"]] * by_field, pool["setting"], pool["ran_on"]
+            for words, cells in self.lines(pool):
+                for name, cell in zip(self.columns, cells, strict=True):
+                    results.cells[*start, *words, pool["bound_name"], *filter(None, [name])] = cell
+        results.order, results.last = {"bound": bounds_in(cases)}, [BETWEEN, _WHOLE_CALL]
+        results.notes = [self.note, *pooling_notes(pd.DataFrame(pools), self.over)]
+        results.notes += overlap_notes(pools) if self.result == "kernels" else []
+        results.notes += naming("Nothing to show here for", omitted(every, cases), 12)
+        return results.table(entry)
 
 
 TABLES: dict[TableName, TableKind] = {

@@ -1,10 +1,11 @@
 """The frame that tables, figures and advice start from: one named and judged row per case."""
 
+import itertools
 import json
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,14 +16,17 @@ from compressors import Kind
 from harness.errors import UsageError
 from harness.measure.timer import Timing
 from harness.report import marks
-from harness.report.style import Style
+from harness.report.style import Style, palette
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
 from harness.results.frame import DIRECTIONS, compared, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
+from harness.sweep.report_settings import Entry
 from harness.sweep.values import Bounds, matches
 
 CASE = ["data", "field", "setting", "ran_on", "bound_name"]
+# The columns that hold a name by which a user may call a codec.
+CODEC_NAMES = ["codec", "label", "family", "setting", "plain_setting"]
 # The first release's names for some columns.
 _ALIASES = {"at": "bound_name", "on": "ran_on", "flattered": "ratio_withheld", "look": "style_index"}
 _FEWEST_SAMPLES = 3
@@ -92,12 +96,11 @@ def workload_cases(records: Sequence[WorkloadRecord], style: Style) -> pd.DataFr
 
 
 def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.DataFrame:
-    """From a results.csv. A frame from `load_results` is named again only for a new order or labels."""
-    naming = repr((style.order, dict(style.labels)))
-    if frame.empty or (
-        "bound_name" in frame and (not (style.order or style.labels) or (frame["naming"] == naming).all())
-    ):
-        return frame
+    """From a results.csv. A frame from `load_results` is named again only for a new order, labels or ours."""
+    naming = repr((style.order, dict(style.labels), style.ours))
+    asked = style.order or style.labels or style.ours
+    if frame.empty or ("bound_name" in frame and (not asked or (frame["naming"] == naming).all())):
+        return _coloured(frame, style)
     newer = {name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype")}
     frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
     frame = frame.astype(dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
@@ -112,7 +115,20 @@ def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.Da
         _log.info(
             "%d cases were measured more than once on one model of device; the last named is used", count
         )
-    return cases.assign(naming=naming, **{old: cases[new] for old, new in _ALIASES.items()})[~repeated]
+    cases = cases.assign(naming=naming, **{old: cases[new] for old, new in _ALIASES.items()})
+    return _coloured(cases[~repeated], style)
+
+
+def _coloured(cases: pd.DataFrame, style: Style) -> pd.DataFrame:
+    for word, colour in style.colours.items() if len(cases) else ():
+        cases = cases.assign(colour=cases["colour"].mask(called(cases, CODEC_NAMES, [word]), colour))
+    return cases
+
+
+def called(cases: pd.DataFrame, columns: Sequence[str], words: Sequence[str]) -> "pd.Series[bool]":
+    """Whether a name in any of these columns is one of the words, or fits it as a pattern."""
+    names = {name for column in columns for name in cases[column].unique() if matches(name, words)}
+    return cases[list(columns)].isin(names).any(axis=1)
 
 
 def _judged(cases: pd.DataFrame) -> pd.DataFrame:
@@ -194,20 +210,29 @@ def selected(
     bounds: Bounds | None = None,
 ) -> pd.DataFrame:
     """Codecs that take no bound are kept whatever `bounds` is."""
-    wanted = [
-        (datasets, ["dataset", "data"]),
-        (fields, ["field"]),
-        (codecs, ["codec", "label", "family", "setting"]),
-    ]
-    for words, columns in wanted:
+    for words, columns in ((datasets, ["dataset", "data"]), (fields, ["field"]), (codecs, CODEC_NAMES)):
         if words:
-            names = {name for column in columns for name in cases[column].unique() if matches(name, words)}
-            cases = cases[cases[columns].isin(names).any(axis=1)]
+            cases = cases[called(cases, columns, words)]
     if bounds:
         asked = set(bounds.expand())
         chosen = [each in asked for each in zip(cases["bound_mode"], cases["bound"], strict=True)]
-        cases = cases[cases["bound"].isna() | pd.Series(chosen, cases.index, bool)]
+        printed = cases["bound_name"].isin([_bound_name(mode, value, None) for mode, value in asked])
+        cases = cases[cases["bound"].isna() | printed | pd.Series(chosen, cases.index, bool)]
     return cases
+
+
+class FileNames:
+    """Gives each table, or each page of a figure, a name that no other has in any case."""
+
+    def __init__(self, entries: Iterable[Entry], *taken: str) -> None:
+        self._taken, self._chosen = set(taken), {entry.file.lower() for entry in entries if entry.file}
+
+    def new(self, entry: Entry) -> str:
+        stem = entry.file or entry.name
+        others = self._taken | (self._chosen - {(entry.file or "").lower()})
+        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+        self._taken.add((name := next(name for name in names if name.lower() not in others)).lower())
+        return name
 
 
 def _named(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
@@ -216,34 +241,45 @@ def _named(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     data         the data set, with its origin unless that is real
     family       the codec, which has one colour and marker: its label, and the options that are not numbers
     numbers      its numeric options, as JSON
-    setting      the family, and those of them that vary
+    setting      the family, and those of them that vary; `plain_setting` is that before a variant is renamed
+    ours         whether it is among the style's
+    colour       the family's
     style_index  the family's position among the colours and markers
     variant      the setting's position among its family's dashes and fills
     bound_name   the bound, or the kind of codec if it takes none
     ran_on       CPU or GPU, or the model if there are several
+    beside_gpus  whether it ran on a CPU while some case ran on a GPU
     """
     frame = frame.reset_index(drop=True).copy()  # in few blocks again, or pandas warns as columns are added
     models = _relabelled(frame["device_name"].fillna(""), style)
     several_models = frame.groupby("device")["device_name"].transform("nunique") > 1
-    families, numbers = _families(frame, _relabelled(frame["label"], style))
+    labels = _relabelled(frame["label"], style)
+    plain, numbers = _families(frame, labels)
+    families = _relabelled(pd.Series(plain), style, keep=set(labels))
     named = frame.assign(
         data=_data_names(frame, style),
         family=families,
         numbers=numbers,
-        setting=setting_names(families, numbers),
-        bound_name=list(map(_bound_name, frame["bound_mode"], frame["bound"], frame["kind"])),
+        setting=_relabelled(pd.Series(setting_names(families, numbers)), style, keep=set(families)),
+        plain_setting=setting_names(plain, numbers),
+        bound_name=_bound_names(frame),
         model=models,
+        beside_gpus=frame["device"].eq("cpu") & bool(frame["device"].eq("gpu").any()),
         ran_on=models.where(several_models, frame["device"].fillna("").astype(str).str.upper()),
     )
+    named["ours"] = called(named, CODEC_NAMES, style.ours)
+    our_family = named.groupby("family")["ours"].transform("any")
     ranks = pd.DataFrame(
         {
             "data": _ranks(named, ["data", "dataset"], style),
             "idle": ~named["status"].ne("skipped").groupby(named["family"]).transform("any"),
-            "family": _ranks(named, ["family", "label", "codec"], style),
+            "family": _ranks(named, ["family", "label", "codec", "setting"], style, first=our_family),
         }
     )
     in_order = named.loc[ranks.sort_values(["idle", "family"], kind="stable").index, "family"].unique()
     named["style_index"] = named["family"].map({each: style.of_codec(each).position for each in in_order})
+    colours = palette(dict(zip(named["style_index"], our_family, strict=True)))
+    named["colour"] = named["style_index"].map(colours)
     named["variant"] = variants(named, named["setting"] + named["device"].eq("cpu").astype(str))
     return named.loc[ranks.sort_values(["data", "family"], kind="stable").index].reset_index(drop=True)
 
@@ -271,9 +307,9 @@ def option_text(name: str, value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _relabelled(names: "pd.Series[str]", style: Style) -> "pd.Series[str]":
+def _relabelled(names: "pd.Series[str]", style: Style, keep: Collection[str] = ()) -> "pd.Series[str]":
     """Two things never come to share a name, since their results would then be pooled."""
-    new = {name: style.label(name) for name in names.unique()}
+    new = {name: name if name in keep else style.label(name) for name in names.unique()}
     taken = pd.Series(list(new.values())).value_counts()
     return names.map(
         {old: name if taken[name] == 1 or old == name else f"{name} ({old})" for old, name in new.items()}
@@ -291,6 +327,15 @@ def _data_names(frame: pd.DataFrame, style: Style) -> list[str]:
 
     datasets = _relabelled(frame["dataset"], style)
     return list(map(name, datasets, frame["origin"], frame["mirrored"], layouts.where(clashing, "")))
+
+
+def _bound_names(frame: pd.DataFrame) -> list[str]:
+    """A bound from a range, such as 3.16227766e-2, is cut to three digits unless that makes two alike."""
+    columns = frame["bound_mode"], frame["bound"], frame["kind"]
+    exact = list(map(_bound_name, *columns))
+    rounded = (float(f"{value:.3g}") if float(f"{value:.8g}") != value else value for value in columns[1])
+    short = list(map(_bound_name, columns[0], rounded, columns[2]))
+    return short if len(set(short)) == len(set(exact)) else exact
 
 
 def _bound_name(mode: str | None, value: float | None, kind: str | None) -> str:
@@ -313,7 +358,7 @@ def _families(frame: pd.DataFrame, labels: "pd.Series[str]") -> tuple[list[str],
     keys = list(zip(labels, frame["codec"], versions, frame["options"], strict=True))
     words, numbers = {}, {}
     for key in set(keys):
-        options = _spread(json.loads(key[3]))
+        options = set_options(json.loads(key[3]))
         numeric = {name: value for name, value in options.items() if type(value) in (int, float)}
         numbers[key] = json.dumps(numeric)
         words[key] = {"codec": key[1], **({"version": key[2]} if key[2] else {})}
@@ -322,7 +367,7 @@ def _families(frame: pd.DataFrame, labels: "pd.Series[str]") -> tuple[list[str],
     return [names[key] for key in keys], [numbers[key] for key in keys]
 
 
-def _spread(options: dict[str, Any]) -> dict[str, Any]:
+def set_options(options: dict[str, Any]) -> dict[str, Any]:
     """Those that are set. An option that is a mapping counts as its entries."""
     flat = {}
     for option, value in options.items():
@@ -347,13 +392,16 @@ def _told_apart(traits: dict[Any, dict[str, Any]]) -> dict[Any, str]:
     return told
 
 
-def _ranks(frame: pd.DataFrame, columns: list[str], style: Style) -> "pd.Series[int]":
-    """For the first column's values: those in the style's order, then the rest as they first appear."""
+def _ranks(
+    frame: pd.DataFrame, columns: list[str], style: Style, first: "pd.Series[bool] | None" = None
+) -> "pd.Series[int]":
+    """For the first column's values: those in the style's order, then `first`, then the rest."""
 
     def place(names: tuple[str, ...]) -> int:
         words = enumerate(style.order)
         found = (at for at, word in words if any(matches(name, [word, style.label(word)]) for name in names))
         return next(found, len(style.order))
 
-    distinct = sorted(frame[columns].drop_duplicates(columns[0]).itertuples(index=False), key=place)
+    ahead = frame if first is None else pd.concat([frame.loc[first, columns], frame[columns]])
+    distinct = sorted(ahead[columns].drop_duplicates(columns[0]).itertuples(index=False), key=place)
     return frame[columns[0]].map({names[0]: rank for rank, names in enumerate(distinct)})

@@ -12,7 +12,7 @@ Row: TypeAlias = Mapping[Any, Any]
 
 BROKEN, FAR_BROKEN, NOISY, INCOMPLETE = "!", "✗", "?", "†"
 MISSED, TIGHTENED, SELF_REPORTED, UNVERIFIED = "≠", "‡", "§", "¶"
-TIME_DOUBT, RANGE_DOUBT, UNPACKED = "⊘", "◊", "°"
+TIME_DOUBT, RANGE_DOUBT, UNPACKED, PARTIAL = "⊘", "◊", "°", "⊂"
 NEVER_RANKED = {FAR_BROKEN, MISSED, TIME_DOUBT, RANGE_DOUBT}
 
 _MEANINGS = {
@@ -27,6 +27,28 @@ _MEANINGS = {
     SELF_REPORTED: "Time reported by the codec itself.",
     UNVERIFIED: "Unverified: the codec gave no stream or no output to measure.",
     UNPACKED: "Unpacked or widened data: it is counted in a wider type than its file stores.",
+    PARTIAL: "Over only some of the cases: the others failed, or are never ranked.",
+}
+
+# A picture has no signs, so its caption names the codecs.
+_SENTENCES = {
+    BROKEN: f"The bound is broken, by at most {TOLERATED_EXCESS - 1:.0%}, by {{}}.",
+    FAR_BROKEN: f"The bound is broken by more than {TOLERATED_EXCESS - 1:.0%}, or data is lost, by {{}}.",
+    TIME_DOUBT: "Times that cannot be trusted: {}.",
+    RANGE_DOUBT: "Results that depend on a range that a fill value seems to have set: {}.",
+    NOISY: "Noisy times (spread over 5%, under three samples, or a shared GPU): {}.",
+    INCOMPLETE: "Not every field was completed by {}.",
+    MISSED: "A target was missed by {}.",
+    TIGHTENED: "A tighter bound than the one given was used by {}.",
+    SELF_REPORTED: "Times are self-reported by {}.",
+    UNVERIFIED: "Unverified, with no stream or no output to measure: {}.",
+    UNPACKED: "Data is counted in a wider type than its file stores for {}.",
+}
+_ORIGINS = {
+    "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
+    "mirrored": "Mirrored data was grown by reflection. That favours lossless codecs, not predictive ones.",
+    "unverified": "Unverified data has the name and size of an SDRBench file, but not its checksum.",
+    "unpacked": "Unpacked or widened data counts as larger than it is. See the ratio against stored bytes.",
 }
 
 WITHHELD = "withheld"
@@ -71,6 +93,28 @@ def merged(marks: Iterable[str]) -> str:
 
 def explained(marks: Iterable[str]) -> list[str]:
     return [f"{sign} {_MEANINGS[sign]}" for sign in merged(marks)]
+
+
+def attributed(marks: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a codec and its marks, a sentence for each sign that names every codec that has it."""
+    pairs = list(marks)
+    return [
+        _SENTENCES[sign].format(", ".join(dict.fromkeys(name for name, own in pairs if sign in own)))
+        for sign in merged(own for _, own in pairs)
+    ]
+
+
+def is_ranked(row: Row, *about: str) -> bool:
+    return NEVER_RANKED.isdisjoint(marks_of(row, *about))
+
+
+def origin_notes(cases: pd.DataFrame) -> list[str]:
+    present = set(cases["origin"]) | {flag for flag in ("mirrored", "unpacked") if cases[flag].any()}
+    return [note for origin, note in _ORIGINS.items() if origin in present]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def some_of(names: Iterable[str], most: int = 4) -> str:

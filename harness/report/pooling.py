@@ -32,6 +32,14 @@ def pooled(cases: pd.DataFrame, within: Sequence[str] = ("data", "bound_name")) 
     return _summed(done.assign(comparable=comparable)[common | ~comparable])
 
 
+def pooled_by_field(cases: pd.DataFrame) -> pd.DataFrame:
+    """As `pooled`, with each `field` kept apart."""
+    places = cases.groupby(["data", "field"], sort=False).ngroup()
+    pools = pooled(cases.assign(data=places))
+    names = cases.groupby(places)[["data", "field"]].first()
+    return pools.assign(data=pools["data"].map(names["data"]), field=pools["data"].map(names["field"]))
+
+
 def in_common(cases: pd.DataFrame, within: Sequence[str]) -> "pd.Series[bool]":
     """For each measured case, whether all the compared codecs completed its field.
 
@@ -60,7 +68,7 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
     count = groups.size()
     sums = groups[summed].sum().where(groups[summed].count().eq(count, axis=0))  # unknown if any term is
     kept = ["dataset", "family", "numbers", "style_index", "variant", "device", "kind", "bound_mode", "bound"]
-    kept += ["all_fields", "comparable"]
+    kept += ["all_fields", "comparable", "ours", "colour", "origin", "mirrored"]
     kept += [name for name in ("series", "on_page") if name in cases]
     flags = groups[[*CASE_FLAGS, *RESULT_FLAGS, "ratio_withheld", "incomplete"]].any()
     ratios = groups["ratio"].agg(["min", "max", "mean"]).add_prefix("ratio_")

@@ -1,25 +1,26 @@
-"""A table, and its forms for the terminal, Markdown, spreadsheets and LaTeX. Names always stay plain text."""
+"""A table, and its forms for the terminal, Markdown and spreadsheets. Names always stay plain text."""
 
 import csv
-import functools
 import io
 import itertools
 import math
 import re
-import unicodedata
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import rich.box
 import rich.table
 from rich.text import Text
 
-from compressors.arrays import divide_up
-from harness.report.marks import explained
+from harness.report.marks import explained, naming
 from harness.results.frame import as_text
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&~$#])")
+SECOND_PLACE = " and the second underlined"
+# How a note says what all rows have in a column that is dropped.
+_CONSTANT = {"Data set": "Data: {}.", "Field": "Field: {}.", "Bound": "At {}.", "Device": "On the {}."}
+_CONSTANT |= {"Ours": "Ours is {}.", "Baseline": "The baseline is {}.", "Study": "Of {}."}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Cell:
     rank: int | None = None
     """1 is set in bold and 2 is underlined."""
     noise_known: bool = True
+    span: int = 1
+    """In LaTeX, how many columns it covers. The cells after it there are empty."""
 
     def __str__(self) -> str:
         return self.text + self.marks
@@ -41,6 +44,14 @@ def digits(value: float) -> str:
     if not math.isfinite(value):
         return str(value)
     return f"{value:.0f}" if 99.95 <= abs(value) < 1e9 or not value else f"{value:#.3g}"
+
+
+def as_power(value: float, _: float | None = None) -> str:
+    if value <= 0:
+        return f"−{as_power(-value)}" if value else "0"
+    mantissa, exponent = f"{value:.2e}".split("e")
+    power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return power if float(mantissa) == 1 else f"{float(mantissa):g}·{power}"
 
 
 def number(value: float, marks: str = "") -> Cell:
@@ -57,8 +68,57 @@ class Table:
     notes: list[str]
     name: str = ""
     """Of its files in a report."""
-    groups: Sequence[str] = ()
-    """For each column, a heading above its own that neighbours may share."""
+    groups: Sequence[str | tuple[str, ...]] = ()
+    """For each column, the heading or headings above its own, which neighbours may share."""
+    counts: Sequence[str] = ()
+    """Columns that say nothing if they are all 0."""
+    width: str | None = None
+    """In LaTeX: `single`, `double`, or by default the first that fits."""
+    arrangements: Sequence[Callable[[], "Table"]] = ()
+    """The same results in other rows and columns, with the notes that those add. LaTeX takes the best."""
+    headed: int = 0
+    """How many columns, from the left, show a name once for all the rows that follow with it."""
+
+    def arranged(self) -> Iterator["Table"]:
+        if not self.arrangements:
+            yield self
+        for arrange in self.arrangements:
+            other = arrange()
+            yield replace(other, title=self.title, name=self.name, notes=other.notes + self.notes)
+
+    def condensed(self) -> "Table":
+        """For a reader: without the columns that never vary, which notes replace."""
+        dropped, notes, zeros = set[int](), [], []
+        for at, name in enumerate(self.header):
+            values = {str(row[at]) for row in self.cells}
+            if at < self.text_columns and name in _CONSTANT and len(values) == 1:
+                if len(dropped) + 1 < self.text_columns:
+                    dropped.add(at)
+                    notes += [_CONSTANT[name].format(value) for value in values if value]
+            elif name in self.counts and values == {"0"}:
+                dropped.add(at)
+                zeros.append(name)
+        kept = [at for at in range(len(self.header)) if at not in dropped]
+        words = [self.header[at] for at in kept if at < self.text_columns]
+        headed = words.index("Data set") + 1 if "Data set" in words else int(words[:1] != ["Status"])
+        cells, own_notes = self.cells, self.notes
+        if (
+            "Codec" in words
+            and len({row[self.header.index("Codec")].text for row in cells}) == 2
+            and "Device" not in words
+        ):
+            # The second of two needs no pointing out.
+            cells = [[replace(cell, rank=None) if cell.rank == 2 else cell for cell in row] for row in cells]
+            own_notes = [note.replace(SECOND_PLACE, "") for note in own_notes]
+        return replace(
+            self,
+            header=[self.header[at] for at in kept],
+            rows=[[row[at] for at in kept] for row in cells],
+            text_columns=len(words),
+            notes=[*notes, *own_notes, *naming("Columns that are all 0 are left out:", zeros, len(zeros))],
+            groups=[self.groups[at] for at in kept] if self.groups else (),
+            headed=max(min(headed, len(words) - 1), 0),
+        )
 
     @cached_property
     def cells(self) -> list[list[Cell]]:
@@ -69,13 +129,29 @@ class Table:
         """The notes, and the meaning of every mark that is used."""
         return self.notes + explained(cell.marks for row in self.cells for cell in row)
 
-    @property
-    def group_spans(self) -> list[tuple[str, int]]:
-        return [(name, len(list(same))) for name, same in itertools.groupby(self.groups)]
+    def headed_once(self, rows: Sequence[list[Cell]]) -> Iterator[list[Cell]]:
+        for above, row in itertools.pairwise([[], *rows]):
+            same = sum(above[: at + 1] == row[: at + 1] for at in range(self.headed))
+            yield [Cell("")] * same + row[same:]
+
+    @cached_property
+    def headings(self) -> list[tuple[str, ...]]:
+        """For each column, all those above its own, from the top."""
+        own = [(each,) if isinstance(each, str) else each for each in self.groups or [()] * len(self.header)]
+        depth = max((len(each) for each in own if any(each)), default=0)
+        return [(*each, *[""] * depth)[:depth] for each in own]
+
+    def group_spans(self, columns: Sequence[int] | None = None) -> list[list[tuple[str, int]]]:
+        """For each line of headings, its names and how many of the columns each covers."""
+        own = self.headings if columns is None else [self.headings[at] for at in columns]
+        return [
+            [(key[-1], len(list(same))) for key, same in itertools.groupby(each[: level + 1] for each in own)]
+            for level in range(len(own[0]))
+        ]
 
     def full_header(self, separator: str = " ") -> list[str]:
-        groups = self.groups or [""] * len(self.header)
-        return [separator.join(filter(None, pair)) for pair in zip(groups, self.header, strict=True)]
+        names = zip(self.headings, self.header, strict=True)
+        return [separator.join(filter(None, [*above, name])) for above, name in names]
 
     def to_rich(self) -> rich.table.Table:
         table = rich.table.Table(
@@ -91,7 +167,7 @@ class Table:
             justify: rich.console.JustifyMethod = "left" if position < self.text_columns else "right"
             table.add_column(Text(name), justify=justify, overflow="fold")
         styles: dict[int | None, str] = {1: "bold", 2: "underline"}
-        for row in self.cells:
+        for row in self.headed_once(self.cells):
             table.add_row(
                 *(Text.assemble((cell.text, styles.get(cell.rank, "")), cell.marks) for cell in row)
             )
@@ -101,7 +177,7 @@ class Table:
         forms: dict[int | None, str] = {1: "**{}**", 2: "<ins>{}</ins>"}
         rows = [
             [forms.get(cell.rank, "{}").format(escape_markdown(cell.text)) + cell.marks for cell in row]
-            for row in self.cells
+            for row in self.headed_once(self.cells)
         ]
         header = [escape_markdown(name) for name in self.full_header()]
         alignment = ["---" if position < self.text_columns else "--:" for position in range(len(header))]
@@ -123,158 +199,3 @@ class Table:
 
 def escape_markdown(text: str) -> str:
     return _MARKDOWN_SYNTAX.sub(r"\\\1", " ".join(text.split()))
-
-
-# What fits a full-width float at \footnotesize.
-_PAGE_CHARACTERS, _PAGE_LINES, _GAP = 116, 44, 2
-_LONGEST_WORD = 16
-
-_SYMBOLS = {
-    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
-    **{sign: f"{{{sign}}}" for sign in "[]*!?"},  # they would join a \\ before them, or a ` after
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"},
-    **{"`": r"\textasciigrave{}", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "µ": r"$\mu$", "°": r"$^\circ$"},
-    **{
-        "†": r"$\dagger$",
-        "‡": r"$\ddagger$",
-        "§": r"$\mathsection$",
-        "¶": r"$\mathparagraph$",
-        "≠": r"$\neq$",
-        "✗": r"$\times$",
-        "⊘": r"$\oslash$",
-        "◊": r"$\diamond$",
-    },
-    **{"×": r"$\times$", "−": "$-$", "–": "--", "—": "---", "…": r"\dots{}", "∞": r"$\infty$"},
-    **{"²": "$^2$", "³": "$^3$", "⁹": "$^9$", "±": r"$\pm$", "≤": r"$\leq$", "≥": r"$\geq$", "\u200b": r"\-"},
-}
-_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi
-psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"""
-for _name in _GREEK.split():
-    _case = "SMALL" if _name.islower() else "CAPITAL"
-    _SYMBOLS[unicodedata.lookup(f"GREEK {_case} LETTER {_name.replace('mbda', 'mda')}")] = f"$\\{_name}$"
-
-
-@functools.lru_cache(4096)
-def escape_latex(text: str) -> str:
-    """A character that plain LaTeX has no glyph for is shown as its code point."""
-    words = unicodedata.normalize("NFC", " ".join(text.split()))
-    return "--".join(re.sub("-(?=-)", "-{}", "".join(map(_character, part))) for part in words.split("–"))
-
-
-def _character(character: str) -> str:
-    if character in _SYMBOLS:
-        return _SYMBOLS[character]
-    if " " <= character <= "~":
-        return character
-    parts = unicodedata.normalize("NFD", character)
-    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
-        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
-    return f"{{[U+{ord(character):04X}]}}"
-
-
-def to_latex(table: Table) -> str:
-    cells = table.cells
-    lengths = [max(len(str(cell)) for cell in column) for column in zip(table.header, *cells, strict=True)]
-    widths = _narrowed(lengths, table.text_columns)
-    floats = [
-        _float(table, rows, columns, widths, lengths)
-        for columns in _column_blocks(table, widths)
-        for rows in _row_blocks(
-            _with_results(cells, columns[table.text_columns :]), widths, _PAGE_LINES - len(table.footnotes)
-        )
-    ]
-    title = escape_latex(table.title)
-    captions = [f"\\caption{{{title}}}\\label{{tab:{table.name}}}"]
-    captions += [f"\\caption{{{title} (continued)}}"] * (len(floats) - 1)
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(
-        f"\\begin{{table*}}\n\\centering\n{caption}\n{body}\n\\end{{table*}}\n"
-        for caption, body in zip(captions, floats, strict=True)
-    )
-
-
-def _narrowed(lengths: list[int], text_columns: int) -> list[int]:
-    """The longest columns of words wrap, until they leave room for some numbers."""
-    words, numbers = lengths[:text_columns], lengths[text_columns:]
-    room = _PAGE_CHARACTERS - min(sum(numbers) + _GAP * len(numbers), _PAGE_CHARACTERS * 4 // 7)
-    limit = max(words, default=0)
-    while limit > _LONGEST_WORD and sum(min(each, limit) + _GAP for each in words) > room:
-        limit -= 1
-    return [min(each, limit) for each in words] + numbers
-
-
-def _column_blocks(table: Table, widths: list[int]) -> Iterator[list[int]]:
-    words = list(range(table.text_columns))
-    block = words
-    numbers = range(table.text_columns, len(widths))
-    for _, group in itertools.groupby(numbers, lambda at: (table.groups and table.groups[at]) or at):
-        columns = list(group)
-        if block != words and sum(widths[at] + _GAP for at in block + columns) > _PAGE_CHARACTERS:
-            yield block
-            block = words
-        block = block + columns
-    yield block
-
-
-def _with_results(cells: list[list[Cell]], columns: list[int]) -> list[list[Cell]]:
-    return [row for row in cells if not columns or any(str(row[at]) for at in columns)]
-
-
-def _row_blocks(cells: list[list[Cell]], widths: list[int], room: int) -> Iterator[list[list[Cell]]]:
-    block: list[list[Cell]] = []
-    lines = 0
-    for row in cells:
-        height = max(divide_up(len(str(cell)), width or 1) for cell, width in zip(row, widths, strict=True))
-        if block and lines + height > room:
-            yield block
-            block, lines = [], 0
-        block.append(row)
-        lines += height
-    yield block
-
-
-def _float(
-    table: Table, rows: list[list[Cell]], columns: list[int], widths: list[int], lengths: list[int]
-) -> str:
-    def alignment(at: int) -> str:
-        if widths[at] < lengths[at]:
-            return f"p{{{widths[at] / 2}em}}"
-        return "l" if at < table.text_columns else "r"
-
-    lines = [
-        r"\footnotesize\setlength{\tabcolsep}{4pt}",
-        f"\\begin{{tabular}}{{{''.join(map(alignment, columns))}}}",
-    ]
-    lines += [r"\toprule", *_group_lines([table.groups[at] for at in columns] if table.groups else [])]
-    lines += [" & ".join(escape_latex(table.header[at]) for at in columns) + r" \\", r"\midrule"]
-    runs = [list(run) for _, run in itertools.groupby(rows, lambda row: row[0])]
-    for run in runs:  # rows that start alike are headed once
-        lines += [r"\addlinespace"] * (run is not runs[0] and len(runs) < len(rows))
-        for row in (run[0], *([Cell(""), *row[1:]] for row in run[1:])):
-            lines.append(" & ".join(_cell(row[at], widths[at] < lengths[at]) for at in columns) + r" \\")
-    lines += [r"\bottomrule", r"\end{tabular}"]
-    if notes := " ".join(map(escape_latex, table.footnotes)):
-        lines.append(f"\\par\\smallskip\\parbox{{0.9\\linewidth}}{{\\scriptsize {notes}}}")
-    return "\n".join(lines)
-
-
-def _group_lines(groups: list[str]) -> list[str]:
-    spans, rules, start = [], [], 1
-    for name, same in itertools.groupby(groups):
-        count = len(list(same))
-        spans.append(f"\\multicolumn{{{count}}}{{c}}{{{escape_latex(name)}}}")
-        if name:
-            rules.append(f"\\cmidrule(lr){{{start}-{start + count - 1}}}")
-        start += count
-    return [" & ".join(spans) + r" \\", "".join(rules)] if rules else []
-
-
-def _cell(cell: Cell, wraps: bool) -> str:
-    if wraps:  # a path or an identifier has nowhere to break
-        breakable = re.sub(rf"(\S{{{_LONGEST_WORD - 4}}})(?=\S{{4}})", "\\1\u200b", cell.text)
-        return f"\\parbox[t]{{\\hsize}}{{\\raggedright {escape_latex(breakable)}\\strut}}"
-    forms: dict[int | None, str] = {1: "\\textbf{{{}}}", 2: "\\underline{{{}}}"}
-    text = r"$\infty$" if cell.value == float("inf") else escape_latex(cell.text)
-    marks = f"\\textsuperscript{{{escape_latex(cell.marks)}}}" if cell.marks else ""
-    return forms.get(cell.rank, "{}").format(text) + marks

@@ -4,25 +4,31 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import get_args
 
 import pandas as pd
 
-from harness.report import breakdown, marks
-from harness.report.cases import doubted_times
-from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, Row, marks_of, naming, omitted, some_of
-from harness.report.pooling import POOL, bounds_in, pooled, pooling_notes, rows
+from harness.report import breakdown, claim_tables, marks
+from harness.report.arranging import Results, rank, rank_notes
+from harness.report.cases import FileNames, doubted_times, selected
+from harness.report.claim_tables import MOST_NAMED
+from harness.report.claims import FEWEST_POINTS
+from harness.report.marks import CASE_FLAGS, Row, marks_of, naming, omitted, some_of
+from harness.report.pooling import POOL, bounds_in, pooled, pooled_by_field, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
-from harness.sweep.report_settings import TableName
+from harness.sweep.report_settings import TableEntry, TableName
 
-_FEW_SAMPLES_NOTE = "A time of under three samples has unknown noise, so it is never in bold or underlined."
 _SHORT = {"compress": "comp.", "decompress": "decomp."}
-_MOST_COLUMNS, _MOST_NAMED = 40, 12
 _CODEC = ["setting", "ran_on"]
+_OF_OURS = ("gains", "bd-rate", "ablation")
+_OVER_BOUNDS = (*_OF_OURS, "means", "compliance")
 _NEEDS = {
+    "gains": "`ours` in the report section, and a baseline that ran at the same bounds",
+    "bd-rate": f"`ours` and a baseline, whose curves have {FEWEST_POINTS} points each and overlap in PSNR",
+    "ablation": "a codec that completed the same cases with several values of the option",
     "floor": "a codec that ran on a GPU",
     "ssim": "`metrics: ssim` in the sweep",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
@@ -31,46 +37,90 @@ _NEEDS = {
 }
 
 
-def build_tables(cases: pd.DataFrame, names: Sequence[TableName] | None = None) -> list[Table]:
+def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> list[TableEntry]:
+    """Each with a `file` of its own. By default all, but the claims only if some codec is ours."""
+    if asked is None:
+        names = (name for name in get_args(TableName) if name not in _OF_OURS or cases["ours"].any())
+        asked = [TableEntry(name=name) for name in names]
+    distinct = list({entry.model_dump_json(): entry for entry in asked}.values())
+    files = FileNames(distinct, "problems", "stored-ratio", "workload-problems")
+    return [entry.model_copy(update={"file": files.new(entry)}) for entry in distinct]
+
+
+def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None) -> list[Table]:
     """Those that have any rows. The cases that did not go well are listed whatever is asked for."""
-    tables = []
-    if cases["measured"].any():
-        pivots = Pivots(cases)
-        makers: dict[TableName, Callable[[], Table]] = {
-            "throughput": pivots.throughput,
-            "floor": pivots.floor,
-            "ratio": pivots.ratio,
-            "ratio-range": pivots.ratio_range,
-            "psnr": pivots.psnr,
-            "ssim": pivots.ssim,
-            "means": lambda: means(cases),
-            "compliance": lambda: compliance(cases),
-            **{name: partial(kind.table, name, cases) for name, kind in breakdown.TABLES.items()},
-        }
-        tables = [makers[name]() for name in dict.fromkeys(makers if names is None else names)]
-        tables += [pivots.stored_ratio()] if tables else []
+    tables, everything = [], Pivots(cases)
+    for entry in table_entries(cases, asked):
+        chosen = selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds)
+        if entry.codecs and entry.name in ("gains", "bd-rate"):  # they choose the baselines, unless ours too
+            ours = selected(cases[cases["ours"]], entry.datasets, entry.fields, None, entry.bounds)
+            chosen = chosen if chosen["ours"].any() else pd.concat([ours, chosen]).sort_index()
+        if chosen["measured"].any():
+            by_field = "field" in entry.dimensions
+            pivots = everything if chosen is cases and not by_field else Pivots(chosen, by_field)
+            makers: dict[TableName, Callable[[TableEntry], Table]] = {
+                "gains": partial(claim_tables.gains, chosen),
+                "bd-rate": partial(claim_tables.bd_rate, chosen),
+                "ablation": partial(claim_tables.ablation, chosen),
+                "throughput": pivots.throughput,
+                "floor": pivots.floor,
+                "ratio": pivots.ratio,
+                "ratio-range": pivots.ratio_range,
+                "psnr": pivots.psnr,
+                "ssim": pivots.ssim,
+                "means": partial(claim_tables.means, chosen),
+                "compliance": partial(compliance, chosen),
+                **{name: partial(kind.table, chosen) for name, kind in breakdown.TABLES.items()},
+            }
+            tables.append(_as_asked(makers[entry.name](entry), entry, chosen))
+    if tables and cases["unpacked"].any():
+        tables.append(everything.stored_ratio())
     return [table for table in (*tables, problems(cases)) if table.rows]
 
 
-def missing_tables(tables: Sequence[Table], names: Sequence[TableName] | None) -> list[str]:
+def _as_asked(table: Table, entry: TableEntry, chosen: pd.DataFrame) -> Table:
+    """A table that shows only some fields or bounds under a data set's name says which."""
+    notes = naming("Only the fields", chosen["field"], MOST_NAMED) if entry.fields else []
+    notes += (
+        naming("Only at", bounds_in(chosen), MOST_NAMED)
+        if entry.bounds and entry.name in _OVER_BOUNDS
+        else []
+    )
+    width = entry.width if isinstance(entry.width, str) else None
+    title, name = entry.caption or table.title, entry.file or entry.name
+    return replace(table, title=title, name=name, width=width, notes=notes + table.notes)
+
+
+def missing_tables(
+    cases: pd.DataFrame, tables: Sequence[Table], asked: Sequence[TableEntry] | None
+) -> list[str]:
     """Why each table that was asked for is not among these."""
     made = [table.name for table in tables]
-    asked = dict.fromkeys(get_args(TableName) if names is None else names)
     return [
-        f"the table {name}: it needs {_NEEDS.get(name, 'a case that was measured')}."
-        for name in asked
-        if name not in made
+        f"the table {entry.file}: "
+        + (
+            "no case fits its datasets, fields, codecs and bounds."
+            if selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds).empty
+            else f"it needs {_NEEDS.get(entry.name, 'a case that was measured')}."
+        )
+        for entry in table_entries(cases, asked)
+        if entry.file not in made
     ]
 
 
 class Pivots:
     """The tables that have a row for each data set and codec, and columns for each bound."""
 
-    def __init__(self, cases: pd.DataFrame) -> None:
-        self._cases, self._pools = cases[cases["status"] != "skipped"], pooled(cases)
-        self._skipped = naming("Skipped cases:", cases["setting"].drop(self._cases.index), _MOST_NAMED)
+    def __init__(self, cases: pd.DataFrame, by_field: bool = False) -> None:
+        self._cases, self._by_field = cases[cases["status"] != "skipped"], by_field
+        self._skipped = naming("Skipped cases:", cases["setting"].drop(self._cases.index), MOST_NAMED)
+        self._every = cases
 
-    def throughput(self) -> Table:
+    @cached_property
+    def _pools(self) -> pd.DataFrame:
+        return (pooled_by_field if self._by_field else pooled)(self._every)
+
+    def throughput(self, entry: TableEntry) -> Table:
         devices = self._cases.groupby(["device", "model"], as_index=False)[["copy_gb_s"]].median().dropna()
         notes = ["Pooled: total bytes over total time. GB is 10⁹ bytes of uncompressed data."]
         notes += [
@@ -78,19 +128,19 @@ class Pivots:
             for kind, name, gb_s in devices.to_numpy()
         ]
         columns = {_SHORT[each]: partial(_speed, each) for each in DIRECTIONS}
-        return self._pivot("throughput", "Throughput, GB/s", self._pools, columns, notes)
+        return self._pivot(entry, "Throughput, GB/s", self._pools, columns, notes)
 
-    def floor(self) -> Table:
+    def floor(self, entry: TableEntry) -> Table:
         pools = self._pools[(self._pools["device"] == "gpu") & self._pools["floor_seconds"].notna()]
         notes = ["The floor is the time that copying the original plus the compressed bytes would take."]
-        notes += naming("No GPU's floor applies to", omitted(self._pools, pools), _MOST_NAMED)
+        notes += naming("No GPU's floor applies to", omitted(self._pools, pools), MOST_NAMED)
         title = "Share of the memory floor reached, %"
         columns = {_SHORT[each]: partial(_floor_share, each) for each in DIRECTIONS}
-        return self._pivot("floor", title, pools, columns, notes, lambda _: False)
+        return self._pivot(entry, title, pools, columns, notes, lambda _: False)
 
-    def ratio(self) -> Table:
+    def ratio(self, entry: TableEntry) -> Table:
         columns, note = {"": partial(_ratio, "ratio")}, "Pooled: total bytes over total bytes."
-        return self._pivot("ratio", "Compression ratio", self._pools, columns, [note], _ratio_is_free)
+        return self._pivot(entry, "Compression ratio", self._pools, columns, [note], _ratio_is_free)
 
     def stored_ratio(self) -> Table:
         unpacked = self._cases[self._cases["unpacked"]]
@@ -99,28 +149,27 @@ class Pivots:
         notes = [
             f"{data} is stored as {stored}, and was widened to {dtype}." for data, stored, dtype in kinds
         ]
-        notes += naming("Not widened:", omitted(self._pools, pools), _MOST_NAMED)
+        notes += naming("Not widened:", omitted(self._pools, pools), MOST_NAMED)
         title, columns = "Compression ratio against the stored bytes", {"": partial(_ratio, "stored_ratio")}
-        return self._pivot("stored-ratio", title, pools, columns, notes, _ratio_is_free)
+        table = self._pivot(TableEntry(name="ratio"), title, pools, columns, notes, _ratio_is_free)
+        return replace(table, name="stored-ratio")
 
-    def ratio_range(self) -> Table:
+    def ratio_range(self, entry: TableEntry) -> Table:
         columns = {each: partial(_ratio, f"ratio_{each}") for each in ("min", "max", "mean")}
         note = "The least, the greatest and the arithmetic mean of the fields' own ratios."
-        return self._pivot(
-            "ratio-range", "Compression ratio by field", self._pools, columns, [note], _ratio_is_free
-        )
+        return self._pivot(entry, "Compression ratio by field", self._pools, columns, [note], _ratio_is_free)
 
-    def psnr(self) -> Table:
+    def psnr(self, entry: TableEntry) -> Table:
         note = "Pooled: from the mean of NRMSE², weighted by size. Constant fields are left out."
-        return self._pivot("psnr", "PSNR, dB", self._pools, {"": _psnr}, [note], _quality_is_free)
+        return self._pivot(entry, "PSNR, dB", self._pools, {"": _psnr}, [note], _quality_is_free)
 
-    def ssim(self) -> Table:
+    def ssim(self, entry: TableEntry) -> Table:
         pools = self._pools if self._pools["ssim"].notna().any() else self._pools[:0]
-        return self._pivot("ssim", "SSIM", pools, {"": _ssim}, ["The mean over fields."], _quality_is_free)
+        return self._pivot(entry, "SSIM", pools, {"": _ssim}, ["The mean over fields."], _quality_is_free)
 
     def _pivot(
         self,
-        name: str,
+        entry: TableEntry,
         title: str,
         pools: pd.DataFrame,
         columns: Mapping[str, Callable[[Row], Cell]],
@@ -129,53 +178,35 @@ class Pivots:
     ) -> Table:
         if pools.empty:
             return Table(title, [], [], 0, [])
-        left_out = pd.MultiIndex.from_frame(self._pools.drop(index=pools.index)[POOL])
-        cases = self._cases[~pd.MultiIndex.from_frame(self._cases[POOL]).isin(left_out)]
-        cells = {tuple(line): [Cell("failed")] * len(columns) for line in cases[POOL].to_numpy()}
+        keys = ["data", *["field"] * self._by_field, *POOL[1:]]
+        left_out = pd.MultiIndex.from_frame(self._pools.drop(index=pools.index)[keys])
+        cases = self._cases[~pd.MultiIndex.from_frame(self._cases[keys]).isin(left_out)]
+        cells = {tuple(line): [Cell("failed")] * len(columns) for line in cases[keys].to_numpy()}
         contests = defaultdict(list)
         for pool in rows(pools):
-            own = cells[tuple(pool[each] for each in POOL)] = [cell(pool) for cell in columns.values()]
+            own = cells[tuple(pool[each] for each in keys)] = [cell(pool) for cell in columns.values()]
             if pool["comparable"] and is_contest(pool):
-                contests[pool["data"], pool["bound_name"]].append(own)
+                contests[pool["data"], pool.get("field"), pool["bound_name"]].append(own)
         for entrants in contests.values():
-            _rank(entrants)
+            rank(entrants)
 
-        words, bounds = ["Data set", "Codec", "Device"], bounds_in(cases)
-        groups: list[str] = []
-        if len(bounds) > _MOST_COLUMNS:
-            words, header = [*words, "Bound"], [each or title for each in columns]
-            body = [[*key, *own] for key, own in cells.items()]
-        else:
-            header = [each or at for at in bounds for each in columns]
-            groups = [""] * 3 + [at for at in bounds for _ in columns] if len(columns) > 1 else []
-            blank = [Cell("")] * len(columns)
-            keys = dict.fromkeys(key[:3] for key in cells)
-            body = [[*key, *(cell for at in bounds for cell in cells.get((*key, at), blank))] for key in keys]
-        results = [cell for own in cells.values() for cell in own]
-        ranks = _rank_notes(results, "Within a data set and bound, the")
-        notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *ranks]
-        notes += [marks.WITHHELD_NOTE] * any(cell.text == marks.WITHHELD for cell in results)
-        return Table(title, words + header, body, len(words), notes, name, groups)
-
-
-def _rank(entrants: list[list[Cell]]) -> None:
-    """In each column the highest comes first, and results that are printed alike share a place.
-
-    A time of unknown noise is given no place, and neither does it pass that place on to a slower one.
-    """
-    for column in range(len(entrants[0])):
-        fair = [own for own in entrants if own[column].value is not None]
-        fair = [own for own in fair if marks.NEVER_RANKED.isdisjoint(own[column].marks)]
-        values = sorted({float(own[column].text) for own in fair}, reverse=True)
-        places = dict(zip(values, (1, 2), strict=False)) if len(values) > 1 else {}
-        for own in fair:
-            if own[column].noise_known:
-                own[column] = replace(own[column], rank=places.get(float(own[column].text)))
-
-
-def _rank_notes(cells: list[Cell], opening: str) -> list[str]:
-    notes = [f"{opening} best is in bold and the second underlined."] * any(cell.rank for cell in cells)
-    return notes + [_FEW_SAMPLES_NOTE] * (not all(cell.noise_known for cell in cells))
+        down, across = ["dataset", *["field"] * self._by_field, "codec", "device"], ["bound", "metric"]
+        results = Results(title, down, across if len(columns) > 1 else across[:1])
+        results.order = {
+            "bound": bounds_in(cases),
+            "codec": list(cases.sort_values("style_index", kind="stable")["setting"].unique()),
+        }
+        for key, own in cells.items():
+            results.cells |= {
+                (*key, *filter(None, [name])): cell for name, cell in zip(columns, own, strict=True)
+            }
+        place = "field" if self._by_field else "data set"
+        ranks = rank_notes(results.cells.values(), f"Within a {place} and bound, the")
+        results.notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *ranks]
+        results.notes += [marks.WITHHELD_NOTE] * any(
+            cell.text == marks.WITHHELD for cell in results.cells.values()
+        )
+        return results.table(entry)
 
 
 def _ratio_is_free(pool: Row) -> bool:
@@ -220,40 +251,7 @@ def _ssim(pool: Row) -> Cell:
     return Cell(f"{pool['ssim']:.5f}", pool["ssim"], marks_of(pool))
 
 
-def means(cases: pd.DataFrame) -> Table:
-    """Over the fields and bounds that every codec with a bound completed, so that none gains by a gap.
-
-    A ratio that was asked for is the same for all, and would only draw their means together.
-    """
-    bounded = cases[cases["measured"] & cases["bound"].notna() & (cases["bound_mode"] != "ratio")]
-    codecs = bounded.groupby(_CODEC).ngroups
-    met = bounded[~bounded["missed"] & ~bounded["bound_doubted"]]
-    common = met[met.groupby(["data", "field", "bound_name"])["setting"].transform("size") == codecs]
-    if len(common) <= codecs:
-        return Table("Geometric means", [], [], 0, [])
-
-    keys, spreads = [common[name] for name in _CODEC], [f"{each}_spread" for each in DIRECTIONS]
-    logs = common[["ratio", *(f"{each}_gb_s" for each in DIRECTIONS)]].map(math.log)
-    terms = logs.join(common[spreads]).groupby(keys, sort=False)
-    means = terms.mean().where(terms.count().eq(terms.size(), axis=0))  # unknown if any term is
-    means[logs.columns] = means[logs.columns].map(math.exp)
-    flags = common[[*CASE_FLAGS, *RESULT_FLAGS]].groupby(keys, sort=False).any()
-    lines = rows(flags.join(means).reset_index())
-    results = [[_ratio("ratio", line), *(_speed(each, line) for each in DIRECTIONS)] for line in lines]
-    _rank(results)
-    body = [[line["setting"], line["ran_on"], *own] for line, own in zip(lines, results, strict=True)]
-    count, where = len(common) // codecs, some_of(common["data"], _MOST_NAMED)
-    notes = [f"Over the {count} pairs of field and bound that all these codecs completed, in {where}."]
-    notes += ["Ratio targets are left out."] * bool((cases["bound_mode"] == "ratio").any())
-    notes += ["Missed targets are left out."] * bool(bounded["missed"].any())
-    notes += naming("Left out, as the range is in doubt:", bounded.loc[bounded["bound_doubted"], "field"])
-    notes += naming("In none of those pairs:", omitted(cases, common), _MOST_NAMED)
-    notes += _rank_notes([cell for own in results for cell in own], "The")
-    header = ["Codec", "Device", "Ratio", "Compress GB/s", "Decompress GB/s"]
-    return Table("Geometric means", header, body, 2, notes, "means")
-
-
-def compliance(cases: pd.DataFrame) -> Table:
+def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
     promised = cases[(cases["status"] != "skipped") & (cases["kind"] != "fixed-rate")]
     tolerance = f"{TOLERATED_EXCESS - 1:.0%}"
     counts = pd.DataFrame(
@@ -277,8 +275,8 @@ def compliance(cases: pd.DataFrame) -> Table:
         body.append([row["setting"], row["ran_on"], *(Cell(str(count), count) for count in own), excess])
     header = ["Codec", "Device", *counts.columns, "Largest error / bound"]
     note = f"A lossless codec must return every bit. Over all fields of {some_of(promised['data'], most=12)}."
-    notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, promised), _MOST_NAMED)]
-    return Table("Bound compliance", header, body, 2, notes, "compliance")
+    notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, promised), MOST_NAMED)]
+    return Table("Bound compliance", header, body, 2, notes, counts=list(counts.columns[2:]))
 
 
 def problems(every: pd.DataFrame) -> Table:

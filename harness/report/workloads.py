@@ -15,8 +15,9 @@ from matplotlib.lines import Line2D
 
 from harness.report import marks
 from harness.report.cases import doubted_times, variants
-from harness.report.figures import canvas
-from harness.report.marks import Row, marks_of
+from harness.report.figures import canvas, scales
+from harness.report.figures.series import ring
+from harness.report.marks import Row, counted, marks_of
 from harness.report.pooling import rows
 from harness.report.style import CodecStyle, Style
 from harness.report.table import Cell, Table, number
@@ -118,14 +119,10 @@ def _other_options(record: WorkloadRecord) -> dict[str, str]:
 def _machine(record: WorkloadRecord) -> str:
     if not (place := record.placement):
         return f"{record.device_name}."
-    where = _counted(place.hosts, "host") + (f" and {_counted(place.gpus, 'GPU')}" if place.gpus else "")
+    where = counted(place.hosts, "host") + (f" and {counted(place.gpus, 'GPU')}" if place.gpus else "")
     sharing = " Ranks that share a GPU take turns on it." if 0 < place.gpus < place.ranks else ""
     mpi = "CUDA-aware " * (place.cuda_aware and place.gpus > 0) + place.mpi
     return f"{place.ranks} ranks of {mpi} on {where}: {record.device_name}.{sharing}"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _in_units(key: str, heading: str, form: str = "{}, {}") -> tuple[str, float]:
@@ -214,7 +211,7 @@ def _problem_table(cases: pd.DataFrame) -> Table:
 
 
 def rendered_study(study: Study, style: Style) -> canvas.RenderedFigure:
-    caption = " ".join([study.first.layout.time_note, study.first.layout.memory_note, *study.notes]).strip()
+    caption = " ".join([study.first.layout.time_note, study.first.layout.memory_note]).strip()
     return canvas.RenderedFigure.of(study_figure(study, style), study.name, study.title, caption)
 
 
@@ -228,27 +225,27 @@ def study_figure(study: Study, style: Style) -> Figure:
     series: defaultdict[str, list[Row]] = defaultdict(list)
     for row in study.rows:
         series[row["name"]].append(row)
+    legend: dict[str, Artist] = {name: Line2D([], [], **_line(own[0])) for name, own in series.items()}
     for panel, (name, of) in zip(panels, quantities.items(), strict=True):
         for own in series.values():
-            panel.plot([positions.index(row["position"]) for row in own], list(map(of, own)), **_line(own[0]))
-        canvas.log_scale(panel, "y")
+            x, y = [positions.index(row["position"]) for row in own], list(map(of, own))
+            panel.plot(x, y, **_line(own[0]))
+            legend |= ring(panel, x, y, [marks_of(row, "time") for row in own])
+        scales.set_scale(panel, "y", logarithmic=True, most_ticks=6)
+        if study.first.origin == "generated":
+            canvas.mark_generated(panel)
         # The values that were swept are evenly spaced, as they are usually powers of two.
         named = range(0, len(positions) * bool(study.axis), math.ceil(len(positions) / _MOST_NAMED_TICKS))
         panel.set_xticks(named, [canvas.literal(str(positions[each])) for each in named])
         panel.set(
             xlabel=canvas.literal(study.axis), ylabel=canvas.literal(name), xlim=(-0.3, len(positions) - 0.7)
         )
-    signs = {name: marks.merged(marks_of(row, "time") for row in own) for name, own in series.items()}
-    legend: dict[str, Artist] = {
-        f"{name} {signs[name]}": Line2D([], [], **_line(own[0])) for name, own in series.items()
-    }
     gaps = (name for name, of in every.items() if any(math.isnan(of(row)) for row in study.rows))
-    notes = [
-        f"{study.title}.",
-        study.notes[0],
-        *marks.naming("Zero or unknown values are not drawn in", gaps),
-    ]
-    return canvas.finish(figure, legend, [*notes, *marks.explained(signs.values())])
+    notes = marks.naming("Zero or unknown values are not drawn in", gaps)
+    notes += marks.attributed((row["name"], marks_of(row, "time")) for row in study.rows)
+    return canvas.finish(
+        figure, legend, [*study.notes, *notes], bold={row["name"] for row in study.rows if row["ours"]}
+    )
 
 
 def _quantities(study: Study) -> dict[str, Callable[[Row], float]]:
@@ -272,4 +269,4 @@ def _plottable(value: Any) -> float:
 
 def _line(row: Row) -> dict[str, Any]:
     """A codec keeps its colour, and its bounds differ in dashes."""
-    return _BASELINE_LINE if row["baseline"] else CodecStyle(row["style_index"], row["variant"]).line
+    return _BASELINE_LINE if row["baseline"] else CodecStyle.of(row).line

@@ -14,8 +14,7 @@ from harness.data.resolve import with_stand_ins
 from harness.errors import UsageError
 from harness.measure.gpu_state import visible_gpus
 from harness.measure.machine import Machine, installed_packages
-from harness.report.table import Table
-from harness.report.writing import write_report
+from harness.report.writing import Summary, write_report
 from harness.results.folder import (
     SETTINGS_FILE,
     WORKLOADS_FOLDER,
@@ -78,7 +77,7 @@ class Finished:
     """Of round trips and of workloads."""
     set_aside: dict[Path, int] = field(default_factory=dict)
     """By folder, how many earlier measurements no longer belong to the sweep."""
-    tables: list[Table] = field(default_factory=list)
+    summary: Summary = field(default_factory=Summary)
     replaced_results: bool = False
     reproduction: Reproduction | None = None
 
@@ -139,7 +138,7 @@ def run_sweep(
         folder.replace(
             SETTINGS_FILE, file.sweep.report.model_dump_json(exclude_unset=True, indent=1).encode()
         )
-        finished.tables = write_report(trips, [folder.path], file.sweep.report, folder.path)
+        finished.summary = write_report(trips, [folder.path], file.sweep.report, folder.path)
     return finished
 
 

@@ -67,6 +67,7 @@ def load_sweep(name: str) -> SweepFile:
         raise UsageError(f"{name}: {describe_mistake(error)}") from None
     except ValueError as error:
         raise UsageError(f"{name}: paths_from: {error}") from None
+    sweep = sweep.model_copy(update={"report": sweep.report.located(folder)})
     return SweepFile(name, path, sweep, document, folder)
 
 
@@ -76,9 +77,10 @@ class _WithReport(pydantic.BaseModel):
 
 def load_report_settings(name: str) -> ReportSettings:
     """From a sweep file, or from one that has only the `report` key. The rest is not looked at."""
-    document = _read(name, _find(name))
+    document = _read(name, path := _find(name))
+    sections = document if isinstance(document, dict) else {}
     try:
-        return _WithReport.model_validate(document if isinstance(document, dict) else {}).report
+        return _WithReport.model_validate(sections).report.located(path.parent)
     except pydantic.ValidationError as error:
         raise UsageError(f"{name}: {describe_mistake(error)}") from None
 

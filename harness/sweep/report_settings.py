@@ -1,14 +1,18 @@
 """The `report:` section of a sweep file."""
 
 import re
+from collections import Counter
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
 
 import pydantic
 
 from compressors.errors import did_you_mean
+from harness.errors import UsageError
 from harness.sweep.values import Bounds, NamedEntry, OneOrMore, Section, as_list
 
 FigureName: TypeAlias = Literal[
+    "bars",
     "throughput",
     "rate-distortion",
     "rate-ssim",
@@ -20,6 +24,7 @@ FigureName: TypeAlias = Literal[
     "time-split",
     "input-size",
     "chunk-size",
+    "ablation",
     "speed-up",
     "transfer-time",
     "kernels",
@@ -28,6 +33,9 @@ FigureName: TypeAlias = Literal[
     "spectrum",
 ]
 TableName: TypeAlias = Literal[
+    "gains",
+    "bd-rate",
+    "ablation",
     "throughput",
     "floor",
     "ratio",
@@ -43,10 +51,24 @@ TableName: TypeAlias = Literal[
     "spectrum",
 ]
 Direction: TypeAlias = Literal["compress", "decompress"]
+Metric: TypeAlias = Literal["ratio", "compress", "decompress"]
+Dimension: TypeAlias = Literal["dataset", "field", "codec", "device", "bound", "metric"]
+Template: TypeAlias = Literal["ieee", "acm"]
+LegendPlace: TypeAlias = Literal["top", "bottom", "right", "inside", "none"]
+Scale: TypeAlias = Literal["linear", "log"]
 
 _PER_INCH = {"": 1.0, "in": 1.0, "cm": 2.54, "mm": 25.4, "pt": 72.27}
-_NARROWEST, _WIDEST = 3, 14
-_OWN_KEYS = {"direction": "pareto", "zoom": "slices", "option": "chunk-size", "baseline": "speed-up"}
+_NARROWEST, _WIDEST, _LOWEST, _TALLEST = 3, 14, 1, 9
+_OWN_KEYS = {
+    "direction": ["pareto"],
+    "zoom": ["slices"],
+    "option": ["chunk-size", "ablation"],
+    "baseline": ["speed-up"],
+    "metrics": ["bars", "ablation"],
+}
+# The axes that hold numbers, where they are not "yx". The first is the one that holds the results.
+_NUMERIC_AXES = {"bars": "y", "ablation": "y", "throughput": "x", "speed-up": "x"}
+_NUMERIC_AXES |= {"time-split": "", "slices": "", "kernels": "", "sections": ""}
 
 
 def _one_of(choices: Any, what: str) -> pydantic.BeforeValidator:
@@ -59,41 +81,132 @@ def _one_of(choices: Any, what: str) -> pydantic.BeforeValidator:
     return pydantic.BeforeValidator(choose)
 
 
+def _inches(value: Any, least: float, most: float) -> float | None:
+    length = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?)\s*(in|cm|mm|pt|)", str(value).strip().lower())
+    return inches if length and least <= (inches := float(length[1]) / _PER_INCH[length[2]]) <= most else None
+
+
 def parse_width(value: Any) -> Any:
-    text = str(value).strip().lower()
-    if text in ("single", "double"):
+    if (text := str(value).strip().lower()) in ("single", "double"):
         return text
-    length = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?)\s*(in|cm|mm|pt|)", text)
-    if not length or not _NARROWEST <= (inches := float(length[1]) / _PER_INCH[length[2]]) <= _WIDEST:
+    if not (inches := _inches(value, _NARROWEST, _WIDEST)):
         raise ValueError(
             f"write single, double, or {_NARROWEST} to {_WIDEST} inches, as in 3.5in, 12.2cm or 252pt"
         )
     return inches
 
 
+def _parse_height(value: Any) -> float:
+    if not (inches := _inches(value, _LOWEST, _TALLEST)):
+        raise ValueError(f"write {_LOWEST} to {_TALLEST} inches, as in 2in, 5cm or 140pt")
+    return inches
+
+
+def _parse_colour(value: Any) -> str:
+    from matplotlib.colors import is_color_like, to_hex
+
+    if not (isinstance(value, str) and is_color_like(value)):
+        raise ValueError("write a name such as teal, or '#0072B2' in quotes")
+    return to_hex(value)
+
+
+def _file_stem(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
+        raise ValueError("write a name of letters, digits, - and _, with no folder and no ending")
+    return name
+
+
 Width = Annotated[Literal["single", "double"] | float, pydantic.BeforeValidator(parse_width)]
+_Text = Annotated[str, pydantic.Field(min_length=1)]
+_Names = Annotated[tuple[str, ...], pydantic.BeforeValidator(as_list)]
+_Colours = dict[str, Annotated[str, pydantic.BeforeValidator(_parse_colour)]]
+_Legend = Annotated[LegendPlace, _one_of(LegendPlace, "place")]
+_Dimensions = Annotated[
+    list[Annotated[Dimension, _one_of(Dimension, "kind of row or column")]], pydantic.BeforeValidator(as_list)
+]
+_Limits = tuple[pydantic.FiniteFloat | None, pydantic.FiniteFloat | None]
 _AsList = pydantic.BeforeValidator(lambda value: None if value is None else as_list(value))
 
 
-class FigureEntry(NamedEntry):
-    name: Annotated[FigureName, _one_of(FigureName, "figure")]
+class Entry(NamedEntry):
+    """What a table and a figure both take."""
+
+    name: str
+    file: Annotated[str, pydantic.AfterValidator(_file_stem)] | None = None
+    caption: _Text | None = None
     width: Width | None = None
     datasets: OneOrMore[str] | None = None
     fields: OneOrMore[str] | None = None
     codecs: OneOrMore[str] | None = None
     bounds: Bounds | None = None
+    option: str | None = None
+
+
+class TableEntry(Entry):
+    name: Annotated[TableName, _one_of(TableName, "table")]
+    rows: _Dimensions | None = None
+    columns: _Dimensions | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _can_be_arranged(self) -> Self:
+        if self.option and self.name != "ablation":
+            raise ValueError("option applies only to ablation; remove it")
+        if isinstance(self.width, float):
+            raise ValueError("a table's width is single or double")
+        if self.name == "compliance" and self.dimensions:
+            raise ValueError("compliance has a row for each codec; remove rows and columns")
+        if self.name == "bd-rate" and "bound" in self.dimensions:
+            raise ValueError("bd-rate spans all bounds; remove bound from rows and columns")
+        if twice := [name for name, count in Counter(self.dimensions).items() if count > 1]:
+            raise ValueError(f"{twice[0]} is given twice in rows and columns")
+        return self
+
+    @property
+    def dimensions(self) -> list[Dimension]:
+        return [*(self.rows or ()), *(self.columns or ())]
+
+
+class FigureEntry(Entry):
+    name: Annotated[FigureName, _one_of(FigureName, "figure")]
+    height: Annotated[float, pydantic.BeforeValidator(_parse_height)] | None = None
+    scale: dict[Literal["x", "y"], Annotated[Scale, _one_of(Scale, "scale")]] = pydantic.Field(
+        default_factory=dict
+    )
+    limits: dict[Literal["x", "y"], _Limits] = pydantic.Field(default_factory=dict)
+    colours: _Colours = pydantic.Field(default_factory=dict)
+    legend: _Legend | None = None
 
     direction: Annotated[Direction, _one_of(Direction, "direction")] | None = None
     zoom: tuple[pydantic.NonNegativeInt, pydantic.NonNegativeInt, pydantic.PositiveInt] | None = None
     """The first row and column of a square, and its side."""
-    option: str | None = None
     baseline: str | None = None
+    metrics: OneOrMore[Annotated[Metric, _one_of(Metric, "metric")]] | None = None
+
+    @pydantic.field_validator("scale", "limits", mode="before")
+    @classmethod
+    def _is_for_the_results_axis(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        axes = _NUMERIC_AXES.get(info.data.get("name", "")) or "y"
+        return value if isinstance(value, dict) else {axes[0]: value}
 
     @pydantic.model_validator(mode="after")
     def _has_no_key_of_another(self) -> Self:
         for key in self.arguments:
-            if _OWN_KEYS[key] != self.name:
-                raise ValueError(f"{key} applies only to {_OWN_KEYS[key]}; remove it")
+            if self.name not in _OWN_KEYS[key]:
+                raise ValueError(f"{key} applies only to {' and '.join(_OWN_KEYS[key])}; remove it")
+        return self
+
+    @pydantic.model_validator(mode="after")
+    def _has_those_axes(self) -> Self:
+        for axis in (*self.scale, *self.limits):
+            if axis not in _NUMERIC_AXES.get(self.name, "yx"):
+                raise ValueError(f"the {axis} axis of {self.name} takes no scale or limits")
+        if self.name in ("rate-distortion", "rate-ssim") and "y" in self.scale:
+            raise ValueError(f"the y axis of {self.name} has a scale of its own; write scale: {{x: log}}")
+        for axis, (low, high) in self.limits.items():
+            if low is not None and high is not None and low >= high:
+                raise ValueError("write limits as [least, greatest]")
+            if self.scale.get(axis) == "log" and any(each is not None and each <= 0 for each in (low, high)):
+                raise ValueError("the limits of a logarithmic axis must be above 0")
         return self
 
     @property
@@ -112,15 +225,37 @@ class Plane(Section):
 
 class ReportSettings(Section):
     title: str | None = None
+    ours: _Names = ()
+    template: Annotated[Template, _one_of(Template, "template")] | None = None
     width: Width = "double"
-    order: Annotated[tuple[str, ...], pydantic.BeforeValidator(as_list)] = ()
-    labels: dict[str, Annotated[str, pydantic.Field(min_length=1)]] = pydantic.Field(default_factory=dict)
+    order: _Names = ()
+    labels: dict[str, _Text] = pydantic.Field(default_factory=dict)
+    colours: _Colours = pydantic.Field(default_factory=dict)
+    legend: _Legend = "top"
+    style: _Text | None = None
+    """The path of a matplotlib style file."""
     figures: Annotated[Annotated[list[FigureEntry], pydantic.Field(max_length=100)] | None, _AsList] = None
     """By default, all that the records allow."""
-    tables: Annotated[list[Annotated[TableName, _one_of(TableName, "table")]] | None, _AsList] = None
+    tables: Annotated[Annotated[list[TableEntry], pydantic.Field(max_length=100)] | None, _AsList] = None
     pages: Annotated[int, pydantic.Field(ge=1, le=100)] = 4
     """The most that one figure is spread over."""
     plane: Plane = Plane()
+
+    def located(self, folder: Path) -> Self:
+        """With the whole path of its style file, which starts at `folder`."""
+        if not self.style:
+            return self
+        if not (path := (folder / Path(self.style).expanduser()).resolve()).is_file():
+            raise UsageError(f"report.style: there is no file {path}")
+        return self.model_copy(update={"style": str(path)})
+
+    @pydantic.field_validator("figures", "tables")
+    @classmethod
+    def _has_no_file_twice(cls, entries: list[Entry] | None) -> list[Entry] | None:
+        files = Counter(entry.file.lower() for entry in entries or () if entry.file)
+        if twice := [name for name, count in files.items() if count > 1]:
+            raise ValueError(f"two entries have the file {twice[0]}; rename one")
+        return entries
 
     @property
     def figure_entries(self) -> list[FigureEntry]:

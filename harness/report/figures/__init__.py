@@ -11,6 +11,7 @@ from harness.report.figures.curves import (
     rate_ssim,
     transfer_time,
 )
+from harness.report.figures.grouped import ablation, grouped_bars
 from harness.report.figures.planes import slices
 from harness.report.figures.series import NothingToDrawError
 from harness.report.figures.trends import chunk_size, input_size, time_steps
@@ -19,9 +20,11 @@ from harness.report.style import Style
 __all__ = [
     "NothingToDrawError",
     "Style",
+    "ablation",
     "chunk_size",
     "error_autocorrelation",
     "error_distribution",
+    "grouped_bars",
     "input_size",
     "kernels",
     "load_results",

@@ -2,37 +2,37 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.transforms import offset_copy
 
 from harness.report import marks
-from harness.report.figures import canvas, series
+from harness.report.figures import canvas, scales, series
 from harness.report.marks import Row, marks_of, naming, some_of
 from harness.report.pooling import bounds_in, pooled, rows
-from harness.report.style import Style
+from harness.report.style import Style, paler
 from harness.report.table import digits
 from harness.results.frame import DIRECTIONS
 from harness.sweep.values import matches
 
 ROW_INCHES, FRAME_INCHES = 0.235, 0.42
-_FLOOR_COLOUR = "#dedede"
 _WIDEST_LINEAR_RANGE = 40
 _THICKNESS = 0.42
 # In greys, since colours stand for codecs.
 _STAGES = {
-    "upload": ("upload_raw_seconds", "#e2e2e2", ""),
-    "compression": ("compress_seconds", "#3a3a3a", ""),
-    "decompression": ("decompress_seconds", "#ffffff", "///////"),
-    "download": ("download_raw_seconds", "#9c9c9c", ""),
+    "upload": ("upload_raw_seconds", "#e2e2e2"),
+    "compression": ("compress_seconds", "#3a3a3a"),
+    "decompression": ("decompress_seconds", "#ffffff"),
+    "download": ("download_raw_seconds", "#9c9c9c"),
 }
 
 
@@ -44,7 +44,13 @@ class Bar:
     value: float
     """NaN leaves only the label."""
     label: str
+    signs: str
     spread: float = 0
+    limit: float = math.nan
+
+    @property
+    def end(self) -> float:
+        return series.label_place(self.value, self.spread, self.limit)
 
 
 def most_columns(style: Style) -> int:
@@ -56,16 +62,20 @@ def _name_room(style: Style) -> float:
 
 
 def _bar_panels(
-    style: Style, names: Sequence[str], titles: Sequence[str], columns: int
+    style: Style, names: Sequence[str], titles: Sequence[str], columns: int, ours: Collection[str] = ()
 ) -> tuple[Figure, list[Axes], float]:
     """Also returns the least width of a panel, in inches."""
-    labels = [canvas.wrapped(name, _name_room(style), most_lines=2) for name in names]
+    labels = [
+        canvas.wrapped(name, _name_room(style) / (1 + 0.15 * (name in ours)), most_lines=2) for name in names
+    ]
     figure, panels = canvas.new_figure(style, len(titles), columns, len(names) * ROW_INCHES + FRAME_INCHES)
     for position, axes in enumerate(panels):
         axes.set_ylim(len(names) - 0.5, -0.5)
         named = labels if position % columns == 0 else []
         axes.set_yticks(range(len(named)), named)
         axes.tick_params(axis="y", length=0, pad=3)
+        for label, name in zip(axes.get_yticklabels(), names, strict=False):
+            label.set_fontweight("bold" if name in ours else "normal")
         axes.grid(False)
     room = (style.inches - max(map(canvas.inches, labels))) / columns - 0.2
     canvas.set_titles(figure, panels, titles, room + 0.1)  # a title may reach into the gap
@@ -78,67 +88,74 @@ def _fit_linear_scale(bars: Iterable[Bar], reach: Iterable[float]) -> bool:
 
 
 def _draw_pairs(
-    panels: Sequence[Axes], bars: Sequence[Sequence[Bar]], room: float, reach: Sequence[float] = ()
+    panels: Sequence[Axes],
+    bars: Sequence[Sequence[Bar]],
+    room: float,
+    reach: Sequence[float],
+    keys: dict[str, Artist],
 ) -> bool:
     """On one scale that covers `reach` and the labels too. Returns whether it is logarithmic."""
     every = [bar for own in bars for bar in own]
     drawn = [bar for bar in every if math.isfinite(bar.value)]
     low = min((bar.value for bar in drawn), default=min(reach, default=1))
-    high = max((bar.value * (1 + bar.spread / 2) for bar in drawn), default=low)
+    high = max((bar.end for bar in drawn), default=low)
     top = max([high, *reach])
     free = 1 - min(
         0.6, (max((canvas.inches(bar.label, canvas.SMALL_POINTS) for bar in drawn), default=0) + 0.05) / room
     )
-    logarithmic = not _fit_linear_scale(every, reach)
+    logarithmic = scales.is_logarithmic(panels[0], "x", not _fit_linear_scale(every, reach))
     start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
     end = max(top * 1.02, start * (high / start) ** (1 / free) if logarithmic else high / free)
     for axes, own in zip(panels, bars, strict=True):
-        for direction in ("compress", "decompress"):
-            _draw(axes, [bar for bar in own if bar.direction == direction], direction, start)
-        if logarithmic:
-            canvas.log_scale(axes, "x", max(2, int(room / 0.36)), (start, end))
-        else:
-            axes.set_xlim(start, end)
-            canvas.few_ticks(axes)
+        for direction in DIRECTIONS:
+            keys |= _draw(axes, [bar for bar in own if bar.direction == direction], direction)
+        axes.update_datalim([(start, 0), (top, 0)])
+        scales.set_scale(axes, "x", logarithmic, max(2, min(int(room / 0.4), 6)), (start, end))
     return logarithmic
 
 
-def _draw(axes: Axes, bars: list[Bar], direction: str, start: float) -> None:
+def _draw(axes: Axes, bars: list[Bar], direction: str) -> dict[str, Artist]:
     shift = _THICKNESS / 2 * (1 if direction == "decompress" else -1)
-    drawn = [bar for bar in bars if math.isfinite(bar.value)]
+    drawn, keys = [bar for bar in bars if math.isfinite(bar.value)], dict[str, Artist]()
     places = [bar.row + shift for bar in drawn]
-    for place, bar in zip(places, drawn, strict=True):
-        axes.barh(place, bar.value - start, _THICKNESS, start, **_paint(direction, bar.colour))
+    for patch, bar in zip(axes.barh(places, [bar.value for bar in drawn], _THICKNESS), drawn, strict=True):
+        patch.set(**_paint(direction, bar.colour))
+        keys |= series.hatch(patch, bar.signs)
     spans = [[bar.value * max(1 + side * bar.spread / 2, 0.1) for bar in drawn] for side in (-1, 1)]
     if any(bar.spread for bar in drawn):
         axes.hlines(places, spans[0], spans[1], color="black", linewidth=0.7)
     for bar in bars:
-        end = bar.value * (1 + bar.spread / 2) if math.isfinite(bar.value) else start
-        _write(axes, end, bar.row + shift, bar.label)
+        _write(axes, bar.end, bar.row + shift, bar.label)
+    return keys
 
 
 def _write(axes: Axes, x: float, y: float, text: str) -> None:
-    """To the right of that point."""
-    beside = offset_copy(axes.transData, axes.get_figure(), 2, -0.4, "points")  # type: ignore[arg-type]
-    axes.text(x, y, text, transform=beside, fontsize=canvas.SMALL_POINTS, va="center", in_layout=False)
+    """To the right of that point, or of the axis if `x` is NaN."""
+    x, where = (0, axes.get_yaxis_transform()) if math.isnan(x) else (x, axes.transData)
+    beside = offset_copy(where, canvas.figure_of(axes), 2, -0.4, "points")
+    axes.text(x, y, text, transform=beside, fontsize="small", va="center", in_layout=False)
 
 
 def _paint(direction: str, colour: str) -> dict[str, Any]:
-    if direction == "compress":
-        return {"facecolor": colour, "edgecolor": colour}
-    pale = tuple(0.75 + 0.25 * part for part in to_rgba(colour))
-    return {"facecolor": pale, "edgecolor": colour, "hatch": "///////"}
+    return {"facecolor": colour if direction == "compress" else paler(colour, 0.7), "edgecolor": colour}
 
 
-def _direction_keys() -> dict[str, Patch]:
-    return {f"{each}ion": Patch(**_paint(each, "#555555")) for each in ("compress", "decompress")}
+def _direction_keys() -> dict[str, Artist]:
+    return {f"{each}ion": Patch(**_paint(each, "#555555")) for each in DIRECTIONS}
+
+
+def _ours(cases: pd.DataFrame) -> set[str]:
+    return set(cases.loc[cases["ours"], "series"])
+
+
+def _attributed(names: Sequence[str], bars: Iterable[Iterable[Bar]]) -> list[str]:
+    return marks.attributed((names[bar.row], bar.signs) for own in bars for bar in own)
 
 
 @canvas.paper_settings()
 def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
-    """Throughput in both directions, per data set and bound. Whiskers are as long as the interquartile
-    range. The grey bar is the memory floor: the speed at which the device copies the original and compressed
-    bytes.
+    """Both directions, per data set and bound. Whiskers are as long as the interquartile range. The memory
+    limit is the speed at which the device copies the original and the compressed bytes.
     """
     style = style or Style()
     cases = series.with_series(series.measured_cases(frame, style))
@@ -152,7 +169,7 @@ def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     columns = min(len(bounds) if len(bounds) > 1 else len(keys), most_columns(style))
     if len(bounds) == 1:
         columns = canvas.even_share(len(keys), columns)
-    figure, panels, room = _bar_panels(style, names, [", ".join(key) for key in keys], columns)
+    figure, panels, room = _bar_panels(style, names, [", ".join(key) for key in keys], columns, _ours(tried))
 
     found = {(pool["data"], pool["bound_name"], pool["series"]): pool for pool in rows(pools)}
     statuses = cases.groupby(["data", "bound_name", "series"])["status"].first().to_dict()
@@ -160,18 +177,22 @@ def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
         [bar for at, name in enumerate(names) if (own := found.get((*key, name))) for bar in _pair(at, own)]
         for key in keys
     ]
-    floors = {key: pool["original_bytes"] / pool["floor_seconds"] / 1e9 for key, pool in found.items()}
-    floors = {key: floor for key, floor in floors.items() if math.isfinite(floor)}
-    _draw_on_scales(figure, dict(zip(keys, zip(panels, bars, strict=True), strict=True)), floors, room)
+    floors = {key: limit for key, pool in found.items() if math.isfinite(limit := series.memory_limit(pool))}
+    legend, generated = _direction_keys(), set(tried.loc[tried["origin"] == "generated", "data"])
+    _draw_on_scales(
+        figure, dict(zip(keys, zip(panels, bars, strict=True), strict=True)), floors, room, legend
+    )
     for axes, key in zip(panels, keys, strict=True):
-        start = axes.get_xlim()[0]
+        limits = np.repeat([floors.get((*key, name), math.nan) for name in names], 2)
+        if np.isfinite(limits).any():
+            axes.plot(limits, np.arange(1, 2 * len(names) + 1) // 2 - 0.5, **series.LIMIT_LINE, zorder=0.9)
+            legend["memory limit"] = Line2D([], [], **series.LIMIT_LINE)
         for row, name in enumerate(names):
-            if (*key, name) in floors:
-                axes.barh(row, floors[*key, name] - start, 0.84, start, color=_FLOOR_COLOUR, zorder=0)
-            elif (*key, name) not in found:
-                _write(axes, start, row, statuses.get((*key, name), "not run"))
-    notes = [*series.time_notes(cases, pools), *marks.explained(bar.label for own in bars for bar in own)]
-    return canvas.finish(figure, _direction_keys() | {"memory floor": Patch(color=_FLOOR_COLOUR)}, notes)
+            if (*key, name) not in found:
+                _write(axes, math.nan, row, statuses.get((*key, name), "not run"))
+        if key[0] in generated:
+            canvas.mark_generated(axes)
+    return canvas.finish(figure, legend, [*series.time_notes(cases, pools), *_attributed(names, bars)])
 
 
 def _draw_on_scales(
@@ -179,6 +200,7 @@ def _draw_on_scales(
     panels: dict[tuple[str, str], tuple[Axes, list[Bar]]],
     floors: dict[tuple[str, str, str], float],
     room: float,
+    legend: dict[str, Artist],
 ) -> None:
     """A logarithmic scale hides differences, so a data set that needs one does not impose it on the rest."""
 
@@ -195,7 +217,7 @@ def _draw_on_scales(
     labels: dict[Axes, str] = {}
     for sets in groups:
         own, bars = zip(*(panel for key, panel in panels.items() if key[0] in sets), strict=True)
-        logarithmic = _draw_pairs(own, bars, room, floors_of(sets))
+        logarithmic = _draw_pairs(own, bars, room, floors_of(sets), legend)
         labels |= dict.fromkeys(own, "GB/s (log scale)" if logarithmic else "Throughput (GB/s)")
     grid = [axes for axes, _ in panels.values()]
     if len(set(labels.values())) == 1:
@@ -203,21 +225,32 @@ def _draw_on_scales(
     else:
         for axes, label in labels.items():
             axes.set_xlabel(label)
-        figure.set_figheight(figure.get_figheight() + (canvas.grid_of(grid)[0] - 1) * canvas.LINE_INCHES)
+        figure.set_figheight(figure.get_figheight() + (canvas.grid_of(grid)[0] - 1) * canvas.line_inches())
 
 
-def _bar(row: int, case: Row, direction: str, value: float, signs: str, spread: float = 0) -> Bar:
-    """A time in doubt gets its label but no bar, which would set the scale for all."""
-    label = (digits(value) if math.isfinite(value) else "untimed") + signs
-    length = math.nan if marks.TIME_DOUBT in signs else value
+def _bar(
+    row: int, case: Row, direction: str, value: float, signs: str, spread: float = 0, limit: float = math.nan
+) -> Bar:
+    """A time in doubt gets no bar, which would set the scale for all."""
+    label = digits(value) if math.isfinite(value) else "untimed"
+    if marks.TIME_DOUBT in signs:
+        value, label = math.nan, "in doubt"
     return Bar(
-        row, direction, series.style_of(case).colour, length, label, 0 if math.isnan(spread) else spread
+        row, direction, case["colour"], value, label, signs, 0 if math.isnan(spread) else spread, limit
     )
 
 
 def _pair(row: int, pool: Row) -> list[Bar]:
     return [
-        _bar(row, pool, each, pool[f"{each}_gb_s"], marks_of(pool, each), pool[f"{each}_spread"])
+        _bar(
+            row,
+            pool,
+            each,
+            pool[f"{each}_gb_s"],
+            marks_of(pool, each),
+            pool[f"{each}_spread"],
+            series.memory_limit(pool),
+        )
         for each in DIRECTIONS
     ]
 
@@ -250,7 +283,9 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
     )
 
     names = list(cases["series"].unique())
-    figure, panels, room = _bar_panels(style, names, models, min(len(models), most_columns(style)))
+    figure, panels, room = _bar_panels(
+        style, names, models, min(len(models), most_columns(style)), _ours(cases)
+    )
     groups = {key: rows(own) for key, own in common.groupby(["model", "series"])}
     bars = [
         [
@@ -261,20 +296,23 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
         ]
         for model in models
     ]
-    logarithmic = _draw_pairs(panels, bars, room, [1])
+    legend = _direction_keys()
+    logarithmic = _draw_pairs(panels, bars, room, [1], legend)
     for axes, model in zip(panels, models, strict=True):
         axes.plot([1, 1], [-0.5, len(names) - 0.5], color="#bbbbbb", linewidth=0.6, zorder=0)
         for row, name in enumerate(names):
             if (model, name) not in groups:
-                _write(axes, axes.get_xlim()[0], row, "not on both")
+                _write(axes, math.nan, row, "not on both")
+        if (common["origin"] == "generated").any():
+            canvas.mark_generated(axes)
     canvas.label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
     count = common.groupby(["data", "field", "bound_name"]).ngroups
     notes = [f"Against {base}."]
     notes.append(f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.")
     changed = common["codec_version"].fillna("") != common["codec_version_base"].fillna("")
     notes += naming("The version differs too for", common.loc[changed, "series"])
-    notes += [*series.absences(cases, every), *marks.explained(bar.label for own in bars for bar in own)]
-    return canvas.finish(figure, _direction_keys(), notes)
+    notes += [*series.absences(cases, every), *_attributed(names, bars)]
+    return canvas.finish(figure, legend, notes)
 
 
 def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
@@ -292,41 +330,46 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The shares of uploading the data from pinned host memory, compressing it, decompressing it and
     downloading the result, at one bound. The total stands beside each bar.
     """
-    style, columns = style or Style(), [column for column, _, _ in _STAGES.values()]
+    style, columns = style or Style(), [column for column, _ in _STAGES.values()]
     every = series.measured_cases(frame, style)
     cases = series.with_series(series.at_one_bound(every))
     pools = pooled(cases)
     needs = "a codec that runs on a GPU under this harness's timer, with times that are not in doubt"
     shown = series.require(pools[~pools["time_doubted"]].dropna(subset=columns), needs)
     shown = shown.assign(total=shown[columns].sum(axis=1))
-    shown["label"] = [
-        f"{digits(1e3 * pool['total'])} ms{marks_of(pool, *DIRECTIONS)}" for pool in rows(shown)
-    ]
+    shown["label"] = [f"{digits(1e3 * total)} ms" for total in shown["total"]]
+    shown["signs"] = [marks_of(pool, *DIRECTIONS) for pool in rows(shown)]
+    keys: dict[str, Artist] = {
+        name: Patch(facecolor=colour, edgecolor="black") for name, (_, colour) in _STAGES.items()
+    }
     names, groups = list(shown["series"].unique()), [own for _, own in shown.groupby("data", sort=False)]
     across = canvas.even_share(len(groups), most_columns(style))
-    figure, panels, room = _bar_panels(style, names, list(map(series.title_of, groups)), across)
+    figure, panels, room = _bar_panels(style, names, list(map(series.title_of, groups)), across, _ours(shown))
     end = 100 / (
         1
         - min(0.6, (max(canvas.inches(label, canvas.SMALL_POINTS) for label in shown["label"]) + 0.05) / room)
     )
     for axes, own in zip(panels, groups, strict=True):
         places, left = [names.index(name) for name in own["series"]], np.zeros(len(own))
-        for column, colour, hatch in _STAGES.values():
+        for column, colour in _STAGES.values():
             share = (100 * own[column] / own["total"]).to_numpy()
-            axes.barh(places, share, 0.62, left, color=colour, hatch=hatch, edgecolor="black")
+            patches = axes.barh(places, share, 0.62, left, color=colour, edgecolor="black")
+            for patch, signs in zip(patches, own["signs"], strict=True):
+                keys |= series.hatch(patch, signs)
             left = left + share
+        if (own["origin"] == "generated").any():
+            canvas.mark_generated(axes, 0, 100 / end)
         labels = dict(zip(places, own["label"], strict=True))
         for place in range(len(names)):
             _write(axes, 100 * (place in labels), place, labels.get(place, "no result"))
         axes.set(xlim=(0, end), xticks=[0, 50, 100])
         axes.spines["bottom"].set_bounds(0, 100)
     canvas.label_axes(panels, "Share of time (%)")
-    notes = [*series.time_notes(cases, shown, every), *marks.explained(shown["label"])]
+    notes = [
+        *series.time_notes(cases, shown, every),
+        *marks.attributed(zip(shown["series"], shown["signs"], strict=True)),
+    ]
     notes += series.unbounded(shown)
     notes += naming("No copies were timed for", pools.loc[pools[columns].isna().any(axis=1), "series"])
     notes += naming("Not drawn, as the times are in doubt:", pools.loc[pools["time_doubted"], "series"])
-    keys = {
-        name: Patch(facecolor=colour, hatch=hatch, edgecolor="black")
-        for name, (_, colour, hatch) in _STAGES.items()
-    }
     return canvas.finish(figure, keys, notes)

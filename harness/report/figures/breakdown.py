@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from harness.report import breakdown, marks
-from harness.report.figures import canvas, series
+from harness.report.figures import canvas, scales, series
 from harness.report.marks import Row, marks_of, naming
 from harness.report.pooling import rows
 from harness.report.style import Style
@@ -40,6 +41,8 @@ class Stack:
     parts: Mapping[str, float]
     rest: tuple[str, float]
     """What the parts leave of the whole. It is drawn empty."""
+    pool: Row
+    signs: str
 
     def shares(self) -> dict[str, float]:
         """Of the parts that are drawn. The smallest are joined."""
@@ -61,7 +64,7 @@ def most_codecs(style: Style, result: str) -> int:
     return _MOST_ROWS * _stacks_across(style) // (2 if result == "kernels" else 1)
 
 
-def _draw_stacks(style: Style, stacks: Sequence[Stack]) -> Figure:
+def _draw_stacks(style: Style, stacks: Sequence[Stack], cases: pd.DataFrame, notes: list[str]) -> Figure:
     columns = min(_stacks_across(style), len(stacks))
     keys = [len(stack.shares()) + 1 for stack in stacks]
     heights = [
@@ -73,12 +76,25 @@ def _draw_stacks(style: Style, stacks: Sequence[Stack]) -> Figure:
     assert grid is not None
     grid.set_height_ratios(heights)
     room = style.inches / columns - 0.15
+    legend: dict[str, Artist] = {}
     for position, (axes, stack) in enumerate(zip(panels, stacks, strict=True)):
         axes.set(xlim=(0, 1), ylim=(heights[position // columns], 0))
         axes.set_axis_off()
         _draw_stack(axes, stack, room)
-    canvas.set_titles(figure, panels, [stack.title for stack in stacks], room)
-    return figure
+        if stack.pool["origin"] == "generated":
+            canvas.mark_generated(axes)
+        # The segments have hatches of their own, so a ring at the bar's start shows its signs.
+        legend |= series.ring(axes, [0.03], [_BAR_INCHES / 2], [stack.signs], fillstyle="full", mfc="white")
+    canvas.set_titles(figure, panels, [stack.title for stack in stacks], room / 1.1)
+    for axes, stack in zip(panels, stacks, strict=True):
+        axes.title.set_fontweight("bold" if stack.pool["ours"] else "normal")
+    notes = [
+        *notes,
+        *series.unbounded(cases),
+        *marks.attributed((each.pool["series"], each.signs) for each in stacks),
+    ]
+    # Panels name their data set only if there are several.
+    return canvas.finish(figure, legend, notes, series.title_of(cases) * (cases["data"].nunique() == 1))
 
 
 def _draw_stack(axes: Axes, stack: Stack, room: float) -> None:
@@ -93,7 +109,7 @@ def _draw_stack(axes: Axes, stack: Stack, room: float) -> None:
             axes.add_patch(Rectangle(*box, facecolor=colour, hatch=hatch, edgecolor="black", clip_on=False))
         label = canvas.wrapped(name, room / 2 - 0.5, canvas.SMALL_POINTS, most_lines=1)
         text = f"{label} {100 * share:.{0 if share >= 0.0995 else 1}f}%"
-        axes.text(x + 1.25 * swatch, y, text, fontsize=canvas.SMALL_POINTS, va="center", in_layout=False)
+        axes.text(x + 1.25 * swatch, y, text, fontsize="small", va="center", in_layout=False)
         left += share
 
 
@@ -104,14 +120,6 @@ def _chosen(frame: pd.DataFrame, style: Style, column: str) -> tuple[pd.DataFram
     cases = series.with_series(series.at_one_bound(having))
     pools = breakdown.pools_of(cases)
     return cases, pools, [*breakdown.mean_notes(pools), *series.absences(cases, every)]
-
-
-def _titled(figure: Figure, cases: pd.DataFrame, notes: list[str]) -> Figure:
-    """Panels name their data set only if there are several."""
-    if cases["data"].nunique() == 1:
-        figure.suptitle(canvas.wrapped(series.title_of(cases), figure.get_figwidth() - 0.1), size="medium")
-        figure.set_figheight(figure.get_figheight() + 1.5 * canvas.LINE_INCHES)
-    return canvas.finish(figure, {}, [*notes, *series.unbounded(cases)])
 
 
 def _name(pool: Row, cases: pd.DataFrame) -> str:
@@ -126,15 +134,22 @@ def kernels(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """
     style = style or Style()
     cases, pools, notes = _chosen(frame, style, "kernels")
-    stacks, signs = [], []
+    stacks = []
     for pool in pools:
         for direction in DIRECTIONS:
             call = breakdown.Call.of(pool, direction)
-            signs.append(marks_of(pool, direction))
-            title = f"{_name(pool, cases)}, {direction}ion: {digits(1e6 * call.seconds)} µs{signs[-1]}"
-            stacks.append(Stack(title, call.kernel_seconds, (breakdown.BETWEEN, call.between)))
-    notes = [*series.hardware(cases), *notes, *breakdown.overlap_notes(pools), *marks.explained(signs)]
-    return _titled(_draw_stacks(style, stacks), cases, notes)
+            title = f"{_name(pool, cases)}, {direction}ion: {digits(1e6 * call.seconds)} µs"
+            stacks.append(
+                Stack(
+                    title,
+                    call.kernel_seconds,
+                    (breakdown.BETWEEN, call.between),
+                    pool,
+                    marks_of(pool, direction),
+                )
+            )
+    notes = [*series.hardware(cases), *notes, *breakdown.overlap_notes(pools)]
+    return _draw_stacks(style, stacks, cases, notes)
 
 
 @canvas.paper_settings()
@@ -144,14 +159,13 @@ def sections(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """
     style = style or Style()
     cases, pools, notes = _chosen(frame, style, "sections")
-    stacks, signs = [], []
+    stacks = []
     for pool in pools:
         parts = breakdown.section_bytes(pool)
-        signs.append(marks_of(pool, "size"))
-        title = f"{_name(pool, cases)}: {digits(pool['bit_rate'])} bits per value{signs[-1]}"
+        title = f"{_name(pool, cases)}: {digits(pool['bit_rate'])} bits per value"
         rest = max(pool["compressed_bytes"] / pool["fields"] - sum(parts.values()), 0)
-        stacks.append(Stack(title, parts, ("rest", rest)))
-    return _titled(_draw_stacks(style, stacks), cases, [*notes, *marks.explained(signs)])
+        stacks.append(Stack(title, parts, ("rest", rest), pool, marks_of(pool, "size")))
+    return _draw_stacks(style, stacks, cases, notes)
 
 
 @canvas.paper_settings()
@@ -175,8 +189,8 @@ def random_access(frame: pd.DataFrame, style: Style | None = None) -> Figure:
             if points := [point for point in line if point["data"] == data and point[column] > 0]:
                 sizes = [point["values"] for point in points]
                 legend.plot(axes, points, sizes, [1e6 * point[column] for point in points])
-        canvas.log_scale(axes, "x", 4, powers=True)
-        canvas.log_scale(axes, "y")
+        scales.set_scale(axes, "x", True, 4, powers=True)
+        scales.set_scale(axes, "y", True)
     titles = [series.title_of(cases[cases["data"] == data], _REGION_TIMES[column]) for data, column in keys]
     canvas.set_titles(figure, panels, titles)
     canvas.label_axes(panels, "Region size (values)", "Time per region (µs)")
@@ -206,8 +220,8 @@ def spectrum(frame: pd.DataFrame, style: Style | None = None) -> Figure:
             errors = np.abs(case["spectrum_deviations"])
             errors[(errors == 0) | np.isinf(errors)] = np.nan  # a logarithmic axis has no place for them
             legend.plot(axes, [case], case["spectrum_wavenumbers"], errors, markevery=(position % 2, 2))
-        canvas.log_scale(axes, "x", 4)
-        canvas.log_scale(axes, "y", powers=True)
+        scales.set_scale(axes, "x", True, 4)
+        scales.set_scale(axes, "y", True, powers=True)
     canvas.set_titles(figure, panels, [series.title_of(own, own["field"].iloc[0]) for own in shown])
     canvas.label_axes(panels, "Cycles per sample", "Relative power error")
     drawn = pd.concat(shown)

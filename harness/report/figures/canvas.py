@@ -1,16 +1,17 @@
-"""Text layout, panels, axes and rendering. Nothing here touches pyplot or the caller's rcParams."""
+"""Text layout, panels, legends and rendering. Nothing here touches pyplot or the caller's rcParams."""
 
 import contextlib
+import functools
 import io
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, Literal
+from typing import Any, ParamSpec, TypeVar
 
 import matplotlib.style
-from matplotlib import font_manager, ticker
+from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
@@ -18,38 +19,59 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch, Rectangle
+from matplotlib.text import Text
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from PIL import Image
 
 from compressors.arrays import divide_up
+from harness.errors import UsageError
+from harness.report.marks import Row
 from harness.report.style import CodecStyle, Style
 
-FONT = "DejaVu Sans"  # it comes with matplotlib, so a figure is the same on every machine
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# These come with matplotlib, so a figure is the same on every machine. STIX is a Times.
+_SANS, _SERIF = "DejaVu Sans", "STIXGeneral"
+# Sizes are stated for this text size, and follow the style's.
 TEXT_POINTS, SMALL_POINTS = 7.0, 6.0
-LINE_INCHES = 1.25 * TEXT_POINTS / 72
 
 
-@cache
-def _font() -> FT2Font:
-    return FT2Font(font_manager.findfont(font_manager.FontProperties(family=[FONT], weight="normal")))
+@functools.cache
+def _font(family: str) -> FT2Font:
+    font = FT2Font(font_manager.findfont(font_manager.FontProperties(family=[family], weight="normal")))
+    font.set_size(100, 72)
+    return font
 
 
-@cache
-def _ems(character: str) -> float:
-    _font().set_size(100, 72)
-    return _font().load_char(ord(character)).linearHoriAdvance / 65536 / 100
+@functools.cache
+def _ems(character: str, families: tuple[str, ...]) -> float | None:
+    """In the first font that has it."""
+    font = next((font for font in map(_font, families) if font.get_char_index(ord(character))), None)
+    return font and font.load_char(ord(character)).linearHoriAdvance / 65536 / 100
+
+
+def _widths(text: str, points: float) -> list[float]:
+    families, size = tuple(rcParams["font.family"]), rcParams["font.size"] * points / TEXT_POINTS / 72
+    return [size * (_ems(character, families) or 0) for character in text]
+
+
+def line_inches() -> float:
+    return float(1.25 * rcParams["font.size"] / 72)
 
 
 def literal(text: str) -> str:
-    """On one line. A character that the font lacks is shown as its code point."""
+    """On one line. A character that the fonts lack is shown as its code point."""
+    families = tuple(rcParams["font.family"])
     return "".join(
-        each if _font().get_char_index(ord(each)) else f"[U+{ord(each):04X}]"
-        for each in " ".join(text.split())
+        f"[U+{ord(each):04X}]" if _ems(each, families) is None else each for each in " ".join(text.split())
     )
 
 
 def inches(text: str, points: float = TEXT_POINTS) -> float:
     """The width of its longest line."""
-    return max(sum(map(_ems, line)) for line in text.split("\n")) * points / 72
+    return max(sum(_widths(line, points)) for line in text.split("\n"))
 
 
 def wrapped(text: str, room: float, points: float = TEXT_POINTS, most_lines: int = 3) -> str:
@@ -59,8 +81,6 @@ def wrapped(text: str, room: float, points: float = TEXT_POINTS, most_lines: int
     while len(lines) < most_lines - 1 and (fitting := _fitting(rest, room, points)) < len(rest):
         space = rest.rfind(" ", fitting // 3, fitting + 1)
         end = space if space > 0 else fitting
-        if space > 2 and rest[space - 2] == " ":  # a footnote's sign stays with its words
-            end -= 2
         lines.append(rest[:end])
         rest = rest[end:].lstrip()
     if inches(rest, points) > room:
@@ -70,19 +90,20 @@ def wrapped(text: str, room: float, points: float = TEXT_POINTS, most_lines: int
 
 def _fitting(text: str, room: float, points: float) -> int:
     """How many characters from the start, and at least one."""
-    for count, character in enumerate(text):
-        room -= _ems(character) * points / 72
+    for count, width in enumerate(_widths(text, points)):
+        room -= width
         if room < 0:
             return max(count, 1)
     return len(text)
 
 
 _LEGEND_HANDLE_INCHES = 0.42
-_LONGEST_NOTE_INCHES = 5
+_PLACES: dict[str, Any] = {"top": "outside upper center", "bottom": "outside lower center"}
+_PLACES |= {"right": "outside right upper", "inside": "best"}
 _SETTINGS: dict[str, Any] = {
-    **{"font.family": FONT, "font.size": TEXT_POINTS, "text.parse_math": False, "text.hinting": "none"},
+    **{"font.family": _SANS, "font.size": TEXT_POINTS, "text.hinting": "none"},
     **{"pdf.fonttype": 42, "ps.fonttype": 42},  # publishers refuse matplotlib's usual Type 3
-    **{"axes.titlesize": TEXT_POINTS, "axes.titlepad": 4, "axes.titley": 1, "axes.labelpad": 2},
+    **{"axes.titlesize": "medium", "axes.titlepad": 6.5, "axes.titley": 1, "axes.labelpad": 2},
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.linewidth": 0.6, "axes.axisbelow": True},
     **{"axes.grid": True, "grid.color": "#e4e4e4", "grid.linewidth": 0.4, "axes.formatter.useoffset": False},
     **{f"{axis}tick.labelsize": 6.5 for axis in "xy"},
@@ -97,23 +118,98 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
+_TEMPLATE_SETTINGS = {
+    "font.family": [_SERIF, _SANS],
+    "font.size": 8,
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
+}
+_NAMES_STAY_TEXT = {"text.parse_math": False, "text.usetex": False, "axes.formatter.use_mathtext": False}
+_GENERATED: dict[str, Any] = {"facecolor": "white", "edgecolor": "#555555", "hatch": "\\" * 8, "linewidth": 0}
+
+
+@functools.lru_cache(8)
+def _users_settings(path: str, _changed: float) -> dict[Any, Any]:
+    own = dict(matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False))
+    return own | ({"font.family": [*own["font.family"], _SANS]} if "font.family" in own else {})
+
+
 @contextlib.contextmanager
-def paper_settings() -> Iterator[None]:
-    """Draw inside this. As `@paper_settings()`, it covers a whole function."""
-    with matplotlib.style.context(["default", _SETTINGS]):
+def settings_of(style: Style) -> Iterator[None]:
+    try:
+        own = _users_settings(style.style, os.stat(style.style).st_mtime) if style.style else {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"report.style: cannot use {style.style}: {error}") from None
+    template = _TEMPLATE_SETTINGS if style.template else {}
+    with matplotlib.style.context(["default", _SETTINGS | template | own | _NAMES_STAY_TEXT]):
         yield
 
 
+def paper_settings() -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+    """The function runs under the settings of the `Style` among its arguments."""
+
+    def decorate(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        @functools.wraps(draw)
+        def styled(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+            styles = (each for each in (*arguments, *options.values()) if isinstance(each, Style))
+            with settings_of(next(styles, Style())):
+                return draw(*arguments, **options)
+
+        return styled
+
+    return decorate
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A line of a panel, with the pool and the marks of each of its points."""
+
+    axes: Axes
+    points: Sequence[Row]
+    signs: Sequence[str]
+    x: list[float]
+    y: list[float]
+    joined: bool
+
+
 class PaperFigure(Figure):
-    """Keeps its fonts wherever it is drawn or saved."""
+    """Keeps its fonts wherever it is drawn or saved. What qualifies its results is in `caption`."""
+
+    def __init__(self, style: Style, height: float) -> None:
+        super().__init__(figsize=(style.inches, height), layout="constrained")
+        FigureCanvasAgg(self)
+        self.style = style
+        self.notes: list[str] = []
+        self.traces: list[Trace] = []
+        self.has_generated = False
+
+    @property
+    def caption(self) -> str:
+        return " ".join(dict.fromkeys(self.notes))
 
     def draw(self, renderer: RendererBase) -> None:
-        with paper_settings():
+        with settings_of(self.style):
             super().draw(renderer)
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with paper_settings():
+        with settings_of(self.style):
             super().savefig(*arguments, **options)
+
+
+def figure_of(axes: Axes) -> PaperFigure:
+    assert isinstance(axes.figure, PaperFigure)
+    return axes.figure
+
+
+def mark_generated(axes: Axes, start: float = 0, end: float = 1) -> None:
+    """A hatched strip above that share of the panel."""
+    figure = figure_of(axes)
+    above = figure.dpi_scale_trans + ScaledTranslation(0, 1, axes.transAxes)  # type: ignore[arg-type]
+    where = blended_transform_factory(axes.transAxes, above)
+    figure.add_artist(
+        Rectangle((start, 0.008), end - start, 0.04, transform=where, in_layout=False, **_GENERATED)
+    )
+    figure.has_generated = True
 
 
 def panels_across(style: Style, lines: int = 0) -> int:
@@ -144,38 +240,58 @@ def new_figure(
     height = height or min(
         2.3, max(2.1 if tall else 1.6, 0.72 * style.inches / columns), max(1.45, 5.8 / rows)
     )
-    figure = PaperFigure(figsize=(style.inches, rows * height), layout="constrained")
-    FigureCanvasAgg(figure)
+    figure = PaperFigure(style, rows * height)
     grid = figure.add_gridspec(rows, columns)
     return figure, [figure.add_subplot(grid[divmod(panel, columns)]) for panel in range(panels)]
 
 
 def finish(
-    figure: Figure, legend: Mapping[str, CodecStyle | Artist], notes: Sequence[str] = (), title: str = ""
+    figure: Figure,
+    legend: Mapping[str, CodecStyle | Artist],
+    notes: Sequence[str] = (),
+    title: str = "",
+    bold: Collection[str] = (),
 ) -> Figure:
-    """Adds a legend above the panels and notes below them, and makes the figure taller by both."""
-    width, added = figure.get_figwidth() - 0.1, 0.0
-    if legend:
-        names = [wrapped(name, min(width, 3.3) - _LEGEND_HANDLE_INCHES) for name in legend]
+    """Adds the legend, and makes the figure taller by it. The notes go into the caption."""
+    assert isinstance(figure, PaperFigure)
+    figure.notes[:0] = notes
+    place, width = figure.style.legend, figure.get_figwidth() - 0.1
+    legend = {**legend, **({"generated data": Patch(**_GENERATED)} if figure.has_generated else {})}
+    if title and not (legend and place == "top"):
+        lines = figure.suptitle(wrapped(title, width), fontsize="medium").get_text().count("\n") + 1.3
+        figure.set_figheight(figure.get_figheight() + lines * line_inches())
+    for axes in figure.axes:
+        _close_lines([axes.title, axes.yaxis.label, *axes.get_xticklabels(), *axes.get_yticklabels()])
+    if legend and place != "none":
+        beside = place in ("right", "inside")
+        room = min(width / 3 + _LEGEND_HANDLE_INCHES if beside else width, 3.3) - _LEGEND_HANDLE_INCHES
+        names = [wrapped(name, room / (1.15 if name in bold else 1)) for name in legend]
         handles = [
             Line2D([], [], **each.line) if isinstance(each, CodecStyle) else each for each in legend.values()
         ]
-        columns = next(
-            count for count in range(len(names), 0, -1) if count == 1 or _span(names, count) <= width
+        fitting = (
+            count for count in range(len(names), 1, -1) if _span(names, count) + 0.15 * len(bold) <= width
         )
-        columns = even_share(len(names), columns)
-        box = figure.legend(handles, [" "] * len(names), loc="outside upper center", ncols=columns)
-        box.set_title(title and wrapped(title, width))
-        for text, name in zip(box.get_texts(), names, strict=True):
+        columns = 1 if beside else even_share(len(names), next(fitting, 1))
+        owner = figure.axes[0] if place == "inside" else figure
+        box = owner.legend(handles, [" "] * len(names), loc=_PLACES[place], ncols=columns)
+        for text, name, key in zip(box.get_texts(), names, legend, strict=True):
             text.set_text(name)  # a legend would drop a name that starts with an underscore
-        added += box.get_window_extent().height / figure.dpi + 0.05
-    if notes:
-        shortened = (wrapped(each, _LONGEST_NOTE_INCHES, SMALL_POINTS, most_lines=2) for each in notes)
-        note = wrapped(" ".join(shortened), width, SMALL_POINTS, most_lines=100)
-        figure.supxlabel(note, x=0.05 / width, ha="left", fontsize=SMALL_POINTS, color="#333333")
-        added += (note.count("\n") + 1) * LINE_INCHES * SMALL_POINTS / TEXT_POINTS + 0.05
-    figure.set_figheight(figure.get_figheight() + added)
+            text.set_fontweight("bold" if key in bold else "normal")
+        _close_lines(box.get_texts())
+        box.set_title(wrapped(title, width) if place == "top" else "")
+        tall = box.get_window_extent().height / figure.dpi + 0.05
+        figure.set_figheight(max(figure.get_figheight(), tall) if beside else figure.get_figheight() + tall)
+    elif figure.has_generated:
+        figure.notes.append("A hatched strip marks generated data.")
+    figure.set_figheight(figure.style.height or figure.get_figheight())
     return figure
+
+
+def _close_lines(texts: Iterable[Text]) -> None:
+    """STIX has room for mathematics between its lines."""
+    for text in texts:
+        text.set_linespacing(1.1)
 
 
 def _span(names: list[str], columns: int) -> float:
@@ -209,7 +325,7 @@ def set_titles(
     lines = (
         max(text.count("\n") + 1 for text in texts[at : at + columns]) for at in range(0, len(texts), columns)
     )
-    figure.set_figheight(figure.get_figheight() + sum(lines) * LINE_INCHES)
+    figure.set_figheight(figure.get_figheight() + sum(lines) * line_inches())
 
 
 def _broken_title(title: str, room: float) -> str:
@@ -229,56 +345,6 @@ def label_axes(panels: Sequence[Axes], x: str, y: str = "") -> None:
         axes.set_ylabel(y)
 
 
-def few_ticks(axes: Axes, integer: bool = False) -> None:
-    """For a linear x axis, whose labels would otherwise meet in a narrow panel."""
-    axes.xaxis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 5, 10], integer=integer))
-
-
-def log_scale(
-    axes: Axes,
-    which: Literal["x", "y"],
-    most_ticks: int = 5,
-    limits: tuple[float, float] | None = None,
-    powers: bool = False,
-) -> None:
-    """With few ticks, in plain numbers if those are short and `powers` is not set. Call it after plotting."""
-    axis = axes.xaxis if which == "x" else axes.yaxis
-    low, high = (axes.dataLim.intervalx if which == "x" else axes.dataLim.intervaly).tolist()
-    if not 0 < low <= high < math.inf:
-        low, high = 1.0, 10.0
-    margin = max((high / low) ** 0.07, (2.6 * low / high) ** 0.5)
-    low, high = limits or (low / margin, high * margin)
-    ticks = log_ticks(low, high, most_ticks)
-    if powers and len(decades := [tick for tick in ticks if f"{tick:.1e}".startswith("1.0")]) > 1:
-        ticks = decades
-    axes.set(**{f"{which}scale": "log", f"{which}lim": (low, high)})
-    axis.set_major_locator(ticker.FixedLocator(ticks))
-    short = all(1e-3 <= tick < 1e5 for tick in ticks)
-    axis.set_major_formatter("{x:g}" if short and not powers else as_power)
-    axis.set_minor_locator(ticker.NullLocator())
-
-
-def log_ticks(low: float, high: float, most: int) -> list[float]:
-    if high / low < 4:
-        evenly = ticker.MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(low, high)
-        return [float(tick) for tick in evenly if low <= tick <= high]
-    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
-        ticks = [tick for decade in decades for step in steps if low <= (tick := step * 10.0**decade) <= high]
-        if len(ticks) <= most:
-            return ticks
-    stride = math.ceil(len(ticks) / most)
-    return [tick for tick in ticks if round(math.log10(tick)) % stride == 0]
-
-
-def as_power(value: float, _: float | None) -> str:
-    if value <= 0:
-        return f"−{as_power(-value, None)}" if value else "0"
-    mantissa, exponent = f"{value:.2e}".split("e")
-    power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return power if float(mantissa) == 1 else f"{float(mantissa):g}·{power}"
-
-
 _PNG_DPI = 220
 
 
@@ -287,20 +353,20 @@ class RenderedFigure:
     name: str
     title: str
     caption: str
+    """What follows the title, with the figure's own notes."""
     pdf: bytes
     png: bytes
-    inches: float
+    figure: PaperFigure
 
     @classmethod
     def of(cls, figure: Figure, name: str, title: str, caption: str) -> "RenderedFigure":
+        assert isinstance(figure, PaperFigure)
         pdf, png, canvas = io.BytesIO(), io.BytesIO(), FigureCanvasAgg(figure)
+        caption = f"{caption} {figure.caption}".strip()
         figure.set_dpi(_PNG_DPI)
         canvas.draw()  # type: ignore[no-untyped-call]
         pixels = Image.frombytes("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
-        pixels = pixels.convert("RGB")
-        if not any(axes.images for axes in figure.axes):  # a palette is smaller, but would band an image
-            pixels = pixels.quantize()
-        pixels.save(png, "png", dpi=(_PNG_DPI, _PNG_DPI))
+        pixels.convert("RGB").save(png, "png", dpi=(_PNG_DPI, _PNG_DPI), compress_level=3)
         figure.set_layout_engine(None)  # the PDF reuses that layout, which is most of the work
-        figure.savefig(pdf, format="pdf", metadata={"Title": title, "CreationDate": None})
-        return cls(name, title, caption, pdf.getvalue(), png.getvalue(), figure.get_figwidth())
+        figure.savefig(pdf, format="pdf", metadata={"Title": title, "Subject": caption, "CreationDate": None})
+        return cls(name, title, caption, pdf.getvalue(), png.getvalue(), figure)

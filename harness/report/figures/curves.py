@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from compressors import Kind
 from harness.report import marks
-from harness.report.figures import canvas, series
+from harness.report.figures import canvas, scales, series
 from harness.report.marks import marks_of, naming
 from harness.report.pooling import bounds_in, break_even_gb_s, codec_seconds, pooled, pooling_notes, rows
 from harness.report.style import Style
@@ -68,11 +67,8 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
                 legend.plot(
                     axes, rows(part), part["bit_rate"], part["height"].clip(upper=top), markevery=1, **how
                 )
-        if logarithmic:
-            canvas.log_scale(axes, "x")
-        else:
-            axes.set_xlim(0, 1.07 * own["bit_rate"].max())
-            canvas.few_ticks(axes)
+        limits = None if scales.is_logarithmic(axes, "x", logarithmic) else (0, 1.03 * own["bit_rate"].max())
+        scales.set_scale(axes, "x", logarithmic, limits=limits)
     canvas.set_titles(figure, panels, list(shown["data"].unique()))
     canvas.label_axes(panels, "Bit rate (bits/value)", "PSNR (dB)" if metric == "psnr" else "SSIM")
     notes = [*pooling_notes(shown), *series.absences(cases), *series.withheld(pools)]
@@ -83,43 +79,53 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
 
 def _scale_heights(axes: Axes, heights: "pd.Series[float]", metric: str) -> float:
     """Returns the height at which exact results are drawn: on a line of their own, above the scale."""
-    finite = heights[heights < math.inf]
-    low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
-    span = max(high - low, 1.0)
-    low -= (span - (high - low)) / 2
-    named = (_psnr_ticks if metric == "psnr" else _ssim_ticks)(low - 0.05 * span, low + 1.05 * span)
-    ticks, labels = (list(named), list(named.values())) if len(finite) else ([], [])
-    top = low + span
+    finite, named_ticks = heights[heights < math.inf], _psnr_ticks if metric == "psnr" else _ssim_ticks
+    drawn = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
+    named = named_ticks(*drawn)
+    ticks = scales.around(sorted(named), *drawn)
+    low, high = min(ticks[0], drawn[0]), max(ticks[-1], drawn[1])
+    if "y" in canvas.figure_of(axes).style.limits:
+        usual, values = (tuple(_from_height(each, metric) for each in own) for own in ((low, high), drawn))
+        chosen = scales.chosen_limits(axes, "y", (usual[0], usual[1]), (values[0], values[1]))
+        low, high = (_to_height(each, metric, high) for each in chosen)
+        high = max(high, low + 0.01)
+        named = named_ticks(low, high)
+        ticks = [tick for tick in sorted(named) if low - 1e-9 <= tick <= high + 1e-9]
+    ticks, span, top = ticks * bool(len(finite)), high - low, high
     if len(finite) < len(heights):
         top += 0.2 * span
-        ticks, labels = [*ticks, top], [*labels, "∞" if metric == "psnr" else "1"]
+        ticks, named = [*ticks, top], named | {top: "∞" if metric == "psnr" else "1"}
         axes.axhline(top - 0.1 * span, color="#888888", linewidth=0.5, linestyle=":")
-    axes.set_yticks(ticks, labels)
-    axes.set_ylim(low - 0.07 * span, top + 0.07 * span)
+    axes.set_yticks(ticks, [named[tick] for tick in ticks])
+    axes.set_ylim(low - 0.04 * span, top + 0.04 * span)
     return float(top)
 
 
+def _from_height(height: float, metric: str) -> float:
+    return height if metric == "psnr" else 1 - 10**-height
+
+
+def _to_height(value: float, metric: str, of_exact: float) -> float:
+    return value if metric == "psnr" else -math.log10(1 - value) if value < 1 else of_exact
+
+
 def _psnr_ticks(low: float, high: float) -> dict[float, str]:
-    ticks = ticker.MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return {tick: f"{tick:g}" for tick in ticks if low <= tick <= high}
+    return {tick: f"{tick:g}" for tick in scales.even_ticks(low, max(high, low + 1), 7)}
 
 
 def _ssim_ticks(low: float, high: float) -> dict[float, str]:
     """Heights are in nines: 2 is an SSIM of 0.99."""
-    steps, stride = (5, 2, 1) if high - low < 3 else (1,), math.ceil((high - low) / 6)
+    steps, stride = (5, 2, 1) if high - low < 2 else (1,), max(1, math.ceil((high - low) / 5))
     return {
-        height: f"{1 - step * 10**-nines:.{nines}f}" if nines <= 5 else f"1−{step}e-{nines}"
-        for nines in range(0, math.ceil(high) + 2, stride)
+        nines - math.log10(step): f"{1 - step * 10**-nines:.{nines}f}" if nines <= 5 else f"1−{step}e-{nines}"
+        for nines in range(0, math.ceil(high) + stride + 1, stride)
         for step in steps
-        if low <= (height := nines - math.log10(step)) <= high
     }
 
 
 def _draw_front(axes: Axes, pools: pd.DataFrame, direction: Direction) -> str:
     """Carried to the edges, around all that it beats. Returns its name in the legend, if there is one."""
-    fair = [marks.NEVER_RANKED.isdisjoint(marks_of(pool, direction)) for pool in rows(pools)]
-    # Fixed rates differ in their error, so the lowest would seem to beat the rest.
-    rivals = pools[pools["comparable"] & (pools["bound_name"] != Kind.FIXED_RATE) & np.array(fair)]
+    rivals = pools[pools["may_lead"]]
     by_speed = rivals.sort_values([f"{direction}_gb_s", "ratio"], ascending=False)
     front = by_speed[by_speed["ratio"] > by_speed["ratio"].cummax().shift(fill_value=0)][::-1]
     if front.empty:
@@ -140,20 +146,27 @@ def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction
     shown = series.require(
         pools[pools[speed].notna() & ~pools["ratio_withheld"]], "a case with a time and a fair ratio"
     )
+    fair = np.array([marks.is_ranked(pool, direction) for pool in rows(shown)])
+    # Fixed rates differ in their error, so the lowest would seem to beat the rest.
+    shown = shown.assign(may_lead=shown["comparable"] & (shown["bound_name"] != Kind.FIXED_RATE) & fair)
     bounds, groups = bounds_in(shown), dict(list(shown.groupby(["data", "bound_name"])))
     keys = [(data, at) for data in shown["data"].unique() for at in bounds if (data, at) in groups]
     aligned = 1 < len(bounds) <= canvas.panels_across(style) and len(keys) > len(bounds)
-    figure, panels = canvas.new_figure(style, len(keys), len(bounds) if aligned else None)
+    figure, panels = canvas.new_figure(style, len(keys), len(bounds) if aligned else None, tall=len(keys) < 4)
     legend = series.Legend("size", direction, joined=False)
     for axes, key in zip(panels, keys, strict=True):
         for pool in rows(groups[key]):
             if pool.get("on_page", True):
                 legend.plot(axes, [pool], [pool[speed]], [pool["ratio"]])
-            elif marks.NEVER_RANKED.isdisjoint(marks_of(pool, direction)):  # a grey dot has no marks
+            elif marks.is_ranked(pool, direction):  # a grey dot has no marks
                 axes.plot(pool[speed], pool["ratio"], **_ELSEWHERE)
                 legend.others["on another page"] = Line2D([], [], **_ELSEWHERE)
-        canvas.log_scale(axes, "x", 4)
-        canvas.log_scale(axes, "y")
+                trace = canvas.Trace(
+                    axes, [pool], [marks_of(pool, direction)], [pool[speed]], [pool["ratio"]], False
+                )
+                canvas.figure_of(axes).traces.append(trace)
+        scales.set_scale(axes, "x", True, 4 if len(keys) > 3 else 5)
+        scales.set_scale(axes, "y", True, 7)
         if front := _draw_front(axes, groups[key], direction):
             legend.others[front] = Line2D([], [], **_FRONTS[front])
     canvas.set_titles(figure, panels, [", ".join(key) for key in keys])
@@ -196,8 +209,8 @@ def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
             )
             legend.plot(axes, [pool], gb_s, seconds, markevery=(5 * position % 12, 12))
         axes.plot(gb_s, size / gb_s / 1e9, color="black", linestyle="--", linewidth=1.1)
-        canvas.log_scale(axes, "x", int(1.9 * style.inches / canvas.grid_of(panels)[1]) + 1)
-        canvas.log_scale(axes, "y", 6, (least / 3, 1.6 * axes.dataLim.ymax), powers=True)
+        scales.set_scale(axes, "x", True, min(int(1.9 * style.inches / canvas.grid_of(panels)[1]), 7))
+        scales.set_scale(axes, "y", True, 7, (least, 1.1 * axes.dataLim.ymax), powers=True)
     canvas.set_titles(figure, panels, list(map(series.title_of, groups)))
     canvas.label_axes(panels, "Link bandwidth (GB/s)", "Total time (s)")
     legend.others["sent raw"] = Line2D([], [], color="black", linestyle="--", linewidth=1.1)
@@ -217,10 +230,10 @@ def error_distribution(frame: pd.DataFrame, style: Style | None = None) -> Figur
             density = counts / counts.sum() / np.diff(edges)
             legend.plot(axes, [case], (edges[:-1] + edges[1:]) / 2, density, markevery=(position % 4, 4))
         reach = min((cases["histogram_limit"] / cases["abs_bound"]).max(), _WIDEST_SHOWN)
-        axes.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(0, 1.1 * (peak := axes.dataLim.ymax)))
-        if peak > _HIGHEST_LINEAR:  # a sparse field, most of whose errors are zero
-            canvas.log_scale(axes, "y", limits=(peak / 1000, 2 * peak))
-        canvas.few_ticks(axes)
+        scales.set_scale(axes, "x", False, 5, (-reach, reach))
+        peak = axes.dataLim.ymax
+        sparse = scales.is_logarithmic(axes, "y", peak > _HIGHEST_LINEAR)  # most errors of such a field are 0
+        scales.set_scale(axes, "y", sparse, 5, (peak / 1000, 1.2 * peak) if sparse else (0, 1.05 * peak))
 
     return _per_field(frame, style or Style(), "histogram", draw, "Error / bound", "Probability density")
 
@@ -236,9 +249,9 @@ def error_autocorrelation(frame: pd.DataFrame, style: Style | None = None) -> Fi
             legend.plot(
                 axes, [case], range(1, len(values) + 1), values, markevery=(position % min(2, len(values)), 2)
             )
-        low, high = axes.get_ylim()
-        axes.set_ylim(min(low, -0.02), max(high, 0.1))
-        canvas.few_ticks(axes, integer=True)
+        axes.update_datalim([(1, 0), (1, 0.1)])
+        scales.set_scale(axes, "y", most_ticks=6)
+        scales.set_scale(axes, "x", most_ticks=4, integer=True)
 
     return _per_field(
         frame, style or Style(), "autocorrelation", draw, "Lag (values)", "Error autocorrelation"

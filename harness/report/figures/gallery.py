@@ -1,7 +1,6 @@
 """Draws the figures that a report asks for, over pages that stay legible, and says what is left out."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -10,12 +9,12 @@ from typing import Any, TypeAlias
 import pandas as pd
 from matplotlib.figure import Figure
 
-from harness.report import figures
+from harness.report import claims, figures
 from harness.report.breakdown import having
-from harness.report.cases import selected
-from harness.report.figures import NothingToDrawError, bars, breakdown, planes, trends
+from harness.report.cases import FileNames, selected
+from harness.report.figures import NothingToDrawError, bars, breakdown, grouped, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
-from harness.report.figures.series import usual_bound
+from harness.report.figures.series import at_one_bound, usual_bound
 from harness.report.marks import omitted, some_of
 from harness.report.pooling import bounds_in, in_common
 from harness.report.style import Style
@@ -23,7 +22,7 @@ from harness.sweep.report_settings import FigureEntry, FigureName, ReportSetting
 
 Pages: TypeAlias = Iterator[pd.DataFrame]
 
-_MOST_SERIES = 20
+_MOST_SERIES, _FEW_BARS = 20, 5
 _PAGE_INCHES = 7.5  # of panels; the legend, the notes and a caption need the rest
 # Each takes a fraction of a second. Past so many, figures get one page each unless more are asked for.
 _ENOUGH_PANELS = 48
@@ -36,6 +35,8 @@ class FigureKind:
     split: Callable[[pd.DataFrame, Style, FigureEntry], Pages]
     timed: bool = True
     """Whether each model of GPU needs pages of its own. Sizes and errors are shown for the first."""
+    interactive: bool = False
+    """Whether the page lets a reader point at its results."""
 
     @property
     def caption(self) -> str:
@@ -53,14 +54,18 @@ def pages_of(entry: FigureEntry, cases: pd.DataFrame, style: Style) -> Pages:
             kind.split(cases[(cases["model"] == model) | (cases["device"] != "gpu")], style, entry)
             for model in models
         ]
-        while pages := [page for own in each if (page := next(own, None)) is not None]:
-            yield from pages
+        yield from _in_turn(each)
     else:
         best_first = cases.assign(cut=cases["slices"].notna()).sort_values(
             ["measured", "cut"], ascending=False, kind="stable"
         )
         once = best_first.drop_duplicates(["data", "field", "setting", "device", "bound_name"]).sort_index()
         yield from kind.split(once.assign(model=""), style, entry)
+
+
+def _in_turn(each: Sequence[Pages]) -> Pages:
+    while pages := [page for own in each if (page := next(own, None)) is not None]:
+        yield from pages
 
 
 def _chunks(cases: pd.DataFrame, column: str, most: int, values: Sequence[Any] | None = None) -> Pages:
@@ -116,6 +121,25 @@ def _throughput(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
                 )
 
 
+def _grouped_bars(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    """By default, the data sets that share a bound are on one page."""
+    chosen = cases if entry.bounds else at_one_bound(cases)
+    for alike in [chosen] if entry.bounds else _alike_in_bounds(chosen):
+        bounded = alike[alike["bound"].notna()]
+        for bounds in (
+            _by_bounds(bounded, 6 // len(entry.metrics or claims.METRICS))
+            if bounded["measured"].any()
+            else [bounded]
+        ):
+            for codecs in _by_codecs(alike[alike["bound"].isna() | alike.index.isin(bounds.index)]):
+                yield from _chunks(codecs, "data", grouped.most_groups(style, _codec_count(codecs)))
+
+
+def _ablation(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    for study in claims.ablations(cases, entry.option):
+        yield from _chunks(study.cases, "data", grouped.most_groups(style, len(study.values)))
+
+
 def _pareto(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     across = panels_across(style)
     withheld = cases["ratio_withheld"]
@@ -138,13 +162,23 @@ def _time_split(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
         yield from _chunks(codecs, "data", _bar_rows(codecs) * bars.most_columns(style))
 
 
-def _slices(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+def _slices(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    """The first page of each field comes before the second of any."""
     where = ["data", "field", "bound_name"]
+    each = []
     for key, cut in planes.with_slices(cases).groupby(where, sort=False):
         others = cases[(cases[where] == list(key)).all(axis=1)].drop(index=cut.index)
-        for page in _chunks(cut, "setting", planes.most_codecs(style)):
-            on_scale = pd.Series([planes.on_one_scale(cut)] * len(page), page.index)
-            yield pd.concat([page.assign(on_scale=on_scale), others])
+        each.append(_slices_of_field(cut, others, style, entry))
+    return _in_turn(each)
+
+
+def _slices_of_field(cut: pd.DataFrame, others: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    # The first page compares codecs. Their further variants follow, unless the entry names what it wants.
+    variants = cut.sort_values("ours", ascending=False, kind="stable").duplicated("codec").sort_index()
+    parts = [cut] if entry.codecs or cut["codec"].nunique() == 1 else [cut[~variants], cut[variants]]
+    for page in (page for part in parts for page in _chunks(part, "setting", planes.most_codecs(style))):
+        on_scale = pd.Series([planes.on_one_scale(cut)] * len(page), page.index)
+        yield pd.concat([page.assign(on_scale=on_scale), others])
 
 
 def _time_steps(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
@@ -177,10 +211,15 @@ def _having(result: str, cases: pd.DataFrame, style: Style, entry: FigureEntry) 
 
 
 KINDS: dict[FigureName, FigureKind] = {
+    "bars": FigureKind("Results by data set", figures.grouped_bars, _grouped_bars),
     "throughput": FigureKind("Throughput", figures.throughput, _throughput),
-    "rate-distortion": FigureKind("Rate-distortion", figures.rate_distortion, _per_data, timed=False),
-    "rate-ssim": FigureKind("Structural similarity", figures.rate_ssim, _per_data, timed=False),
-    "pareto": FigureKind("Pareto front", figures.pareto, _pareto),
+    "rate-distortion": FigureKind(
+        "Rate-distortion", figures.rate_distortion, _per_data, timed=False, interactive=True
+    ),
+    "rate-ssim": FigureKind(
+        "Structural similarity", figures.rate_ssim, _per_data, timed=False, interactive=True
+    ),
+    "pareto": FigureKind("Pareto front", figures.pareto, _pareto, interactive=True),
     "slices": FigureKind("Slices", figures.slices, _slices, timed=False),
     "error-distribution": FigureKind(
         "Error distribution", figures.error_distribution, _per_data, timed=False
@@ -192,6 +231,7 @@ KINDS: dict[FigureName, FigureKind] = {
     "time-split": FigureKind("Where the time goes", figures.time_split, _time_split),
     "input-size": FigureKind("Input size", figures.input_size, _input_size),
     "chunk-size": FigureKind("The effect of an option", figures.chunk_size, _chunk_size),
+    "ablation": FigureKind("Ablation", figures.ablation, _ablation),
     "speed-up": FigureKind("Speed-up across GPUs", figures.speed_up, lambda cases, *_: _by_codecs(cases)),
     "transfer-time": FigureKind("Transfer time", figures.transfer_time, _per_data),
     "kernels": FigureKind("Time by kernel", figures.kernels, partial(_stacks, "kernels")),
@@ -208,6 +248,8 @@ KINDS: dict[FigureName, FigureKind] = {
 @dataclass
 class Gallery:
     figures: list[RenderedFigure] = field(default_factory=list)
+    interactive: set[str] = field(default_factory=set)
+    """The names of those that the page draws itself."""
     not_drawn: list[str] = field(default_factory=list)
     """Whole figures and pages, with the reason."""
     left_out: list[str] = field(default_factory=list)
@@ -216,10 +258,14 @@ class Gallery:
 
 def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) -> Gallery:
     gallery, panels = Gallery(), 0
-    counts: Counter[str] = Counter()
+    files = FileNames(settings.figure_entries)
     for entry in settings.figure_entries:
-        kind, own_style = KINDS[entry.name], replace(style, width=entry.width or style.width)
+        if settings.figures is None and entry.name == "ablation" and not cases["ours"].any():
+            continue
         chosen = selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds)
+        if settings.figures is None and style.template and entry.name in ("throughput", "pareto"):
+            chosen = at_one_bound(chosen)  # a paper has no room for a panel at every bound
+        kind, own_style = KINDS[entry.name], _style_for(entry, chosen, settings, style)
         drawn: list[pd.DataFrame] = []
         problem, failed = "", []
         for tried, page in enumerate(pages_of(entry, chosen, own_style)):
@@ -233,10 +279,10 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
                 failed.append(f"{some_of(page['data'])} at {some_of(page['bound_name'])}, since {error}")
                 problem = "" if drawn else str(error)
                 continue
-            counts[entry.name] += 1
             drawn, panels, problem = [*drawn, page], panels + len(figure.axes), ""
-            name = entry.name + f"-{counts[entry.name]}" * (counts[entry.name] > 1)
-            gallery.figures.append(RenderedFigure.of(figure, name, kind.title, kind.caption))
+            name, title = files.new(entry), entry.caption or kind.title
+            gallery.figures.append(RenderedFigure.of(figure, name, title, kind.caption * (not entry.caption)))
+            gallery.interactive |= {name} if kind.interactive else set()
         if problem or not drawn:
             gallery.not_drawn.append(f"{entry.name}: {problem or _why_no_page(entry, chosen, own_style)}.")
         if drawn:
@@ -245,9 +291,27 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
     return gallery
 
 
+def _style_for(entry: FigureEntry, chosen: pd.DataFrame, settings: ReportSettings, style: Style) -> Style:
+    """In a template, what fits one column takes one, unless a width is asked for."""
+    datasets, column = chosen["data"].nunique(), replace(style, width="single")
+    fits = KINDS[entry.name].split is _per_data and datasets == 1
+    if entry.name in ("bars", "ablation") and not entry.bounds:
+        fits = (count := _codec_count(chosen)) <= _FEW_BARS and datasets <= grouped.most_groups(column, count)
+    narrow = style.template and fits and "width" not in settings.model_fields_set
+    return replace(
+        style,
+        width=entry.width or ("single" if narrow else style.width),
+        colours={**style.colours, **entry.colours},
+        legend=entry.legend or style.legend,
+        height=entry.height,
+        scale=entry.scale,
+        limits=entry.limits,
+    )
+
+
 def _gaps(entry: FigureEntry, measured: pd.DataFrame, drawn: pd.DataFrame) -> list[str]:
     gaps = []
-    if names := omitted(measured, drawn):
+    if entry.name != "ablation" and (names := omitted(measured, drawn)):
         gaps.append(f"{entry.name}: it has nothing of {some_of(names, 12)}.")
     if not KINDS[entry.name].timed and measured.loc[measured["device"] == "gpu", "model"].nunique() > 1:
         gaps.append(f"{entry.name}: a case that ran on several GPUs is drawn for one of them.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import colormaps, ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
@@ -15,12 +16,19 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from harness.report import marks
-from harness.report.figures import canvas
-from harness.report.figures.series import NothingToDrawError, absences, measured_cases, require, with_series
+from harness.report.figures import canvas, scales
+from harness.report.figures.series import (
+    NothingToDrawError,
+    absences,
+    hatch,
+    measured_cases,
+    require,
+    with_series,
+)
 from harness.report.marks import marks_of, naming
 from harness.report.pooling import rows
 from harness.report.style import Style
-from harness.report.table import digits
+from harness.report.table import as_power, digits
 from harness.results.slices import Slices
 
 _MARGIN_INCHES = 0.85  # the row labels and the colour bars
@@ -74,27 +82,35 @@ def slices(
     side = min((style.inches - _MARGIN_INCHES) / len(planes) - 0.08, 1.7)
     shape = max(planes[0].shape[0] / planes[0].shape[1], 0.45)
     titles = ["Original", *(_title(case, side) for case in shown)]
-    top = max(title.count("\n") + 1 for title in titles) * canvas.LINE_INCHES
-    figure = canvas.PaperFigure(
-        figsize=(style.inches, side * (2 * shape + 1) + top + 0.3), layout="constrained"
-    )
+    top = max(title.count("\n") + 1 for title in titles) * canvas.line_inches()
+    figure = canvas.PaperFigure(style, side * (2 * shape + 1) + top + 0.3)
     grid = figure.subplots(3, len(planes), height_ratios=[shape, 1, shape])
     limits, zoom_limits = value_limits(planes[0], _CLIPPED_PERCENT), value_limits(planes[0][window], 0)
+    colours, keys = "viridis", dict[str, Artist]()
+    if limits[0] < 0 < limits[1]:  # a signed field
+        reach = max(-limits[0], limits[1])
+        colours, limits, zoom_limits = "RdBu_r", (-reach, reach), (-reach, reach)
     for column, plane in enumerate(planes):
-        whole = show_plane(grid[0, column], plane, "viridis", Normalize(*limits))
+        whole = show_plane(grid[0, column], plane, colours, Normalize(*limits))
         corner = window[1].start - 0.5, window[0].start - 0.5
         for colour, thickness in (("black", 1.3), ("white", 0.6)):
             square = Rectangle(
                 corner, *plane[window].shape[::-1], fill=False, edgecolor=colour, linewidth=thickness
             )
             grid[0, column].add_patch(square)
-        grid[0, column].set_title(titles[column])
-        enlarged = show_plane(grid[1, column], plane[window], "viridis", Normalize(*zoom_limits))
+        grid[0, column].set_title(
+            titles[column], fontweight="bold" if column and shown[column - 1]["ours"] else "normal"
+        )
+        enlarged = show_plane(grid[1, column], plane[window], colours, Normalize(*zoom_limits))
+        if first["origin"] == "generated":
+            canvas.mark_generated(grid[0, column])
     error_scale = scale_of_errors(
         [_error(Slices.read(Path(path))) for path in first.get("on_scale") or on_one_scale(cases)]
     )
-    for axes, error in zip(grid[2, 1:], errors, strict=True):
+    signs = [(case["series"], marks_of(case, "size", "psnr")) for case in shown]
+    for axes, error, (_, own) in zip(grid[2, 1:], errors, signs, strict=True):
         wrong = show_plane(axes, error, "magma_r", error_scale)
+        keys |= _flag(axes, own)
     grid[2, 0].axis("off")
     grid[0, 0].set_ylabel("Slice")
     grid[1, 0].set_ylabel("Zoom")
@@ -107,11 +123,15 @@ def slices(
     notes += naming(
         "No slices were saved for", cases.loc[cases["measured"] & cases["slices"].isna(), "series"]
     )
-    return canvas.finish(
-        figure,
-        {},
-        [*notes, *absences(cases), *marks.explained(marks_of(case, "size", "psnr") for case in shown)],
-    )
+    return canvas.finish(figure, keys, [*notes, *absences(cases), *marks.attributed(signs)])
+
+
+def _flag(axes: Axes, signs: str) -> dict[str, Artist]:
+    """A hatched strip below the panel, if it has a sign that a picture shows."""
+    strip = Rectangle((0, -0.08), 1, 0.06, transform=axes.transAxes, facecolor="white", clip_on=False)
+    if keys := hatch(strip, signs):
+        axes.add_artist(strip)
+    return keys
 
 
 def _error(saved: Slices) -> NDArray[Any]:
@@ -120,8 +140,9 @@ def _error(saved: Slices) -> NDArray[Any]:
 
 
 def _title(case: dict[str, Any], room: float) -> str:
+    room /= 1.15 if case["ours"] else 1  # it is in bold
     psnr = "∞" if case["psnr"] == math.inf else f"{case['psnr']:.1f}"
-    parts = [f"{case['series']} {marks_of(case, 'size', 'psnr')}", f"{digits(case['ratio'])}×, {psnr} dB"]
+    parts = [case["series"], f"{digits(case['ratio'])}×, {psnr} dB"]
     return "\n".join(canvas.wrapped(part, room, canvas.TEXT_POINTS, most_lines=4) for part in parts)
 
 
@@ -186,8 +207,8 @@ def colour_bar(figure: Figure, beside: Axes, image: AxesImage, label: str) -> No
         bar = figure.colorbar(
             image,
             axes,
-            ticks=canvas.log_ticks(*image.get_clim(), 4),
-            format=ticker.FuncFormatter(canvas.as_power),
+            ticks=scales.log_ticks(*image.get_clim(), 4),
+            format=ticker.FuncFormatter(as_power),
         )
         bar.minorticks_off()
     else:
@@ -195,7 +216,7 @@ def colour_bar(figure: Figure, beside: Axes, image: AxesImage, label: str) -> No
         reach = max(abs(low), abs(high))
         # One notation for all ticks. A narrow range far from zero needs all its digits.
         powers = not 1e-3 <= reach < 1e5 and high - low > reach / 10
-        form = ticker.FuncFormatter(canvas.as_power) if powers else "{x:.7g}"
+        form = ticker.FuncFormatter(as_power) if powers else "{x:.7g}"
         bar = figure.colorbar(image, axes, ticks=ticker.MaxNLocator(3), format=form)
     bar.set_label(label)
     axes.grid(False)

@@ -1,5 +1,6 @@
-"""From cases to the series of one figure: their names, their legend, and the notes beneath it."""
+"""From cases to the series of one figure: their names, their legend, and the notes of its caption."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -8,16 +9,26 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from compressors import Kind
 from harness.report import marks
 from harness.report.cases import prepared, setting_names
-from harness.report.figures.canvas import finish
+from harness.report.figures import canvas
 from harness.report.marks import WITHHELD_NOTE, Row, marks_of, naming
 from harness.report.pooling import bounds_in, pooling_notes
 from harness.report.style import CodecStyle, Style
+
+LABELS = {
+    "ratio": "Compression ratio",
+    "psnr": "PSNR (dB)",
+    "compress": "Compression (GB/s)",
+    "decompress": "Decompression (GB/s)",
+}
+LIMIT_LINE: dict[str, Any] = {"color": "#444444", "linewidth": 0.5}
 
 
 class NothingToDrawError(ValueError):
@@ -47,7 +58,7 @@ def with_series(
     joined = pd.Series(setting_names(cases["family"], cases["numbers"].mask(rates, "{}"), along), cases.index)
     several = cases[cases["measured"]].groupby("device")["model"].nunique().gt(1) & models
     shown_models = cases["model"].where(cases["device"].isin(several.index[several]), "")
-    devices = shown_models.mask(cases["device"] == "cpu", ("CPU, " + shown_models).str.removesuffix(", "))
+    devices = shown_models.mask(cases["beside_gpus"], ("CPU, " + shown_models).str.removesuffix(", "))
     series = cases["setting"].mask(rates | bool(along), joined) + (" (" + devices + ")").where(
         devices != "", ""
     )
@@ -58,7 +69,18 @@ def with_series(
 
 
 def style_of(row: Row) -> CodecStyle:
-    return CodecStyle(row["style_index"], row["variant"])
+    return CodecStyle.of(row)
+
+
+def memory_limit(pool: Row) -> float:
+    """The memory floor as a throughput, or NaN."""
+    return float(pool["original_bytes"] / pool["floor_seconds"] / 1e9) if pool["floor_seconds"] else math.nan
+
+
+def label_place(value: float, spread: float, limit: float) -> float:
+    """Past a bar's whisker, and past the memory limit too if that would cross the label."""
+    end = value * (1 + spread / 2) if spread > 0 else value
+    return limit if 0.68 * limit < end < limit else end
 
 
 def usual_bound(cases: pd.DataFrame) -> "pd.Series[str]":
@@ -117,19 +139,45 @@ def unbounded(cases: pd.DataFrame) -> list[str]:
     return naming("The bound does not apply to", fixed) if done["bound"].notna().any() else []
 
 
-_RING: dict[str, Any] = {
-    "markersize": 8.5,
-    "fillstyle": "none",
-    "linestyle": "",
-    "color": "black",
-    "mew": 0.6,
+_RING: dict[str, Any] = {"markersize": 9, "fillstyle": "none", "linestyle": "", "color": "black", "mew": 0.8}
+# How a picture shows a sign: its words, its ring around a point and its hatch on a bar. The first that
+# applies gives the hatch. An excess that is only rounding is faint, lest it look like a fault.
+_SHOWN: dict[str, tuple[str, dict[str, Any], str]] = {
+    marks.FAR_BROKEN: ("bound broken", _RING | {"marker": "o"}, "xxxxxx"),
+    marks.TIME_DOUBT: ("time in doubt", _RING | {"marker": "s"}, "||||||"),
+    marks.RANGE_DOUBT: ("range in doubt", _RING | {"marker": "D"}, "++++++"),
+    marks.MISSED: ("target missed", _RING | {"marker": "h"}, "......"),
+    marks.BROKEN: ("over the bound by ≤1%", _RING | {"marker": "o", "markersize": 8, "mew": 0.4}, "//////"),
 }
-# An excess that is only rounding is marked in the legend. A ring would make it look like a fault.
-_RINGED = {
-    marks.FAR_BROKEN: ("o", "bound broken"),
-    marks.TIME_DOUBT: ("s", "time in doubt"),
-    marks.RANGE_DOUBT: ("D", "range in doubt"),
-}
+
+
+def ring(
+    axes: Axes,
+    x: Sequence[float],
+    y: Sequence[float],
+    signs: Sequence[str],
+    colour: str = "black",
+    **own: Any,
+) -> dict[str, Artist]:
+    """Around the points that have such a sign. Returns what the legend has to explain."""
+    keys: dict[str, Artist] = {}
+    for sign, (meaning, how, _) in _SHOWN.items():
+        if ringed := [at for at, each in enumerate(signs) if sign in each]:
+            # Faint rings are many, and their colour tells whose they are where points overlap.
+            paint: dict[str, Any] = {"color": colour} if sign == marks.BROKEN else {}
+            axes.plot([x[at] for at in ringed], [y[at] for at in ringed], **how | paint | own)
+            keys[meaning] = Line2D([], [], **how)
+    return keys
+
+
+def hatch(bar: Patch, signs: str) -> dict[str, Artist]:
+    """If the bar has such a sign. Returns what the legend has to explain."""
+    for sign, (meaning, _, pattern) in _SHOWN.items():
+        if sign in signs:
+            red, green, blue, _ = to_rgba(bar.get_facecolor())
+            bar.set(hatch=pattern, edgecolor="black" if 3 * red + 6 * green + blue > 3 else "#dddddd")
+            return {meaning: Patch(facecolor="white", edgecolor="black", hatch=pattern)}
+    return {}
 
 
 class Legend:
@@ -141,6 +189,8 @@ class Legend:
         self._styles: dict[str, CodecStyle] = {}
         self._marks: defaultdict[str, str] = defaultdict(str)
         self._coinciding: defaultdict[tuple[Axes, str], list[Line2D]] = defaultdict(list)
+        self._whole: list[tuple[Axes, Line2D, str]] = []
+        self._generated: dict[Axes, None] = {}
         self.others: dict[str, Artist] = {}
 
     def plot(
@@ -155,10 +205,14 @@ class Legend:
         how.setdefault("markevery", max(1, len(xs) // 12))
         (line,) = axes.plot(xs, ys, **style.line | self._how | how)
         self._coinciding[axes, " ".join(f"{value:.3g}" for value in xs + ys)].append(line)
-        for sign, (marker, meaning) in _RINGED.items():
-            if len(points) == len(xs) and (ringed := [at for at, own in enumerate(signs) if sign in own]):
-                axes.plot([xs[at] for at in ringed], [ys[at] for at in ringed], marker=marker, **_RING)
-                self.others[f"{meaning} {sign}"] = Line2D([], [], marker=marker, **_RING)
+        if points[0]["origin"] == "generated":
+            self._generated[axes] = None
+        if len(points) == len(xs):
+            self.others |= ring(axes, xs, ys, signs, style.colour)
+            joined = line.get_linestyle() != "None"
+            canvas.figure_of(axes).traces.append(canvas.Trace(axes, points, signs, xs, ys, joined))
+        else:
+            self._whole.append((axes, line, signs[0]))
 
     def finish(self, figure: Figure, notes: list[str], title: str = "") -> Figure:
         for lines in self._coinciding.values():
@@ -167,11 +221,15 @@ class Legend:
                 # They take turns at the points, or only the last one's markers would be seen.
                 spacing = max(1, count // 12)
                 line.set_markevery((turn * spacing % count, min(len(lines) * spacing, count)))
-        entries = {
-            f"{name} {marks.merged(self._marks[name])}": Line2D([], [], **style.line | self._how)
-            for name, style in sorted(
-                self._styles.items(), key=lambda each: (each[1].position, each[1].variant)
-            )
-        }
-        notes = [*notes, *marks.explained(self._marks.values())]
-        return finish(figure, {**entries, **self.others}, notes, title)
+        for axes, line, signs in self._whole:  # every other marker of such a line is ringed
+            every: Any = line.get_markevery()
+            first, step = every if isinstance(every, tuple) else (0, every)
+            xs, ys = np.transpose(np.asarray(line.get_xydata())[first :: 2 * step]).tolist()
+            self.others |= ring(axes, xs, ys, [signs] * len(xs), str(line.get_color()))
+        for axes in self._generated:
+            canvas.mark_generated(axes)
+        styles = sorted(self._styles.items(), key=lambda each: (each[1].position, each[1].variant))
+        entries = {name: Line2D([], [], **style.line | self._how) for name, style in styles}
+        notes = [*notes, *marks.attributed((name, self._marks[name]) for name in entries)]
+        ours = [name for name, style in styles if style.ours]
+        return canvas.finish(figure, {**entries, **self.others}, notes, title, bold=ours)

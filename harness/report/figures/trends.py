@@ -6,23 +6,17 @@ import re
 from collections.abc import Callable
 
 import pandas as pd
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harness.report.cases import option_text
-from harness.report.figures import canvas, series
+from harness.report.figures import canvas, scales, series
 from harness.report.marks import naming, omitted
 from harness.report.pooling import pooled, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
 
-_LABELS = {
-    "ratio": "Compression ratio",
-    "psnr": "PSNR (dB)",
-    "compress_gb_s": "Compression (GB/s)",
-    "decompress_gb_s": "Decompression (GB/s)",
-}
+_METRICS = ["ratio", "psnr", *(f"{each}_gb_s" for each in DIRECTIONS)]
 _SPEEDS = [f"{each}_gb_s" for each in DIRECTIONS]
 _NUMBERED = re.compile(r"(.*?)(\d+)(\D*)", re.DOTALL)
 _FEWEST_POINTS = 3
@@ -60,11 +54,17 @@ def time_steps(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     cases = series.with_series(series.at_one_bound(series.require(in_series(every), needs)))
     groups = [own for _, own in cases.groupby(["data", "stem"], sort=False) if own["measured"].any()]
     lossy = (cases["measured"] & (cases["kind"] != "lossless")).any()
-    metrics = [each for each in _LABELS if each != "psnr" or lossy]
+    metrics = [each for each in _METRICS if each != "psnr" or lossy]
     titles = [series.title_of(own, *own["stem"][:1] if cases["stem"].nunique() > 1 else ()) for own in groups]
     notes = [*series.hardware(cases), *series.absences(cases, every)]
     return _trends(
-        style, groups, titles, metrics, "Time step", lambda axes: canvas.few_ticks(axes, True), notes
+        style,
+        groups,
+        titles,
+        metrics,
+        "Time step",
+        lambda axes: scales.set_scale(axes, "x", False, 4, integer=True),
+        notes,
     )
 
 
@@ -84,7 +84,13 @@ def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     notes = series.time_notes(cases, pools, every)
     titles = list(map(series.title_of, groups))
     return _trends(
-        style, groups, titles, _SPEEDS, "Input size (MB)", lambda axes: canvas.log_scale(axes, "x", 4), notes
+        style,
+        groups,
+        titles,
+        _SPEEDS,
+        "Input size (MB)",
+        lambda axes: scales.set_scale(axes, "x", True, 4),
+        notes,
     )
 
 
@@ -102,13 +108,12 @@ def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "c
     pools["x"] /= 1024 if unit else 1
 
     def scale(axes: Axes) -> None:
-        if values[0] > 0 and values[-1] / values[0] >= _WIDEST_LINEAR_RANGE:
-            canvas.log_scale(axes, "x")
-            ticks = sorted(pools["x"].unique())
-            if all(math.log2(tick).is_integer() for tick in ticks):
-                axes.xaxis.set_major_locator(ticker.FixedLocator(ticks[:: math.ceil(len(ticks) / 5)]))
+        wide = values[0] > 0 and values[-1] / values[0] >= _WIDEST_LINEAR_RANGE
+        ticks = sorted(pools["x"].unique())
+        if scales.is_logarithmic(axes, "x", wide) and all(math.frexp(tick)[0] == 0.5 for tick in ticks):
+            scales.set_scale(axes, "x", True, ticks=[*ticks[: -1 : math.ceil(len(ticks) / 5)], ticks[-1]])
         else:
-            canvas.few_ticks(axes)
+            scales.set_scale(axes, "x", wide, 4)
 
     groups = [own for _, own in pools.groupby("data", sort=False)]
     label = option.replace("_", " ").capitalize() + " (KiB)" * unit
@@ -162,14 +167,13 @@ def _trends(
                 legend.plot(axes, rows(line), line["x"], values[line.index])
         axes.update_datalim([(own["x"].min(), 1), (own["x"].max(), 1)], updatey=False)
         scale_x(axes)
-        if metric != "psnr" and any(_spans_widely(_drawable(each, metric)) for each in groups):
-            canvas.log_scale(axes, "y")
-        elif metric != "psnr" and values.notna().any():
-            axes.set_ylim(0, 1.08 * values.max())
+        wide = metric != "psnr" and any(_spans_widely(_drawable(each, metric)) for each in groups)
+        from_zero = metric != "psnr" and values.notna().any()
+        scales.set_scale(axes, "y", wide, limits=(0, 1.05 * values.max()) if from_zero else None)
     canvas.label_axes(panels, x_label)
     for position, (axes, (_, metric)) in enumerate(zip(panels, keys, strict=True)):
         if not across or position % canvas.grid_of(panels)[1] == 0:
-            axes.set_ylabel(_LABELS[metric])
+            axes.set_ylabel(series.LABELS[metric.removesuffix("_gb_s")])
     if len(groups) > 1:
         canvas.set_titles(
             figure, panels, [titles[group] for group, _ in keys[: len(groups) if across else None]]

@@ -36,3 +36,21 @@ def layout_faults(figure):
         if axes.axison and text not in axes.texts and box.overlaps(axes.bbox):
             faults.append(f"{text.get_text()!r} lies on a panel")
     return faults
+
+
+def points_without_ticks(figure):
+    """The markers in view that lack a tick on one side."""
+    faults = []
+    for axes in figure.axes:
+        marked = [
+            each
+            for each in axes.lines
+            if each.get_marker() != "None" and each.get_transform() is axes.transData
+        ]
+        for line, (at, axis) in itertools.product(marked, enumerate((axes.xaxis, axes.yaxis))):
+            ticks, (low, high) = axis.get_majorticklocs(), axis.get_view_interval()
+            for value in line.get_xydata()[:, at]:
+                slack = 1e-6 * abs(value)
+                if low <= value <= high and not ticks[0] - slack <= value <= ticks[-1] + slack:
+                    faults.append((axis.get_label_text(), value))
+    return faults

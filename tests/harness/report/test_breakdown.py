@@ -110,7 +110,7 @@ def test_random_access_is_by_size_with_its_marks():
         [[1e3, 1e3], [1e6, 2e3]],
         [[1e3, 5]],
     ]
-    assert "Everything is decoded by D." in words(figure)
+    assert "Everything is decoded by D." in figure.caption
 
 
 def test_memory_and_spectrum_are_the_worst_over_fields():

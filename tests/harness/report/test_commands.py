@@ -62,10 +62,12 @@ def test_report_of_two_runs_is_one_page_of_plain_text(gpress, tmp_path):
     assert made == {
         "figures/speed-up.pdf",
         "figures/speed-up.png",
+        "figures/speed-up.tex",
         *(f"tables/ratio.{end}" for end in ("md", "csv", "tex")),
     }
     page = Page(tmp_path / "report/report.html")
-    assert not page.tags & {"script", "i", "link"}
+    assert not page.tags & {"i", "link"}
+    assert (tmp_path / "report/report.html").read_text().count("<script") == 1
     assert {link[:5] for link in page.links if link[0] != "#"} == {"data:"}
     assert all(name in page.text for name in ("<i>Ours", *HOSTILE))
 
@@ -89,6 +91,16 @@ def test_report_opens_without_slices_and_removes_only_its_own_old_files(gpress, 
         ("{figures: [{name: pareto, zoom: [1, 2, 3]}]}", "zoom applies only to slices"),
         ("{width: 8.5}\nreport: {}", "appears twice"),
         ("{width: '8,5cm'}", "report.width: write single, double, or"),
+        ("{template: lncs}", "report.template: unknown template"),
+        ("{style: none.mplstyle}", "report.style: there is no file"),
+        ("{colours: {C: reddish}}", "write a name such as teal"),
+        ("{tables: [{name: ratio, file: ../x}]}", "with no folder and no ending"),
+        ("{tables: [{name: ratio, file: a}, {name: psnr, file: A}]}", "two entries have the file a"),
+        ("{tables: [{name: ratio, rows: codec, columns: codec}]}", "codec is given twice"),
+        ("{tables: [{name: ratio, rows: feild}]}", "Did you mean 'field'?"),
+        ("{figures: [{name: bars, scale: {x: log}}]}", "the x axis of bars takes no scale or limits"),
+        ("{figures: [{name: pareto, limits: [2, 1]}]}", "write limits as [least, greatest]"),
+        ("{figures: [{name: pareto, height: 2mm}]}", "write 1 to 9 inches"),
         ("{colour: red}", "report: unknown key 'colour'"),
     ],
 )
@@ -323,3 +335,17 @@ def test_report_warns_of_each_doubt_once(gpress, tmp_path, caplog):
     assert "| Uncompressed | 1000⊘ |" in tables
     assert "| 500◊ | 2.00⊘◊ |" in tables
     assert f"| time in doubt | ring | Uncompressed | set | {OFF_STREAM['time_doubt']} |" in tables
+
+
+def test_report_opens_with_the_verdict_and_keeps_a_papers_own_files(gpress, tmp_path, caplog):
+    folder = save(tmp_path / "a", [record(), record(50, label="D")])
+    (folder / "report-settings.json").write_text('{"figures": [], "ours": ["D", "Lorz"]}')
+    (folder / "macros.tex").write_text("mine")
+    assert gpress("report", "a", "--template", "ACM").startswith("Ratio: D reaches 2.00× that of C")
+    assert "{acmart}" in (folder / "evaluation.tex").read_text()
+    assert "no codec is called 'Lorz'" in caplog.text
+    assert "macros.tex is not from gpress" in caplog.text
+    (folder / "report-settings.json").write_text('{"figures": []}')
+    assert "Ratio: D leads with 8.00, 2.00× that of C." in gpress("report", "a")
+    assert (folder / "macros.tex").read_text() == "mine"
+    assert "--template: write ieee or acm" in gpress("report", "a", "--template", "lncs", status=2)

@@ -14,7 +14,7 @@ from harness.report.figures.gallery import KINDS, draw_figures, pages_of
 from harness.results.frame import to_csv, to_frame
 from harness.results.slices import Slices, slices_name
 from harness.sweep.report_settings import FigureEntry, Plane, ReportSettings
-from tests.harness.report.layout import layout_faults
+from tests.harness.report.layout import layout_faults, points_without_ticks
 from tests.harness.report.made_up import (
     FAILED,
     FILLED,
@@ -53,17 +53,22 @@ def lines(axes):
 @pytest.mark.parametrize("name", KINDS)
 def test_nothing_overlaps_and_flaws_are_marked(results, name):
     frame, style = results
-    frame = frame[(frame["dataset"] == "chunks") == (name == "chunk-size")]
+    frame = frame[(frame["dataset"] == "chunks") == (name in ("chunk-size", "ablation"))]
     figure = KINDS[name].draw(next(pages_of(FigureEntry(name=name), frame, style)), style)
     assert layout_faults(figure) == []
     assert figure.get_figwidth() == style.inches
     assert figure.get_figheight() < 9
-    assert "(generated)" in words(figure)
-    if style.width == "double":
-        assert "! Bound broken" in words(figure)
-        assert "(CPU)" in words(figure) or name in ("speed-up", "kernels")
+    assert name in ("slices", "kernels", "sections") or points_without_ticks(figure) == []
+    assert "(generated)" in words(figure) + figure.caption
+    assert "generated data" in words(figure)
+    assert any(strip.get_hatch() for strip in figure.artists)
+    assert set(words(figure)).isdisjoint("?§¶‡†✗")
+    if style.width == "double" and name != "ablation":  # which shows one codec
+        assert "over the bound by ≤1%" in words(figure)
+        assert f"broken, by at most 1%, by {HOSTILE[1]}" in figure.caption
+        assert "(CPU)" in words(figure) + figure.caption or name in ("speed-up", "kernels")
         assert (
-            "§ Time reported" in words(figure)
+            f"Times are self-reported by {HOSTILE[3]}" in figure.caption
             or not KINDS[name].timed
             or name in ("time-split", "transfer-time", "kernels", "random-access")
         )
@@ -89,7 +94,8 @@ def test_throughput_bars_from_a_results_csv():
         io.BytesIO(to_csv(to_frame([record(seconds=2, spread=0.04), record(label="D", **FAILED)])))
     )
     figure = figures.throughput(frame)
-    assert [bar.get_width() for bar in figure.axes[0].patches] == [2, 2, 8]
+    assert [bar.get_width() for bar in figure.axes[0].patches] == [2, 2]
+    assert lines(figure.axes[0])[0][:2] == [[8, -0.5], [8, 0.5]]  # the memory limit
     assert figure.axes[0].collections[0].get_segments()[0][:, 0].tolist() == pytest.approx([1.96, 2.04])
     assert "failed" in [text.get_text() for text in figure.axes[0].texts]
 
@@ -149,7 +155,8 @@ def test_barren_results_give_a_figure_or_a_reason(name):
     for changes in (FAILED, untimed, constant, LOSSLESS | {"origin": "mirrored"}):
         frame = cases(*(record(field=f"t{step}", **changes) for step in range(3)))
         try:
-            outcome = words(KINDS[name].draw(frame))
+            figure = KINDS[name].draw(frame)
+            outcome = words(figure) + figure.caption
         except NothingToDrawError as error:
             outcome = str(error)
         assert outcome.startswith("it needs ") or "set" in outcome
@@ -171,7 +178,7 @@ def test_only_the_data_set_that_needs_it_has_logarithmic_bars():
     )
     assert [axes.get_xscale() for axes in figure.axes] == ["linear", "log", "linear"]
     assert ["log" in axes.get_xlabel() for axes in figure.axes] == [False, True, False]
-    assert "Failed: C (1 case)." in words(figure)
+    assert "Failed: C (1 case)." in figure.caption
     assert layout_faults(figure) == []
 
 
@@ -183,15 +190,18 @@ def test_a_column_of_panels_has_one_bound(name):
     assert [list(page["data"].unique()) for page in pages] == [["one", "three"], ["two"]]
 
 
-def test_only_a_bound_that_is_far_broken_gets_a_ring():
+def test_only_a_bound_that_is_far_broken_gets_a_heavy_ring():
     for error, ringed in ((1.001, False), (2, True)):
-        said = words(figures.rate_distortion(cases(record(status="violated", max_error=error))))
-        assert ("bound broken ✗" in said, "C !" in said) == (ringed, not ringed)
+        figure = figures.rate_distortion(cases(record(status="violated", max_error=error)))
+        point, ring = figure.axes[0].lines
+        assert ring.get_xydata().tolist() == point.get_xydata().tolist()
+        assert (ring.get_markeredgewidth() > 0.5, "bound broken" in words(figure)) == (ringed, ringed)
+        assert ("by at most 1%, by C." in figure.caption) == (not ringed)
 
 
 def test_fixed_rates_are_not_passed_off_as_keeping_the_bound_in_the_title():
     fixed = record(label="Z", kind="fixed-rate", bound=None, bound_mode=None)
-    assert "The bound does not apply to Z." in words(figures.transfer_time(cases(record(), fixed)))
+    assert "The bound does not apply to Z." in figures.transfer_time(cases(record(), fixed)).caption
 
 
 @pytest.mark.parametrize(
@@ -257,10 +267,13 @@ def test_pages_share_one_front_and_no_two_settings_look_alike():
 def test_pages_pool_the_same_fields():
     records = [record(label=f"C{number}", field=field) for number in range(22) for field in "ab"]
     frame = cases(*records[:-1], record(label="C21", field="b", **FAILED))
-    assert ["Those are 1 of 2" in words(figure) for figure in pages("rate-distortion", frame)] == [True, True]
+    assert ["Those are 1 of 2" in figure.caption for figure in pages("rate-distortion", frame)] == [
+        True,
+        True,
+    ]
 
 
-@pytest.mark.parametrize(("doubt", "said"), [(OFF_STREAM, "time in doubt ⊘"), (FILLED, "range in doubt ◊")])
+@pytest.mark.parametrize(("doubt", "said"), [(OFF_STREAM, "time in doubt"), (FILLED, "range in doubt")])
 def test_doubted_point_is_ringed_and_off_the_front(doubt, said):
     figure = figures.pareto(cases(record(), record(1, 0.5, label="D", **doubt)))
     assert lines(figure.axes[0])[-1][1:-1] == [[4, 4]]
@@ -276,17 +289,19 @@ def test_front_of_unknown_noise_is_not_drawn_as_certain():
 def test_doubted_times_get_no_bar_and_no_curve():
     frame = cases(record(), record(seconds=1e-5, label="D"))
     figure = figures.throughput(frame)
-    assert max(bar.get_width() for bar in figure.axes[0].patches) == 8
-    assert "400000⊘" in words(figure)
-    assert "400000⊘" in words(figures.throughput(frame[1:]))
-    assert "in doubt: D." in words(figures.transfer_time(frame))
+    assert max(bar.get_width() for bar in figure.axes[0].patches) == 4
+    assert "in doubt" in words(figure)
+    assert "Times that cannot be trusted: D." in figure.caption
+    assert "in doubt" in words(figures.throughput(frame[1:]))
+    assert "in doubt: D." in figures.transfer_time(frame).caption
+    assert [len(axes.patches) for axes in figures.grouped_bars(frame).axes] == [2, 1, 1]
 
 
 def test_figures_name_what_they_leave_out():
     steps = [record(field=f"t{step}") for step in range(3)]
     frame = cases(*steps, record(label="L", dataset="exact", **LOSSLESS), record(label="D", bound=0.1))
-    assert "Nothing to draw here for D, exact." in words(figures.time_steps(frame))
-    assert "No lossy result to draw for exact." in words(figures.rate_distortion(frame))
+    assert "Nothing to draw here for D, exact." in figures.time_steps(frame).caption
+    assert "No lossy result to draw for exact." in figures.rate_distortion(frame).caption
     gallery = draw_figures(frame, ReportSettings(figures=["time-steps"]), Style())
     assert gallery.left_out == ["time-steps: it has nothing of D, exact."]
 

@@ -4,6 +4,7 @@ import pytest
 
 from harness.report.tables import build_tables, missing_tables
 from harness.results.record import Record
+from harness.sweep.report_settings import ReportSettings
 from tests.harness.report.made_up import (
     FAILED,
     FILLED,
@@ -254,13 +255,79 @@ def test_every_table_has_or_names_every_data_set_and_codec():
     records += [record(label=name, field=field, **own) for name, own in others.items() for field in "ab"]
     made = tables(*records, record(dataset="single"), record(dataset="doomed", **FAILED))
     assert ["single", "C", "GPU", "4.00", "4.00", "4.00"] in [row[:6] for row in text(made["ratio-range"])]
-    assert missing_tables(list(made.values()), None) == []
+    assert missing_tables(cases(*records), list(made.values()), None) == []
     for name in made.keys() - {"problems"}:
         assert [word for word in (*others, "single", "doomed") if word not in made[name].to_markdown()] == []
 
 
 def test_table_that_cannot_be_made_says_what_it_needs():
-    made = build_tables(cases(record()), ["ssim", "ratio"])
-    assert missing_tables(made, ["ssim", "ratio"]) == [
-        "the table ssim: it needs `metrics: ssim` in the sweep."
+    asked = ReportSettings(tables=["ssim", "ratio", {"name": "ratio", "codecs": "other"}]).tables
+    frame = cases(record())
+    assert missing_tables(frame, build_tables(frame, asked), asked) == [
+        "the table ssim: it needs `metrics: ssim` in the sweep.",
+        "the table ratio-2: no case fits its datasets, fields, codecs and bounds.",
     ]
+
+
+def asked_for(*entries, records, **style):
+    made = build_tables(cases(*records, **style), ReportSettings(tables=list(entries)).tables)
+    return {table.name: table for table in made}
+
+
+GRID = [
+    record(size * factor, label=label, field=field, bound=bound)
+    for label, size in (("C", 10), ("D", 20))
+    for field, factor in (("a", 1), ("b", 4))
+    for bound in (1e-2, 1e-3)
+]
+
+
+def test_one_sweep_gives_several_tables_with_their_own_filters_files_and_captions():
+    main = {"name": "ratio", "codecs": "D", "fields": "b", "bounds": {"rel": 1e-3}, "file": "main"}
+    made = asked_for("ratio", main | {"caption": "Ours"}, "ratio", records=GRID)
+    assert list(made) == ["ratio", "main"]
+    assert (made["main"].title, text(made["main"])) == ("Ours", [["set", "D", "GPU", "5.00"]])
+    assert "Only the fields b." in made["main"].notes
+
+
+def test_rows_and_columns_are_chosen_and_fields_are_ranked_apart():
+    entry = {"name": "ratio", "rows": ["field", "bound"], "columns": "codec"}
+    table = asked_for(entry, records=GRID)["ratio"].condensed()
+    assert table.header == ["Field", "Bound", "C", "D"]
+    assert text(table)[1:3] == [["a", "rel 1e-3", "40.0", "20.0"], ["b", "rel 1e-2", "10.0", "5.00"]]
+    assert ranks(table, 2) == [1] * 4
+    assert table.notes[:2] == ["Data: set.", "On the GPU."]
+
+
+def test_means_can_be_taken_for_each_field():
+    table = asked_for({"name": "means", "rows": "field"}, records=GRID)["means"]
+    assert [row[:4:3] for row in text(table)] == [["a", "40.0"], ["a", "20.0"], ["b", "10.0"], ["b", "5.00"]]
+
+
+def test_reader_sees_a_data_set_once_and_no_constant_column_but_a_spreadsheet_has_all():
+    made = tables(*(record(label=label, dataset=data) for data in ("one", "two") for label in "CD"))
+    assert made["ratio"].condensed().to_markdown().splitlines()[2:8:2] == [
+        "| Data set | Codec | rel 1e-3 |",
+        "| one | C | 4.00 |",
+        "| two | C | 4.00 |",
+    ]
+    assert "|  | D | 4.00 |" in made["ratio"].condensed().to_markdown()
+    assert "one,D,GPU,4.0," in made["ratio"].to_csv()
+    assert made["compliance"].condensed().header == ["Codec", "Cases", "Kept", "Largest error / bound"]
+
+
+def test_any_variant_is_renamed_by_its_printed_name_and_still_found_by_the_old_one():
+    records = [record(options={"mode": mode, "level": level}) for mode in "xy" for level in (1, 2)]
+    labels = {"C mode=x": "X", "C mode=y level=2": "Best"}
+    assert [row[1] for row in text(tables(*records, labels=labels)["psnr"])] == [
+        *("X level=1", "X level=2", "C mode=y level=1", "Best")
+    ]
+    made = asked_for({"name": "psnr", "codecs": "C mode=y level=2"}, records=records, labels=labels)
+    assert [row[1] for row in text(made["psnr"])] == ["Best"]
+
+
+def test_bound_from_a_range_has_a_short_name_that_filters_take():
+    records = [record(bound=10**-2.5), record(bound=1.2345e-3)]
+    assert tables(*records)["ratio"].header[3:] == ["rel 3.16e-3", "rel 1.2345e-3"]
+    made = asked_for({"name": "ratio", "bounds": {"rel": 3.16e-3}}, records=records)
+    assert made["ratio"].header[3:] == ["rel 3.16e-3"]
