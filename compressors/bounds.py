@@ -91,24 +91,38 @@ def survey_range(parts: Iterable[Array]) -> tuple[ValueRange, str]:
     values = np.unique(np.concatenate(found)).tolist() if found else []
     if not values:
         return ValueRange(0.0, 0.0), ""
-    whole = ValueRange(values[0], values[-1])
-    if len(values) < 4 or count < _FEWEST_TO_JUDGE:
+    whole, far = ValueRange(values[0], values[-1]), _far_values(values) if count >= _FEWEST_TO_JUDGE else []
+    if not far:
         return whole, ""
-    inner = ValueRange(values[1], values[-2])
-    gaps = {whole.low: inner.low - whole.low, whole.high: whole.high - inner.high}
-    far = [end for end, gap in gaps.items() if gap > inner.scaled(_SUSPECT_GAP)]
-    ends, rest = " and ".join(f"{end:.7g}" for end in far), [each for each in values if each not in far]
-    doubt = f"the range is set by {ends}, far from the other values ({rest[0]:.7g} to {rest[-1]:.7g})"
-    return whole, doubt if far else ""
+    ends = " and ".join(_spelt(each, part.dtype) for each in far)
+    rest = [each for each in values if each not in far]
+    return whole, f"the range is set by {ends}, far from the other values ({rest[0]:.7g} to {rest[-1]:.7g})"
+
+
+def _spelt(value: float, dtype: np.dtype[Any]) -> str:
+    """With just the digits that it takes to name it as a fill value."""
+    return str(float(str(dtype.type(value))) if dtype.kind == "f" else value).removesuffix(".0")
+
+
+def _far_values(values: list[float]) -> list[float]:
+    """One or two at either end, since a file may have a code for land and another for missing data."""
+    far: set[float] = set()
+    for depth in (1, 2):
+        if len(values) >= 2 * depth + 2:
+            least_gap = ValueRange(values[depth], values[-1 - depth]).scaled(_SUSPECT_GAP)
+            for ordered in (values, values[::-1]):
+                if abs(ordered[depth] - ordered[depth - 1]) > least_gap:
+                    far.update(ordered[:depth])
+    return sorted(far)
 
 
 def _extremes(data: Array) -> Iterator[NDArray[Any]]:
-    """Finite values, among which are the two smallest and the two largest distinct ones."""
+    """Finite values, among which are the three smallest and the three largest distinct ones."""
     device, flat = device_of(data), data.reshape(-1)
     if device == "gpu" and data.dtype.kind == "f" and data.size:
         # CuPy's own reductions flush float32 subnormals to zero.
-        ends = reduce_by_warps(_EXTREMES_KERNEL, 4, data)
-        yield ends[np.isfinite(ends)]
+        by_warp = reduce_by_warps(_EXTREMES_KERNEL, 6, data)
+        yield by_warp[np.isfinite(by_warp)]
         return
     xp = array_module(device)
     for start in range(0, flat.size, _BATCH[device]):
@@ -116,6 +130,11 @@ def _extremes(data: Array) -> Iterator[NDArray[Any]]:
         if batch.dtype.kind == "f" and not (finite := xp.isfinite(batch)).all():
             batch = batch[finite]
         if batch.size:
-            low, high = batch.min(), batch.max()
-            inner = xp.where(batch > low, batch, high).min(), xp.where(batch < high, batch, low).max()
-            yield move(xp.stack([low, *inner, high]), "cpu")
+            ends = [batch.min(), batch.max()]
+            for _ in range(2):
+                low, high = ends[-2:]
+                ends += [
+                    xp.where(batch > low, batch, ends[1]).min(),
+                    xp.where(batch < high, batch, ends[0]).max(),
+                ]
+            yield move(xp.stack(ends), "cpu")

@@ -20,13 +20,14 @@ _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/usr/local/cuda", "/usr/local/nvidia", "
 def build_hash(files: Iterable[Path]) -> str:
     """Of these files and the libraries that they load, in which a program often keeps its kernels."""
     digest = hashlib.sha256()
-    for path in dict.fromkeys(each for file in files for each in (file, *_own_libraries(file))):
+    for path in dict.fromkeys(each for file in files for each in (file, *linked_libraries(file))):
         with path.open("rb") as contents:
             digest.update(hashlib.file_digest(contents, "sha256").digest())
     return digest.hexdigest()[:12]
 
 
-def _own_libraries(file: Path) -> list[Path]:
+def linked_libraries(file: Path) -> list[Path]:
+    """Those that a fresh process would load with it, apart from the system's."""
     if not shutil.which("ldd"):
         return []
     listing = subprocess.run(["ldd", file], capture_output=True, text=True, errors="replace").stdout

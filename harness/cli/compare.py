@@ -1,5 +1,6 @@
 """`gpress compare`: a run and the one before it, two runs or two codecs, case by case."""
 
+import json
 import math
 import re
 import statistics
@@ -8,6 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from rich.console import Console
@@ -31,10 +33,12 @@ _TITLES = {
 }
 _METRICS = {"round trips": ["compress", "decompress", "ratio", "psnr"], "workloads": ["time", "ratio"]}
 _SAME_INPUT = ["dataset", "origin", "mirrored", "field", "shape", "dtype", "bound_mode", "bound"]
+_CODEC_ON_FIELD = ["dataset", "field", "codec"]
 _SAME_TASK = ["workload", "task_key"]
 _SAME_CODEC = ["codec", "label", "options", "device"]
 # What else may be equal in two cases of one input that belong together, tried in this order.
 _ON_ANOTHER_DEVICE = ["codec", "label", "options"]
+_IN_ANOTHER_RELEASE = ["codec", "label", "shared_options"]
 _AFTER_AN_EDIT = [
     ["codec", "options", "device"],
     ["codec", "label", "device"],
@@ -264,7 +268,7 @@ def _both_runs(text: str) -> tuple[_Side, _Side]:
 def _paired(a: _Side, b: _Side, kind: str, in_place: bool) -> list[tuple[Row, Row]]:
     """Each rule pairs what the stricter ones have left, wherever that leaves no choice."""
     frames = [side.cases.get(kind, pd.DataFrame()) for side in (a, b)]
-    in_a, in_b = (dict(enumerate(rows(frame))) for frame in frames)
+    in_a, in_b = (dict(enumerate(rows(frame))) for frame in _with_shared_options(frames))
     partners: dict[int, Row] = {number: {} for number in in_a}
     every_a = dict(in_a)
 
@@ -283,20 +287,44 @@ def _paired(a: _Side, b: _Side, kind: str, in_place: bool) -> list[tuple[Row, Ro
     codec = [] if two_settings else _SAME_CODEC
     if in_place:
         pair_by(_measurement)
-    rules = [[*codec, "codec_version"], codec, _ON_ANOTHER_DEVICE, *_AFTER_AN_EDIT * in_place]
+    rules = [
+        [*codec, "codec_version"],
+        codec,
+        _ON_ANOTHER_DEVICE,
+        _IN_ANOTHER_RELEASE,
+        *_AFTER_AN_EDIT * in_place,
+    ]
     for rule in rules:
         pair_by(partial(_key, names=_SAME_INPUT + task + rule))
     if not in_place:
         _refuse_repeats(a.name, in_a.values(), _SAME_INPUT + task + codec)
         _refuse_repeats(b.name, in_b.values(), _SAME_INPUT + task + codec)
     # A codec that could not be loaded has one failed case for all its bounds.
-    unloaded = {
-        _key(case, ["dataset", "field", "codec"]): case for case in in_b.values() if _is_unloaded(case)
-    }
-    partners |= {n: unloaded.get(_key(case, ["dataset", "field", "codec"]), {}) for n, case in in_a.items()}
+    unloaded = {_key(case, _CODEC_ON_FIELD): case for case in in_b.values() if _is_unloaded(case)}
+    partners |= {n: unloaded.get(_key(case, _CODEC_ON_FIELD), {}) for n, case in in_a.items()}
     taken = set(map(id, partners.values()))
+    taken |= {
+        id(case)
+        for case in in_b.values()
+        if _is_unloaded(case) and id(unloaded[_key(case, _CODEC_ON_FIELD)]) in taken
+    }
     pairs = [(every_a[n], case) for n, case in partners.items() if case or not (in_place and b.names_codec)]
     return pairs + [({}, case) for case in in_b.values() if id(case) not in taken]
+
+
+def _with_shared_options(frames: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Without the options that a codec has on one side only, as when a release has given it a new one."""
+    if any(frame.empty for frame in frames):
+        return frames
+    names = [dict(zip(frame["codec"], frame["options"].map(json.loads), strict=True)) for frame in frames]
+
+    def shared(case: "pd.Series[Any]") -> str:
+        options = json.loads(case["options"]).items()
+        return repr(
+            [each for each in options if all(each[0] in side.get(case["codec"], ()) for side in names)]
+        )
+
+    return [frame.assign(shared_options=frame.apply(shared, axis=1)) for frame in frames]
 
 
 def _is_unloaded(case: Row) -> bool:

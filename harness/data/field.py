@@ -97,7 +97,11 @@ class _Masked:
         stored = self.source.read(device)
         for fill in self.fills:
             if not (stored == fill).any():
-                _log.warning("%s: no value equals the fill_value %r; check its digits", self.title, fill)
+                with np.errstate(all="ignore"):
+                    nearest = stored.flat[np.nan_to_num(abs(stored - np.float64(fill)), nan=np.inf).argmin()]
+                _log.warning(
+                    "%s: no value equals the fill_value %r; the nearest is %s", self.title, fill, nearest
+                )
         return Encoding(self.fills).decode(stored)
 
     def fingerprint(self) -> str:

@@ -74,8 +74,8 @@ def differences(old: Provenance, new: Provenance) -> list[str]:
         name = "commit" if len(old.commits) == 1 else f"commit of {place}"
         if commit != new.commits.get(place):
             lines.append(f"{name}: {commit} → {new.commits.get(place, 'no repository')}")
-    if old.devices != new.devices:
-        lines.append(f"device: {listed(old.devices) or 'none'} → {listed(new.devices) or 'none'}")
+    if old.devices and new.devices and old.devices != new.devices:
+        lines.append(f"device: {listed(old.devices)} → {listed(new.devices)}")
     if changed := _changes(old.packages, new.packages, others):
         lines.append(f"other packages: {listed(changed)}")
     return lines

@@ -127,6 +127,10 @@ class WorkloadCase:
         return self.setting.workload.uses_ranks
 
     @property
+    def loads_users_code(self) -> bool:
+        return bool(self.codec and (self.round_trip.dependencies or self.codec.options.get("path")))
+
+    @property
     def folder(self) -> Path:
         return self.setting.workload.folder.absolute()
 

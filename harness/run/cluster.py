@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 from harness.errors import SkipError, UsageError
 from harness.measure.gpu_state import visible_gpus
-from harness.run import in_worker
+from harness.run import dependencies, in_worker
 from harness.run.runner import RunTasks
 from harness.run.supervisor import CaseEnded, Emit, RankExecutor, Supervisor, Task
 from harness.run.worker import Worker, WorkerError
@@ -55,6 +55,7 @@ def assign_gpus(seen: list[tuple[str, list[str]]]) -> dict[int, int | None]:
 def run_on_ranks(lead: Callable[[RunTasks, RankExecutor], int]) -> int:
     """Every rank calls this. Rank 0 runs `lead` and returns its exit status; the others serve it."""
     mpi, executor_type = _import_mpi()
+    dependencies.start()  # rank 0 loads codecs as it plans, and later runs workloads with them
     try:
         return _pool_ranks(lead, mpi, executor_type)
     finally:  # the pool ends with the round trips, so that a workload can have the ranks to itself

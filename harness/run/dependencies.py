@@ -4,6 +4,7 @@ A record keeps each dependency with a stamp of its state, and is reused only whi
 gpress's own codecs need none of this, since their versions cover all their code.
 """
 
+import ast
 import contextlib
 import hashlib
 import importlib.util
@@ -23,6 +24,7 @@ from typing import IO, Any
 
 import compressors
 from compressors.cuda.nvrtc import cache_folder
+from compressors.external.builds import linked_libraries
 from harness.data.hashing import file_sha256
 
 _OWN_PACKAGES = ("compressors", "harness")
@@ -31,9 +33,10 @@ _PYTHONS = os.path.join(sysconfig.get_path("stdlib"), "")
 _SYSTEM = ("/lib", "/usr/lib", "/usr/local/cuda", "/usr/local/nvidia")
 _NO_INPUT = re.compile(r"^/(proc|sys|dev)/|/\.(cache|cupy|nv|triton)/|\.(dist|egg)-info/")
 _LIBRARY = re.compile(r"\.so(\.|$)")
-_VARIABLE = re.compile(r"""(?:(?:environ(?:\.get\(|\[)|getenv\()\s*["']|\$\{?)([A-Za-z_]\w*)""")
+_VARIABLE = re.compile(r"^[A-Z][A-Z0-9_]+$|(?<=\$)\w+|(?<=\$\{)\w+")
+_FILE_NAME = re.compile(r"[^\0\n]{1,200}\.[A-Za-z]\w{0,11}")
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
-_UNKNOWN = "changed while in use"
+_UNKNOWN, _MISSING = "changed while in use", "missing"
 
 
 def _mapped_libraries() -> set[str]:
@@ -54,11 +57,15 @@ class _Watcher:
     def __init__(self) -> None:
         self.plugins: set[str] = set()
         self.files: dict[str, tuple[int, ...] | None] = {}  # None for one that the codec wrote itself
+        self.libraries: set[str] = set()
+        self.made_ns = time.time_ns()
         self.started_ns: int | None = None
         self.journal: IO[str] | None = None
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "ctypes.dlopen" and "/" in str(arguments[0]):
+            self.libraries.add(os.path.abspath(os.fsdecode(arguments[0])))
         if self.started_ns is None:
             return
         if (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)) or event == "ctypes.dlopen":
@@ -84,6 +91,11 @@ class _Watcher:
 
 
 _watcher = cache(_Watcher)
+
+
+def start() -> None:
+    """From now on, this process notes the libraries that are loaded."""
+    _watcher()
 
 
 @contextlib.contextmanager
@@ -126,20 +138,46 @@ def stamps(folder: Path, options: object) -> dict[str, str]:
         for path, state in watcher.files.items()
         if state and os.path.exists(path) and (path.startswith(own) or not path.startswith(_INSTALLED))
     }
-    sources = [Path(path).read_text(errors="replace") for path in files if path.endswith(".py")]
-    variables = {*_VARIABLE.findall(" ".join([*sources, str(options)])), *_LOADER_VARIABLES}
+    # What compiled code opens, and what is looked for in vain, shows only as a name in the source.
+    variables, named = set(_LOADER_VARIABLES), set()
+    mentions = [(Path(path).parent, *_mentions(path, files[path])) for path in files if path.endswith(".py")]
+    for home, texts, imported in [*mentions, (folder, _texts_in(options), ())]:
+        modules.update(
+            name for name in imported if name not in sys.modules and _stamp(f"module {name}", folder) is None
+        )
+        for text in texts:
+            variables.update(_VARIABLE.findall(text))
+            if _FILE_NAME.fullmatch(text):
+                named |= {os.path.abspath(start / text) for start in (home, folder, Path())}
     names = [f"module {name}" for name in modules]
     names += [f"variable {name}" for name in variables - {"CUDA_VISIBLE_DEVICES"}]  # workers differ in that
-    found = {name: stamp for name in sorted(names) if (stamp := _stamp(name, folder)) is not None}
+    names += [
+        f"file {_relative(path, folder)}" for path in named if _was_there_or_absent(path, watcher.made_ns)
+    ]
+    found = {name: _stamp(name, folder) or _MISSING for name in sorted(names)}
     for path, state in sorted(files.items()):
         name = f"file {_relative(path, folder)}"
         found[name] = str(_stamp(name, folder)) if _state(path) == state else _UNKNOWN
     return found
 
 
+def library_clash() -> str:
+    """A process loads only one library of each name, so a second build would silently run the first one's."""
+    by_name: dict[str, Path] = {}
+    for library in sorted(_watcher().libraries):
+        for path in _linked(library):
+            if not (first := by_name.setdefault(path.name, path)).samefile(path):
+                return f"{first} and {path} have the same name, so one process cannot load both"
+    return ""
+
+
 def users_files(stamps: Mapping[str, str]) -> dict[str, str]:
     """The files among these that no package or system owns, each with the start of its SHA-256."""
-    files = {name.removeprefix("file "): stamp for name, stamp in stamps.items() if name.startswith("file ")}
+    files = {
+        name.removeprefix("file "): stamp
+        for name, stamp in stamps.items()
+        if name.startswith("file ") and stamp != _MISSING
+    }
     return {path: stamp for path, stamp in files.items() if not path.startswith(_SYSTEM + _INSTALLED)}
 
 
@@ -182,9 +220,40 @@ def _stamp(name: str, folder: Path) -> str | None:
             return str(os.stat(which).st_mtime_ns)
         return file_sha256(folder / which)[:16]
     except OSError:
-        return "missing"
+        return _MISSING
     except ValueError:  # a module that was made without a spec
         return None
+
+
+@cache
+def _linked(library: str) -> list[Path]:
+    return [] if library.startswith(_SYSTEM + _INSTALLED) else linked_libraries(Path(library))
+
+
+@cache
+def _mentions(source: str, state: object) -> tuple[set[str], set[str]]:
+    """The string literals of a Python file, and the top-level modules that it imports."""
+    try:
+        nodes = list(ast.walk(ast.parse(Path(source).read_bytes())))
+    except (OSError, SyntaxError, ValueError):
+        return set(), set()
+    imported = [each.name for node in nodes if isinstance(node, ast.Import) for each in node.names]
+    imported += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    texts = {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
+    return texts, {name.partition(".")[0] for name in imported}
+
+
+def _texts_in(value: object) -> set[str]:
+    if isinstance(value, dict | list):
+        return set().union(*map(_texts_in, value.values() if isinstance(value, dict) else value))
+    return {value} if isinstance(value, str) else set()
+
+
+def _was_there_or_absent(path: str, since_ns: int) -> bool:
+    """Not a file that has been written meanwhile, which is the codec's own output."""
+    if state := _state(path):
+        return state[-1] < since_ns
+    return not os.path.lexists(path) and " " not in os.path.basename(path)  # which would be a sentence
 
 
 def _relative(path: str, folder: Path) -> str:

@@ -143,6 +143,7 @@ def fingerprint(field: Field) -> str:
 def hold(field: Field, expected: str, device: Device) -> None:
     """Reads the field, unless it is here already. `expected` is the fingerprint that its cases carry."""
     global _held
+    dependencies.start()
     if not all(_gathered(_held == (field.dataset, field.name, expected))):
         _release()
     if all(_gathered(device in _benches)):
@@ -266,6 +267,10 @@ def measure_workload(
     )
     state = gpu_state() if device == "gpu" else None
     return Measured(fields | {"gpu_state": state, "in_process": not compression or compression.in_process})
+
+
+def library_clash() -> str:
+    return next(filter(None, _gathered(dependencies.library_clash())), "")
 
 
 def watched(call: Callable[[], Measured], folder: Path, options: object, journal: Path | None) -> Measured:

@@ -3,6 +3,7 @@
 An executor is a local worker process, or all the ranks of an MPI job.
 """
 
+import contextlib
 import logging
 import tempfile
 from collections import defaultdict
@@ -17,7 +18,7 @@ from harness.measure.machine import Machine
 from harness.results.record import Record, record_of
 from harness.results.slices import Slices
 from harness.run import dependencies, in_worker
-from harness.run.cases import AnyCase, Fields
+from harness.run.cases import AnyCase, Fields, WorkloadCase
 from harness.run.in_worker import Availability, Measured
 from harness.run.worker import Worker, WorkerError
 from harness.sweep.schema import Sweep
@@ -152,7 +153,19 @@ class Supervisor:
             end(_failure(_JOB_ENDED, retry=not again), is_final=False)
             self._ranks.on_overrun = lambda reason: end(_failure(reason), is_final=False)
         self._survey_once(planned.case, emit)
-        return end(self._measure(task, planned))
+        measured = self._measure(task, planned)
+        if (clash := self._library_clash(planned.case)) and not planned.case.uses_ranks:
+            self._worker.stop()
+            measured, clash = self._measure(task, planned), self._library_clash(planned.case)
+        fix = "rename one, link it statically, or give each codec a sweep of its own"
+        return end(_failure(f"{clash}; {fix}", retry=True) if clash else measured)
+
+    def _library_clash(self, case: AnyCase) -> str:
+        if isinstance(case, WorkloadCase) and case.uses_ranks and not case.loads_users_code:
+            return ""  # ranks cannot start afresh, so a clash must not fail the cases that it cannot touch
+        with contextlib.suppress(WorkerError):
+            return self._executor(case).call(in_worker.library_clash)
+        return ""
 
     def _executor(self, case: AnyCase) -> Executor:
         return self._ranks if case.uses_ranks and self._ranks else self._worker

@@ -28,8 +28,14 @@ def test_an_undeclared_fill_value_is_named(fill, device):
 
 
 def test_fill_values_at_both_ends_and_in_other_parts_are_named(device):
-    parts = [move(each, device) for each in (SEA, np.float32([-1e30, np.nan]), np.float32([1e20]))]
+    parts = [move(np.float32(each), device) for each in (SEA, [-1e30, np.nan], [1e20])]
     assert "set by -1e+30 and 1e+20" in survey_range(parts)[1]
+
+
+def test_two_fill_values_on_one_side_are_named_with_all_their_digits(device):
+    data = with_land(-9999, "f8")
+    data[7, 20] = fill = -8888.123456789
+    assert f"set by -9999 and {fill}," in survey_range([move(data, device)])[1]
 
 
 @pytest.mark.parametrize(
@@ -50,13 +56,13 @@ def test_ordinary_fields_raise_no_doubt(values, device):
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "u8"])
 @pytest.mark.parametrize("size", [64, 257, 300001])
-def test_the_two_ends_are_found_wherever_they_lie(dtype, size, device):
+def test_the_ends_are_found_wherever_they_lie(dtype, size, device):
     rng = np.random.default_rng(size)
     values = rng.integers(1001, 1010, size).astype(dtype)
-    values[rng.choice(size, 6, replace=False)] = [0, 0, 1000, 1010, 2000, 2000]
+    values[rng.choice(size, 8, replace=False)] = [0, 0, 5, 1000, 1010, 1990, 2000, 2000]
     found, doubt = survey_range([move(values, device)])
     assert found == (0, 2000)
-    assert doubt.endswith("0 and 2000, far from the other values (1000 to 1010)")
+    assert doubt.endswith("0 and 5 and 1990 and 2000, far from the other values (1000 to 1010)")
 
 
 def test_the_range_of_wide_integers_is_exact(device):

@@ -190,6 +190,17 @@ def test_a_codec_that_does_not_build_or_load_says_why(c_codec, old, new, message
 
 
 @needs_cc
+def test_its_own_functions_come_before_the_c_librarys(c_codec):
+    c_codec(
+        "static float dequantise",
+        "__attribute__((noinline)) double step(double bound) { return 2 * bound; }\nfloat dequantise",
+    )
+    c_codec("(2 * bound)", "step(bound)")
+    program = "import compressors, numpy; compressors.compress(numpy.ones(9, 'f4'), 'blk.c', abs_bound=1)"
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@needs_cc
 def test_a_missing_compiler_makes_it_unavailable(c_codec, monkeypatch):
     monkeypatch.setenv("CC", "absent-cc -w")
     with pytest.raises(UnavailableError, match="no compiler absent-cc") as caught:
@@ -232,17 +243,20 @@ def test_options_the_job_and_messages_cross_the_interface():
             gpress_option_value(job, "mode"), gpress_option_value(job, "on"));
           return job->dimensions == 2 ? GPRESS_REFUSED : GPRESS_OK;
         }
-        void gpress_destroy(void*) {}
+        extern "C" void in_c();
+        void gpress_destroy(void*) { in_c(); }
         int gpress_compress(void*, const void*, void*, uint64_t*, void*, char*) { return GPRESS_OK; }
         int gpress_decompress(void*, const void*, uint64_t, void*, void*, char*) { return 1; }
         """,
     )
-    codec = compressors.create("echo.cpp", level=9, on=False)
+    write("plain.c", "void in_c(void) {}")
+    recipe = {"sources": "plain.c", "flags": ["-std=c++17", "-Werror"]}
+    codec = compressors.create("echo.cpp", level=9, on=False, **recipe)
     assert codec.options_for_stream() == {"level": 9, "mode": "fast", "on": False}
     assert "2 to 3 dimensions" in codec.unsupported((4,), np.dtype("i2"))
     with pytest.raises(compressors.BoundError, match=r"gpress_create: 1 4 20 9 fast false$"):
         codec.prepare((4, 5), "i2")
     with pytest.raises(CodecError, match="it reports -1 bytes"):
-        compressors.compress(np.zeros((2, 2, 2), "i2"), "echo.cpp")
+        compressors.compress(np.zeros((2, 2, 2), "i2"), "echo.cpp", **recipe)
     with pytest.raises(CodecError, match="Did you mean 'level'"):
-        compressors.create("echo.cpp", levle=1)
+        compressors.create("echo.cpp", levle=1, **recipe)

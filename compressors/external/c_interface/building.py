@@ -64,7 +64,7 @@ def _attempt(recipe: Recipe) -> tuple[Path, str] | BuildError:
 
     def library_for(inputs: Sequence[Path]) -> tuple[Path, str]:
         version = _hash(command[1:], tool.name, *(path.read_bytes() for path in (*inputs, *linked)))
-        built_by = _hash(recipe, tool, tool.stat().st_mtime_ns)
+        built_by = _hash(recipe, tool, tool.stat().st_mtime_ns, Path(__file__).read_bytes())
         return inputs_file.with_name(
             f"{recipe.sources[0].stem}-{version}-{built_by}.so"
         ), f"{version}.{_tool_version(tool)}"
@@ -123,6 +123,8 @@ def _compile(recipe: Recipe, command: list[str], scratch: Path) -> list[Path]:
     for number, source in enumerate(recipe.sources):
         objects.append(str(scratch / f"{number}.o"))
         compiling = [flag for flag in flags if not re.match(r"-[lL]|.*\.(a|o|so)$", flag)]
+        if source.suffix == ".c" and "nvcc" not in Path(compiler).name:  # c++ would take it for C++
+            compiling = [*(flag for flag in compiling if not re.match(r"-std=\w+\+\+", flag)), "-xc"]
         listing = ["-MMD", "-MF", str(scratch / "included"), f"-I{INCLUDE_FOLDER}"]
         _run(
             recipe,
@@ -134,7 +136,21 @@ def _compile(recipe: Recipe, command: list[str], scratch: Path) -> list[Path]:
     run_paths = [
         word for folder in _library_folders(flags, recipe.folder) for word in ("-Xlinker", f"-rpath={folder}")
     ]
-    _run(recipe, [compiler, "-shared", *objects, *flags, *run_paths, "-lm", "-o", str(scratch / "library")])
+    own_symbols_first = "-Xlinker", "-Bsymbolic"  # or a function called `step` would be the C library's
+    _run(
+        recipe,
+        [
+            compiler,
+            "-shared",
+            *own_symbols_first,
+            *objects,
+            *flags,
+            *run_paths,
+            "-lm",
+            "-o",
+            str(scratch / "library"),
+        ],
+    )
     return list(dict.fromkeys(Path(os.path.normpath(path)) for path in inputs))
 
 

@@ -118,3 +118,9 @@ def test_a_fill_value_with_too_few_digits_is_warned_of(tmp_path, load, caplog):
     np.array([1, 9.969209968386869e36]).tofile(tmp_path / "x.bin")
     load("{path: x.bin, shape: 2, dtype: f64, fill_value: 9.96921e36}")
     assert "no value equals the fill_value" in caplog.text
+
+
+def test_a_fill_value_that_matches_nothing_is_told_the_nearest(tmp_path, load, caplog):
+    np.float64([np.nan, 1, np.float32(9.96921e36)]).tofile(tmp_path / "x.bin")
+    load("{path: x.bin, shape: 3, dtype: f8, fill_value: 9.96921e36}")
+    assert "the nearest is 9.969209968386869e+36" in caplog.text

@@ -349,3 +349,12 @@ def test_report_opens_with_the_verdict_and_keeps_a_papers_own_files(gpress, tmp_
     assert "Ratio: D leads with 8.00, 2.00× that of C." in gpress("report", "a")
     assert (folder / "macros.tex").read_text() == "mine"
     assert "--template: write ieee or acm" in gpress("report", "a", "--template", "lncs", status=2)
+
+
+def test_compare_ignores_an_option_that_a_codec_has_gained(gpress, tmp_path):
+    save(tmp_path / "a", [record(options={"chunk": chunk}) for chunk in (1, 2)])
+    save(
+        tmp_path / "b",
+        [record(options={"chunk": chunk, "backend": "cuda"}, run_id="later") for chunk in (1, 3)],
+    )
+    assert "The ratios are equal, to the byte, in all 1 cases" in gpress("compare", "a", "b")

@@ -3,9 +3,11 @@
 import shutil
 import subprocess
 
+import h5py
 import pytest
 
 from harness.results.folder import read_records
+from tests.harness.workloads.conftest import WorkloadProject
 
 PLUGIN = """
 import ctypes, os
@@ -137,3 +139,92 @@ def test_rerun_measures_the_named_codecs_and_a_repeat_is_never_a_copy(project):
     project.run("--rerun", "MOODY")
     assert list(project.rows().run_id == first) == [False, True, False]
     assert "no codec 'moddy'. Did you mean" in project.run("--rerun", "moddy", status=2)
+
+
+def test_what_a_plugin_only_names_or_looks_for_in_vain_counts_too(project):
+    (project.folder / "named.py").write_text(
+        """
+import os, h5py, numpy as np
+from compressors import HostCodec, Kind
+KEY = "MORE_PADDING"
+try:
+    from fast import PADDING
+except ImportError:
+    PADDING = 0
+
+class Named(HostCodec):
+    kind = Kind.LOSSLESS
+    def encode(self, data, job):
+        with h5py.File("weights.h5") as file, open("trace.log", "a") as log:
+            padding = PADDING + int(file["w"][()]) + int(os.environ.get(KEY, 0)) + os.path.exists("tuned.txt")
+            print(padding, file=log)
+        return data.tobytes() + bytes(padding)
+    def decode(self, payload, job):
+        return np.frombuffer(payload[: job.nbytes], job.dtype)
+"""
+    )
+    project.write("./named.py")
+
+    def size(weight=None):
+        if weight is not None:
+            with h5py.File(project.folder / "weights.h5", "w") as file:
+                file["w"] = weight
+        project.run()
+        return project.rows().compressed_bytes[0]
+
+    first = size(weight=0)
+    assert "1 of them from earlier runs" in project.run()
+    assert size(weight=10) == first + 10
+    project.environment["MORE_PADDING"] = "100"
+    assert size() == first + 110
+    (project.folder / "fast.py").write_text("PADDING = 1000")
+    assert size() == first + 1110
+    (project.folder / "tuned.txt").touch()
+    assert size() == first + 1111
+
+
+@pytest.fixture
+def two_builds(tmp_path):
+    """A plugin whose option names a library. Each of the two links a libcore.so of its own."""
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    project = WorkloadProject(tmp_path)
+    for number in (1, 2):
+        (folder := tmp_path / f"v{number}").mkdir()
+        build(folder, "libcore.so", f"int core() {{ return {100 * number}; }}")
+        build(
+            folder,
+            "libmine.so",
+            "int core(); int padding() { return core(); }",
+            "-L.",
+            "-lcore",
+            "-Wl,-rpath,$ORIGIN",
+        )
+    (tmp_path / "chosen.py").write_text(
+        """
+import ctypes, numpy as np
+from compressors import CodecOptions, HostCodec, Kind
+
+class Chosen(HostCodec):
+    class Options(CodecOptions):
+        library: str
+    kind = Kind.LOSSLESS
+    def encode(self, data, job):
+        return data.tobytes() + bytes(ctypes.CDLL(self.options.library).padding())
+    def decode(self, payload, job):
+        return np.frombuffer(payload[: job.nbytes], job.dtype)
+"""
+    )
+    project.sweep("scale, ring", "{name: ./chosen.py, library: [v1/libmine.so, v2/libmine.so]}, cuszp")
+    return project
+
+
+def test_two_builds_never_share_a_library_of_the_same_name(two_builds):
+    two_builds.run(status=1, **two_builds.on_ranks(2))
+    workloads = two_builds.workload_rows()
+    for rows in (two_builds.rows(), workloads.query("workload == 'scale'")[1:]):
+        first, second, _ = rows.compressed_bytes
+        assert second == first + 100
+    ring = workloads.query("workload == 'ring'")
+    assert list(ring.status) == ["ok", "ok", "failed", "ok"]
+    assert "v2/libcore.so have the same name" in ring.reason.iloc[2]
