@@ -1,8 +1,10 @@
 """Writes a report's files: the page, the tables, the figures and what a paper includes."""
 
+import contextlib
+import gc
 import logging
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -39,6 +41,19 @@ class Summary:
     tables: list[Table] = field(default_factory=list)
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Drawing makes millions of objects that stay in use, and Python would search them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def write_report(
     records: list[Record], folders: Sequence[Path], settings: ReportSettings, out: Path
 ) -> Summary:

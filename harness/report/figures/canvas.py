@@ -366,7 +366,12 @@ class RenderedFigure:
         figure.set_dpi(_PNG_DPI)
         canvas.draw()  # type: ignore[no-untyped-call]
         pixels = Image.frombytes("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba()))  # type: ignore[no-untyped-call]
-        pixels.convert("RGB").save(png, "png", dpi=(_PNG_DPI, _PNG_DPI), compress_level=3)
+        pixels = pixels.convert("RGB")
+        if not any(axes.images for axes in figure.axes):  # a palette is smaller, but would band an image
+            pixels = pixels.quantize(method=Image.Quantize.FASTOCTREE)
+            # That method leaves white a little grey.
+            pixels.putpalette([255 if level > 252 else level for level in pixels.getpalette() or ()])
+        pixels.save(png, "png", dpi=(_PNG_DPI, _PNG_DPI))
         figure.set_layout_engine(None)  # the PDF reuses that layout, which is most of the work
         figure.savefig(pdf, format="pdf", metadata={"Title": title, "Subject": caption, "CreationDate": None})
         return cls(name, title, caption, pdf.getvalue(), png.getvalue(), figure)
