@@ -70,7 +70,7 @@ _WIDTHS, _PAGE_HEIGHT = {"single": 241.0, "double": 505.0}, 590.0
 _SIZES, _LINE = (8, 7), 1.14
 _LEAST_PADDING, _MOST_PADDING = 1.8, 6.0  # on each side of a column
 _NARROWEST_WORDS = 8.5  # ems, of a column that wraps
-_LONGEST_WORD = 14
+_LONGEST_WORD = 24  # characters, in running text
 _MOST_WAITING = 16  # floats, of the few dozen that LaTeX can hold
 _MARK_EMS = {"!": 0.26, "?": 0.36, "✗": 0.6, "≠": 0.6, "⊘": 0.6, "⊂": 0.6}
 
@@ -332,7 +332,7 @@ def _heading(fit: _Fit, at: int) -> str:
     if rest:
         lines = r"\\".join(map(escape_latex, [first, *rest]))
         return f"\\begin{{tabular}}[b]{{@{{}}r@{{}}}}{lines}\\end{{tabular}}"
-    return _cell(Cell(first), at in fit.wrapped, is_words=True)
+    return _cell(Cell(first), fit, at, is_words=True)
 
 
 def _note(note: str) -> str:
@@ -355,15 +355,16 @@ def _row(fit: _Fit, row: list[Cell]) -> str:
     for position, at in enumerate(fit.columns):
         if position >= covered:
             span = min(row[at].span, len(fit.columns) - position)
-            text, covered = _cell(row[at], at in fit.wrapped, at < fit.measured.words), position + span
+            text, covered = _cell(row[at], fit, at, at < fit.measured.words), position + span
             texts.append(f"\\multicolumn{{{span}}}{{c}}{{{text}}}" if span > 1 else text)
     return " & ".join(texts) + r" \\"
 
 
-def _cell(cell: Cell, wraps: bool, is_words: bool) -> str:
+def _cell(cell: Cell, fit: _Fit, at: int, is_words: bool) -> str:
     marks = superscript(cell.marks)
-    if wraps:
-        return f"\\parbox[t]{{\\hsize}}{{\\raggedright\\hangindent1em {breakable(cell.text)}{marks}\\strut}}"
+    if at in fit.wrapped:
+        text = breakable(cell.text, int((fit.wrapped[at] / fit.size - 1) / 0.62))
+        return f"\\parbox[t]{{\\hsize}}{{\\raggedright\\hangindent1em {text}{marks}\\strut}}"
     forms: dict[int | None, str] = {1: "\\textbf{{{}}}", 2: "\\underline{{\\smash{{{}}}}}"}
     text = r"$\infty$" if cell.value == math.inf else escape_latex(cell.text)
     text = re.sub(r"^-(?=\d)", "$-$", text) if cell.value else text
@@ -376,7 +377,7 @@ def superscript(marks: str) -> str:
     return f"\\textsuperscript{{{escape_latex(marks)}}}" if marks else ""
 
 
-def breakable(text: str) -> str:
+def breakable(text: str, longest: int = _LONGEST_WORD) -> str:
     """A path or an identifier has nowhere to break."""
-    word = rf"\S{{{_LONGEST_WORD + 4},}}"
+    word = rf"\S{{{longest + 1},}}"
     return escape_latex(re.sub(word, lambda long: re.sub(r"(\S{4})(?=\S{3})", "\\1\u200b", long[0]), text))

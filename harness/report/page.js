@@ -20,14 +20,21 @@ for (const table of document.querySelectorAll("table")) {
   const rows = [...table.tBodies[0].rows];
   const heads = [...table.tHead.lastElementChild.cells];
 
+  // Among the rows that are shown, a data set is named once.
   const headRuns = () => {
     let above = null;
     for (const row of table.tBodies[0].rows) {
       if (row.hidden) continue;
-      row.classList.toggle("first", row.cells[0].textContent !== above);
-      above = row.cells[0].textContent;
+      let same = above !== null;
+      for (let column = 0; column < table.dataset.headed; column++) {
+        same &&= row.cells[column].textContent === above.cells[column].textContent;
+        row.cells[column].classList.toggle("again", same);
+      }
+      row.classList.toggle("first", !same);
+      above = row;
     }
   };
+  headRuns();
 
   heads.forEach((head, column) => {
     const cycle = head.classList.contains("n") ? ["descending", "ascending"] : ["ascending", "descending"];
@@ -58,6 +65,10 @@ for (const table of document.querySelectorAll("table")) {
     });
   }
 }
+
+const unfold = (hash) => document.getElementById(hash.slice(1))?.closest("details")?.setAttribute("open", "");
+document.querySelector("nav").addEventListener("click", ({ target }) => target.hash && unfold(target.hash));
+if (location.hash) unfold(location.hash);
 
 // Of the codecs that are shown. In SVG, y grows downwards.
 function drawFront(path) {

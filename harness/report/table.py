@@ -102,11 +102,8 @@ class Table:
         words = [self.header[at] for at in kept if at < self.text_columns]
         headed = words.index("Data set") + 1 if "Data set" in words else int(words[:1] != ["Status"])
         cells, own_notes = self.cells, self.notes
-        if (
-            "Codec" in words
-            and len({row[self.header.index("Codec")].text for row in cells}) == 2
-            and "Device" not in words
-        ):
+        rivals = [self.header.index(name) for name in words if name in ("Codec", "Setting", "Device")]
+        if len({tuple(row[at].text for at in rivals) for row in cells}) == 2:
             # The second of two needs no pointing out.
             cells = [[replace(cell, rank=None) if cell.rank == 2 else cell for cell in row] for row in cells]
             own_notes = [note.replace(SECOND_PLACE, "") for note in own_notes]

@@ -297,6 +297,10 @@ def _style_for(entry: FigureEntry, chosen: pd.DataFrame, settings: ReportSetting
     fits = KINDS[entry.name].split is _per_data and datasets == 1
     if entry.name in ("bars", "ablation") and not entry.bounds:
         fits = (count := _codec_count(chosen)) <= _FEW_BARS and datasets <= grouped.most_groups(column, count)
+    elif entry.name == "slices":
+        fits = _codec_count(chosen) <= planes.most_codecs(column)
+    elif entry.name == "pareto":
+        fits = datasets == chosen["bound_name"].nunique() == 1
     narrow = style.template and fits and "width" not in settings.model_fields_set
     return replace(
         style,

@@ -41,8 +41,14 @@ def test_it_opens_with_the_verdict_and_every_link_leads_somewhere(page):
     assert page.evaluate("names => names.filter(name => !document.getElementById(name))", targets) == ["top"]
 
 
+def test_a_link_unfolds_its_table(page):
+    assert not page.is_visible("#compliance table")
+    page.click("nav a[href='#compliance']")
+    assert page.is_visible("#compliance table")
+
+
 def test_tables_sort_by_value_and_filter(page):
-    table = page.locator("section:has(#ratio)")
+    table = page.locator("#ratio")
     shown, head = table.locator("tbody tr:visible td:last-child"), table.locator("th").last
     for order in (
         ["100", "10.0", "8.00", "4.00"],

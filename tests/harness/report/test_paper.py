@@ -146,5 +146,10 @@ def test_evaluation_compiles_with_no_overfull_box(tmp_path, sweep, template):
     pages = dict(
         re.findall(r"\\newlabel\{tab:([\w-]+)\}\{\{.*?\}\{(\d+)\}", (tmp_path / "evaluation.aux").read_text())
     )
+    every = re.findall(
+        r"\\newlabel\{(?:tab|fig):[\w-]+\}\{\{.*?\}\{(\d+)\}", (tmp_path / "evaluation.aux").read_text()
+    )
+    last = int(re.search(r"\((\d+) pages?", done.stdout)[1])
+    assert {1, *map(int, every)} == set(range(1, last + 1))  # no page is blank
     if sweep == "side-by-side":
         assert pages["means"] == pages["ratio"] == pages["throughput"]
