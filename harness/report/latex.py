@@ -380,4 +380,5 @@ def superscript(marks: str) -> str:
 def breakable(text: str, longest: int = _LONGEST_WORD) -> str:
     """A path or an identifier has nowhere to break."""
     word = rf"\S{{{longest + 1},}}"
-    return escape_latex(re.sub(word, lambda long: re.sub(r"(\S{4})(?=\S{3})", "\\1\u200b", long[0]), text))
+    escaped = escape_latex(re.sub(word, lambda long: re.sub(r"(\S{4})(?=\S{3})", "\\1\u200b", long[0]), text))
+    return escaped.replace("]}{[U+", r"]}\allowbreak{[U+")

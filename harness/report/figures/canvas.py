@@ -79,8 +79,10 @@ def wrapped(text: str, room: float, points: float = TEXT_POINTS, most_lines: int
     lines: list[str] = []
     rest = literal(text)
     while len(lines) < most_lines - 1 and (fitting := _fitting(rest, room, points)) < len(rest):
-        space = rest.rfind(" ", fitting // 3, fitting + 1)
-        end = space if space > 0 else fitting
+        space = rest.rfind(" ", 0, fitting + 1)
+        # An early space is the place only if that keeps the next word whole.
+        whole = space > 0 and inches(rest[space:].split()[0], points) <= room
+        end = space if whole or space >= max(fitting // 3, 1) else fitting
         lines.append(rest[:end])
         rest = rest[end:].lstrip()
     if inches(rest, points) > room:

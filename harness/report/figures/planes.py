@@ -140,7 +140,7 @@ def _error(saved: Slices) -> NDArray[Any]:
 
 
 def _title(case: dict[str, Any], room: float) -> str:
-    room /= 1.15 if case["ours"] else 1  # it is in bold
+    room /= 1.06 if case["ours"] else 1  # it is in bold, and may reach into the gap
     psnr = "∞" if case["psnr"] == math.inf else f"{case['psnr']:.1f}"
     parts = [case["series"], f"{digits(case['ratio'])}×, {psnr} dB"]
     return "\n".join(canvas.wrapped(part, room, canvas.TEXT_POINTS, most_lines=4) for part in parts)
