@@ -20,14 +20,14 @@ report:
   template: ieee
   labels: {snapshot: rtm snapshot}
   tables:
-    - {name: ratio, bounds: &three {rel: [1e-2, 1e-3, 1e-4]}}
-    - {name: throughput, bounds: *three}
+    - {name: ratio, datasets: &sets ['nyx*', miranda, rtm], bounds: &three {rel: [1e-2, 1e-3, 1e-4]}}
+    - {name: throughput, datasets: *sets, bounds: *three}
     - {name: ablation, option: predictor}
     - gains
-    - bd-rate
+    - {name: bd-rate, datasets: *sets}
     - compliance
   figures:
-    - {name: rate-distortion, datasets: &sets ['nyx*', miranda, rtm]}
+    - {name: rate-distortion, datasets: *sets}
     - {name: rate-ssim, datasets: *sets}
     - {name: slices, datasets: snapshot}
     - {name: time-steps, datasets: rtm}

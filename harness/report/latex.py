@@ -315,7 +315,7 @@ def _tabular(fit: _Fit, rows: list[list[Cell]]) -> Iterator[str]:
     yield f"\\begin{{tabular}}{{@{{}}{alignment}}}"
     yield r"\toprule"
     for line in table.group_spans(fit.columns):
-        yield from _group_lines(line)
+        yield from _group_lines(line, fit)
     yield " & ".join(_heading(fit, at) for at in fit.columns) + r" \\"
     yield r"\midrule"
     runs = _runs(rows, table)
@@ -340,10 +340,15 @@ def _note(note: str) -> str:
     return f"{superscript(sign)}{escape_latex(meaning)}" if merged(sign) == sign else breakable(note)
 
 
-def _group_lines(line: list[tuple[str, int]]) -> list[str]:
+def _group_lines(line: list[tuple[str, int]], fit: _Fit) -> list[str]:
     spans, rules, start = [], [], 1
     for name, count in line:
-        spans.append(f"\\multicolumn{{{count}}}{{c}}{{{escape_latex(name)}}}" if name else "&" * (count - 1))
+        if name and (at := fit.columns[start - 1]) in fit.wrapped:
+            spans.append(_cell(Cell(name), fit, at, is_words=True) + " &" * (count - 1))
+        else:
+            spans.append(
+                f"\\multicolumn{{{count}}}{{c}}{{{escape_latex(name)}}}" if name else "&" * (count - 1)
+            )
         if name:
             rules.append(f"\\cmidrule(l{{2pt}}r{{2pt}}){{{start}-{start + count - 1}}}")
         start += count

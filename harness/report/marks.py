@@ -27,7 +27,7 @@ _MEANINGS = {
     SELF_REPORTED: "Time reported by the codec itself.",
     UNVERIFIED: "Unverified: the codec gave no stream or no output to measure.",
     UNPACKED: "Unpacked or widened data: it is counted in a wider type than its file stores.",
-    PARTIAL: "Over only some of the cases: the others failed, or are never ranked.",
+    PARTIAL: "Over only some of the cases: the others failed, are never ranked or give no result.",
 }
 
 # A picture has no signs, so its caption names the codecs.

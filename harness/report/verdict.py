@@ -115,7 +115,7 @@ def _bits(rate: BdRate) -> str:
 def _asides(gain: Mean, metric: Metric = "ratio") -> list[str]:
     asides = ["within the noise"] * (metric != "ratio" and gain.within_noise)
     asides += [_UNKNOWN_NOISE] * math.isnan(gain.noise)
-    return asides + ["some cases failed or are not ranked"] * (marks.PARTIAL in gain.marks)
+    return asides + ["some cases failed, are not ranked or give no result"] * (marks.PARTIAL in gain.marks)
 
 
 def _leaders(cases: pd.DataFrame) -> Iterator[str]:
