@@ -88,7 +88,7 @@ def _character_ems(character: str, template: Template | None) -> float:
     if (escaped := _character(character)).startswith("{[U+"):
         return 0.62 * (len(escaped) - 2)
     if character in _RAISED or character == "·":
-        return 0.42 if template else 0.5
+        return 0.42 if template else 0.56
     if not character.isascii() or character in '\\<>|"_{}~^`':
         return 0.8
     font, slack = ("STIXGeneral", 1.03) if template else ("cmr10", 1.14)
