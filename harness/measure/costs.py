@@ -67,13 +67,32 @@ def counting_static_memory(codec: str, device: Device) -> Iterator[None]:
         yield
         return
     pooled, outside = _in_pool(), _outside_pool()
-    yield
+    with _pool_rounding() as rounding:
+        yield
     if _in_pool() > pooled:
         gc.collect()
-    kept_outside = _outside_pool() - outside
+    kept_outside = _outside_pool() - outside - sum(rounding)
     _static_bytes[codec] += max(_in_pool() - pooled, 0) + (
         kept_outside if abs(kept_outside) > _CODE_BYTES else 0
     )
+
+
+@contextlib.contextmanager
+def _pool_rounding() -> Iterator[list[int]]:
+    """The driver rounds up each block that the pool takes. That would look like memory outside the pool."""
+    amounts: list[int] = []
+
+    class Hook(array_module("gpu").cuda.MemoryHook):  # type: ignore[misc]
+        name = "gpress rounding"
+
+        def alloc_preprocess(self, **_: Any) -> None:
+            amounts.append(_free_bytes())
+
+        def alloc_postprocess(self, mem_size: int, mem_ptr: int, **_: Any) -> None:
+            amounts[-1] -= _free_bytes() + (mem_size if mem_ptr else 0)
+
+    with Hook():
+        yield amounts
 
 
 def _warm_up(prepare: Callable[[], Plan], data: Array) -> tuple[float, int]:
@@ -120,5 +139,8 @@ def _in_pool() -> int:
 
 def _outside_pool() -> int:
     """Only its changes mean anything."""
-    cupy = array_module("gpu")
-    return int(-cupy.cuda.Device().mem_info[0] - cupy.get_default_memory_pool().total_bytes())
+    return -_free_bytes() - int(array_module("gpu").get_default_memory_pool().total_bytes())
+
+
+def _free_bytes() -> int:
+    return int(array_module("gpu").cuda.Device().mem_info[0])

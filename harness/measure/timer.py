@@ -167,7 +167,7 @@ def time_call(
     if not doubt and min(walls) > 2 * timing.seconds + _WALL_ALLOWANCE_SECONDS:
         doubt = (
             f"the caller waits {min(walls):.3g} s for {timing.seconds:.3g} s on plan.stream, "
-            "so most of the work ran outside the timed stream"
+            "so most of the work ran outside the timed stream, or the GPU is shared"
         )
     return timing.model_copy(update={"wall_seconds": statistics.median(walls), "doubt": doubt})
 

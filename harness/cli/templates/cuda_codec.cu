@@ -10,7 +10,8 @@ namespace {
 struct State {
   const gpress_job* job;
   u32 threads;
-  u64* used_words;  // on the device
+  u64* progress;         // on the device
+  const uint64_t* size;  // of the last payload
 };
 
 u64 block_count(const gpress_job* job) { return (job->count + BLOCK_VALUES - 1) / BLOCK_VALUES; }
@@ -20,10 +21,6 @@ int outcome(cudaError_t status, char* message) {
   if (status == cudaSuccess) return GPRESS_OK;
   snprintf(message, GPRESS_MESSAGE_BYTES, "%s", cudaGetErrorString(status));
   return GPRESS_FAILED;
-}
-
-__global__ void report_size(const u64* used_words, u64 blocks, uint64_t* size) {
-  *size = sizeof(Block) * blocks + sizeof(u32) * *used_words;
 }
 
 }  // namespace
@@ -45,26 +42,25 @@ int gpress_create(const gpress_job* job, void** state, char* message) {
     snprintf(message, GPRESS_MESSAGE_BYTES, "threads must be a multiple of 32, up to 1024");
     return GPRESS_REFUSED;
   }
-  u64* used_words = nullptr;
-  if (const cudaError_t status = cudaMalloc(&used_words, sizeof(u64))) return outcome(status, message);
-  *state = new State{job, u32(threads), used_words};
-  return GPRESS_OK;
+  u64* progress = nullptr;
+  if (const cudaError_t status = cudaMalloc(&progress, sizeof(u64))) return outcome(status, message);
+  *state = new State{job, u32(threads), progress, nullptr};
+  cudaMemset(progress, 0, sizeof(u64));
+  return outcome(cudaDeviceSynchronize(), message);
 }
 
 void gpress_destroy(void* state) {
-  cudaFree(static_cast<State*>(state)->used_words);
+  cudaFree(static_cast<State*>(state)->progress);
   delete static_cast<State*>(state);
 }
 
 int gpress_compress(void* state, const void* data, void* payload, uint64_t* size, void* stream,
                     char* message) {
-  const State& own = *static_cast<State*>(state);
-  const auto queue = static_cast<cudaStream_t>(stream);
-  cudaMemsetAsync(own.used_words, 0, sizeof(u64), queue);
-  encode_blocks<<<grid(own), own.threads, 0, queue>>>(static_cast<const float*>(data), own.job->count,
-                                                      own.job->abs_bound, static_cast<Block*>(payload),
-                                                      own.used_words);
-  report_size<<<1, 1, 0, queue>>>(own.used_words, block_count(own.job), size);
+  State& own = *static_cast<State*>(state);
+  own.size = size;
+  encode_blocks<<<grid(own), own.threads, 0, static_cast<cudaStream_t>(stream)>>>(
+      static_cast<const float*>(data), own.job->count, own.job->abs_bound, static_cast<Block*>(payload),
+      own.progress, reinterpret_cast<u64*>(size));
   return outcome(cudaGetLastError(), message);
 }
 
@@ -77,9 +73,8 @@ int gpress_decompress(void* state, const void* payload, uint64_t, void* out, voi
 
 int gpress_counters(void* state, gpress_counter* counters, int) {
   const State& own = *static_cast<State*>(state);
-  u64 words = 0;
-  cudaMemcpy(&words, own.used_words, sizeof words, cudaMemcpyDeviceToHost);
-  counters[0] = {"table_bytes", double(sizeof(Block) * block_count(own.job))};
-  counters[1] = {"plane_bytes", double(sizeof(u32) * words)};
+  const double table_bytes = sizeof(Block) * block_count(own.job);
+  counters[0] = {"table_bytes", table_bytes};
+  counters[1] = {"plane_bytes", *own.size - table_bytes};
   return 2;
 }

@@ -34,17 +34,16 @@ class ExamplePlan(Plan):
         self.encode_blocks, self.decode_blocks = map(KERNELS.get_function, ("encode_blocks", "decode_blocks"))
         self.grid = (-(-32 * blocks // threads),), (threads,)
         self.settings = np.uint64(job.size), np.float64(job.abs_bound)
-        self.used_words = cupy.zeros((), np.uint64)
+        self.progress, self.size = cupy.zeros((), np.uint64), cupy.zeros((), np.uint64)
 
     def encode(self, data: Array, buffer: Array) -> None:
-        self.used_words.fill(0)
-        self.encode_blocks(*self.grid, (data, *self.settings, buffer, self.used_words))
+        self.encode_blocks(*self.grid, (data, *self.settings, buffer, self.progress, self.size))
 
     def payload_size(self) -> int:
-        return self.table_bytes + 4 * int(self.used_words)
+        return int(self.size)
 
     def decode(self, payload: Array, out: Array) -> None:
         self.decode_blocks(*self.grid, (payload, *self.settings, out))
 
     def counters(self) -> dict[str, float]:
-        return {"table_bytes": self.table_bytes, "plane_bytes": 4 * int(self.used_words)}
+        return {"table_bytes": self.table_bytes, "plane_bytes": self.payload_size() - self.table_bytes}

@@ -33,10 +33,27 @@ __device__ inline int smallest_in_warp(int value) {
   return value;
 }
 
-// `used_words` starts at zero, and counts the planes' words.
+// Gives the warp room for so many words. `progress` counts the words and, above them, the thread blocks that
+// have come by. The last of those knows the payload's size, and leaves `progress` at zero for the next call.
+__device__ inline u64 reserve_words(u32 words, u64 table_bytes, u64* progress, u64* size) {
+  constexpr u64 ONE_THREAD_BLOCK = 1ull << 36;
+  __shared__ u32 total;
+  __shared__ u64 first;
+  if (threadIdx.x == 0) total = 0;
+  __syncthreads();
+  const u32 own_start = lane() == 0 ? atomicAdd(&total, words) : 0;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    const u64 before = atomicAdd(progress, ONE_THREAD_BLOCK + total);
+    first = before % ONE_THREAD_BLOCK;
+    if (before / ONE_THREAD_BLOCK == gridDim.x - 1) *size = table_bytes + 4 * (first + total), *progress = 0;
+  }
+  __syncthreads();
+  return first + __shfl_sync(ALL_LANES, own_start, 0);
+}
+
 extern "C" __global__ void encode_blocks(const float* data, u64 count, double bound, Block* blocks,
-                                         u64* used_words) {
-  if (block_number() >= blocks_in(count)) return;
+                                         u64* progress, u64* size) {
   float values[ROWS];
   int codes[ROWS], smallest = 0x7fffffff, largest = -0x7fffffff;
   bool kept = true;
@@ -48,11 +65,12 @@ extern "C" __global__ void encode_blocks(const float* data, u64 count, double bo
   }
   Block block{0, smallest_in_warp(smallest), EXACT};
   if (__all_sync(ALL_LANES, kept)) block.planes = 32 - __clz(-smallest_in_warp(-largest) - block.smallest);
-  if (lane() == 0) {
-    block.first_word = atomicAdd(used_words, u64(ROWS * block.planes));
-    blocks[block_number()] = block;
-  }
-  u32* words = reinterpret_cast<u32*>(blocks + blocks_in(count)) + __shfl_sync(ALL_LANES, block.first_word, 0);
+  const bool idle = block_number() >= blocks_in(count);
+  const u64 table_bytes = sizeof(Block) * blocks_in(count);
+  block.first_word = reserve_words(idle ? 0 : ROWS * block.planes, table_bytes, progress, size);
+  if (idle) return;
+  if (lane() == 0) blocks[block_number()] = block;
+  u32* words = reinterpret_cast<u32*>(blocks + blocks_in(count)) + block.first_word;
   for (int row = 0; row < ROWS; ++row) {
     const u32 bits = block.planes == EXACT ? __float_as_uint(values[row]) : codes[row] - block.smallest;
     u32 own_plane = 0;

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness.measure import costs
 from harness.results.folder import read_records
 from tests.helpers import waves
 
@@ -67,3 +68,14 @@ def test_static_workspace_counts_as_scratch_in_every_case(project):
     rows = project.rows()
     for extra in rows.scratch_bytes[1::2].to_numpy() - rows.scratch_bytes[::2].to_numpy():
         assert 19 * 2**20 <= extra <= 21 * 2**20
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("_gpu_to_itself")
+def test_a_pool_that_grows_is_no_static_workspace(cupy):
+    for _ in range(3):
+        cupy.get_default_memory_pool().free_all_blocks()
+        with costs.counting_static_memory("tidy", "gpu"):
+            arrays = [cupy.empty(2**22 + 512, "u1") for _ in range(9)]
+            arrays.clear()
+    assert costs._static_bytes["tidy"] == 0

@@ -48,6 +48,7 @@ def test_faults_cost_only_their_own_part(project):
 
 
 @pytest.mark.gpu
+@pytest.mark.usefixtures("_gpu_to_itself")
 def test_kernels_of_any_gpu_codec_are_recorded(project):
     project.use_gpu()
     project.write("cuszp, cuszi, nvcomp-lz4, wild", more=PROFILE)
