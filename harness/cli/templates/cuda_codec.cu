@@ -15,7 +15,7 @@ struct State {
 };
 
 u64 block_count(const gpress_job* job) { return (job->count + BLOCK_VALUES - 1) / BLOCK_VALUES; }
-u32 grid(const State& state) { return u32((32 * block_count(state.job) + state.threads - 1) / state.threads); }
+u32 grid(const State& own) { return u32((32 * block_count(own.job) + own.threads - 1) / own.threads); }
 
 int outcome(cudaError_t status, char* message) {
   if (status == cudaSuccess) return GPRESS_OK;
