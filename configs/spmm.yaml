@@ -8,6 +8,6 @@ codecs:
 bounds:
   rel: [1e-2, 1e-4]
 workloads:
-  - {name: spmm, stencil: [7, 27], layout: [separate, interleaved], vectors: [4, 16, 32]}
+  - {name: spmm, stencil: [7, 27], layout: [separate, interleaved], vectors: [2, 4, 8, 12, 16, 24, 32]}
 timing: {max_seconds: 0.1}
 report: {figures: throughput, tables: [throughput, ratio]}

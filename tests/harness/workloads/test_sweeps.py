@@ -121,7 +121,7 @@ def test_mistake_is_named(project, entry, message):
         plan_workloads(file, [each.field for each in plan_work(file)])
 
 
-@pytest.mark.parametrize(("name", "count"), [("ring", 4), ("spmm", 12)])
+@pytest.mark.parametrize(("name", "count"), [("ring", 4), ("spmm", 28)])
 def test_shipped_sweep_is_sound(name, count):
     file = load_sweep(name)
     assert len(plan_workloads(file, [each.field for each in plan_work(file)])) == count
