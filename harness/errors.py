@@ -1,6 +1,7 @@
 """The harness's errors and notices, and how they are put into one line."""
 
 import logging
+from collections import Counter
 
 
 class UsageError(ValueError):
@@ -29,3 +30,11 @@ def show_notices() -> None:
     for logger in map(logging.getLogger, ("harness", "compressors")):
         logger.handlers = [handler]
         logger.setLevel(logging.INFO)
+    # matplotlib reports a missing font for every piece of text.
+    seen: Counter[str] = Counter()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        seen[record.getMessage()] += 1
+        return seen[record.getMessage()] == 1
+
+    logging.getLogger("matplotlib.font_manager").filters = [is_new]

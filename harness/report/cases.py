@@ -285,8 +285,10 @@ def _named(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
 
 
 def variants(cases: pd.DataFrame, names: "pd.Series[str]") -> "pd.Series[int]":
-    """Numbers the names within each family."""
-    return names.groupby(cases["family"]).transform(lambda own: pd.factorize(own)[0]).astype(int)
+    """Numbers the names within each family. Ours come first, and so get the full colour."""
+    in_order = names[cases["ours"].sort_values(ascending=False, kind="stable").index]
+    numbers = in_order.groupby(cases["family"]).transform(lambda own: pd.factorize(own)[0])
+    return numbers.reindex(cases.index).astype(int)
 
 
 def setting_names(families: Iterable[str], numbers: Iterable[str], leave_out: str = "") -> list[str]:

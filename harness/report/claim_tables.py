@@ -78,7 +78,9 @@ def _key(results: Results, comparison: tuple[str, ...]) -> tuple[str, ...] | Non
     return key if data in results.order["dataset"] else None
 
 
-def _comparison_notes(cases: pd.DataFrame, keys: Iterable[tuple[str, ...]], *about: str) -> list[str]:
+def _comparison_notes(
+    cases: pd.DataFrame, entry: TableEntry, keys: Iterable[tuple[str, ...]], *about: str
+) -> list[str]:
     ours = [
         (case["setting"], marks_of(case, *about)) for case in rows(cases[cases["ours"] & cases["measured"]])
     ]
@@ -87,6 +89,8 @@ def _comparison_notes(cases: pd.DataFrame, keys: Iterable[tuple[str, ...]], *abo
     absent = tried[~tried["entrant"].isin(compared) & ~tried["family"].isin(compared)]
     notes = marks.attributed(ours)
     notes += ["A mark may be that of either codec."] * bool(notes)
+    if _scopes(entry, cases) == [OVERALL]:  # no row names them
+        notes += naming("The data sets are", cases.loc[cases["measured"], "data"], MOST_NAMED)
     notes += naming("Not compared:", absent["entrant"], MOST_NAMED)
     return notes + naming("Skipped cases:", cases["setting"].drop(tried.index), MOST_NAMED)
 
@@ -120,7 +124,7 @@ def gains(cases: pd.DataFrame, entry: TableEntry) -> Table:
         "±% is the noise of a speed-up: both interquartile ranges in quadrature, averaged over the cases.",
         *["With under three samples the noise is unknown (n/a), and the speed-up is no finding."]
         * any(cell.text == "n/a" for cell in results.cells.values()),
-        *_comparison_notes(cases, found, "size", "compress", "decompress"),
+        *_comparison_notes(cases, entry, found, "size", "compress", "decompress"),
     ]
     return results.table(entry)
 
@@ -141,7 +145,7 @@ def bd_rate(cases: pd.DataFrame, entry: TableEntry) -> Table:
         "Fields are combined by the geometric mean.",
         *[f"There is none unless both curves have {claims.FEWEST_POINTS} ranked points, and overlap."]
         * (not all(rate.factor.known for rate in found.values())),
-        *_comparison_notes(cases, found, "psnr"),
+        *_comparison_notes(cases, entry, found, "psnr"),
     ]
     return results.table(entry)
 

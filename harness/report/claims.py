@@ -8,7 +8,7 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, get_args
 
 import numpy as np
@@ -46,6 +46,9 @@ class Mean:
     @property
     def known(self) -> bool:
         return not math.isnan(self.value)
+
+    def partial(self, lacks_cases: bool) -> "Mean":
+        return replace(self, marks=marks.merged([self.marks, marks.PARTIAL * lacks_cases]))
 
     @property
     def within_noise(self) -> bool:
@@ -97,9 +100,21 @@ def gain_of(pairs: Sequence[tuple[Row, Row]], metric: Metric) -> Mean:
     )
 
 
-def with_entrants(cases: pd.DataFrame) -> pd.DataFrame:
-    """The cases that were tried, with `entrant`: the setting, and its device if there are several."""
-    tried = cases[cases["status"] != "skipped"]
+def with_entrants(cases: pd.DataFrame, gaps: bool = False) -> pd.DataFrame:
+    """The cases that were tried, with `entrant`: the setting, and its device if there are several.
+
+    With `gaps`, also the skipped cases of those that took part, which leave a comparison partial.
+    """
+    kept = cases["status"] != "skipped"
+    if gaps:
+        # A case that was skipped before a device was chosen counts for the setting's only device.
+        own = cases[["device", "ran_on"]].where(kept, axis=0).groupby(cases["setting"])
+        placed = ~kept & cases["ran_on"].eq("") & own["ran_on"].transform("nunique").eq(1)
+        cases = cases.assign(
+            **{name: cases[name].mask(placed, own[name].transform("first")) for name in ("device", "ran_on")}
+        )
+        kept = kept.groupby([cases["setting"], cases["ran_on"]]).transform("any")
+    tried = cases[kept]
     devices = " (" + tried["ran_on"] + ")" if tried["ran_on"].nunique() > 1 else ""
     return tried.assign(entrant=tried["setting"] + devices)
 
@@ -148,7 +163,7 @@ def gains(
     cases: pd.DataFrame, by_field: bool = False, by_bound: bool = False
 ) -> dict[tuple[str, ...], dict[Metric, Mean]]:
     """Ours over each baseline, at the same fields and bounds. Keys are a `Comparison` and a bound."""
-    tried = at_equal_error(with_entrants(cases))
+    tried = at_equal_error(with_entrants(cases, gaps=True))
     pairs = (
         (ours, theirs, (ours, theirs))
         for rivals in grouped(rows(tried), *_PLACE).values()
@@ -207,7 +222,7 @@ def bd_rates(cases: pd.DataFrame, by_field: bool = False) -> dict[Comparison, Bd
     joined = pd.Series(
         setting_names(lossy["family"], lossy["numbers"].mask(fixed, "{}")), lossy.index, object
     )
-    tried = with_entrants(lossy.assign(setting=lossy["setting"].mask(fixed, joined)))
+    tried = with_entrants(lossy.assign(setting=lossy["setting"].mask(fixed, joined)), gaps=True)
     items = (
         (ours[0], theirs[0], _compared_curves(ours, theirs))
         for field in grouped(rows(tried), "data", "field").values()

@@ -90,6 +90,7 @@ def macros(cases: pd.DataFrame, claimed: Claims) -> str:
     made, done = _Macros(), claims.with_entrants(cases[cases["measured"]])
     made.text("Caveats", " ".join(caveats(cases)))
     several = done["data"].nunique() > 1
+    entered = claims.at_equal_error(claims.with_entrants(cases, gaps=True))
 
     def scope(data: str) -> str | None:
         return "" if data == OVERALL else made.word("On", _plain(done, data)) if several else None
@@ -97,10 +98,11 @@ def macros(cases: pd.DataFrame, claimed: Claims) -> str:
     for position, ours in enumerate(dict.fromkeys([*claimed.ours, *done.loc[done["ours"], "entrant"]])):
         own = made.word("Of", ours) if position else ""
         made.text(f"{own}Ours", ours)
-        own_cases = claims.at_equal_error(done[done["entrant"] == ours])
-        for (data,), each in claims.by_data(own_cases).items():
-            for metric in METRICS if (where := scope(data)) is not None else ():
-                made.mean(f"{own}{metric.title()}{where}", mean_of(each, metric))
+        for (data,), each in claims.by_data(entered[entered["entrant"] == ours]).items():
+            measured = [case for case in each if case["measured"]]
+            for metric in METRICS if measured and (where := scope(data)) is not None else ():
+                mean = mean_of(measured, metric).partial(len(measured) < len(each))
+                made.mean(f"{own}{metric.title()}{where}", mean)
         for metric in METRICS:
             for name, gain in list(claimed.overall_gains(ours, metric).items())[:1]:
                 made.text(f"{own}{metric.title()}BestBaseline", name)
@@ -114,12 +116,14 @@ def macros(cases: pd.DataFrame, claimed: Claims) -> str:
                 made.number(f"{own}BdRate{ending}", f"{rate.percent:.1f}", rate.factor.marks)
                 made.number(f"{own}BitsSaved{ending}", f"{-rate.percent:.1f}", rate.factor.marks)
     for study in claims.ablations(cases):
-        values = grouped(rows(claims.completed_by_all(study.cases)), "value")
+        common = claims.completed_by_all(study.cases)
+        values = grouped(rows(common), "value")
         first = next(iter(values.values()), [])
         for (value,), each in list(values.items())[1:]:
             name = made.word("Of", study.name) + made.word("With", f"{study.option} {value}")
             for metric in METRICS:
-                made.mean(f"{metric.title()}Factor{name}", claims.gain_of(_paired(each, first), metric))
+                factor = claims.gain_of(_paired(each, first), metric).partial(len(common) < len(study.cases))
+                made.mean(f"{metric.title()}Factor{name}", factor)
     opening = [
         "% Written by gpress report. Gains are factors, and BD-rates, savings and noise are per cent.",
         "% \\gpMarks sets the marks that qualify a number. Redefine it once the text says what they say.",

@@ -61,6 +61,8 @@ def caveats(cases: pd.DataFrame) -> list[str]:
         (case["entrant"], marks_of(case, "size", "psnr", "compress", "decompress")) for case in rows(flagged)
     ]
     notes = marks.attributed(signs) + marks.naming("Some cases failed for", tried["entrant"].drop(done.index))
+    entered = claims.with_entrants(cases, gaps=True)
+    notes += marks.naming("Some cases were skipped for", entered["entrant"].drop(tried.index))
     if not marks.NEVER_RANKED.isdisjoint("".join(own for _, own in signs)):
         notes.append(
             "No lead or gain rests on a bound broken that far, a missed target or a result in doubt."
@@ -73,7 +75,7 @@ def _standing(claimed: Claims, ours: str) -> Iterator[str]:
     for metric in METRICS:
         if gains := claimed.overall_gains(ours, metric):
             name, gain = next(iter(gains.items()))
-            ahead = sum(each.value > 1 and not each.within_noise for each in gains.values())
+            ahead = sum(each.value > 1 + each.noise for each in gains.values())
             extent = (
                 f"from {digits(gain.least)}× to {digits(gain.greatest)}× over {counted(gain.cases, 'case')}"
             )

@@ -61,7 +61,7 @@ def _group_inches(codecs: int) -> float:
 def grouped_bars(
     frame: pd.DataFrame, style: Style | None = None, metrics: Sequence[Metric] = METRICS
 ) -> Figure:
-    """Higher is better. Whiskers are as long as the interquartile range."""
+    """Higher is better. The whiskers of a speed are as long as its interquartile range."""
     style = style or Style()
     cases = series.with_series(series.measured_cases(frame, style))
     pools, tried = pooled(cases), cases[cases["status"] != "skipped"]

@@ -20,6 +20,7 @@ from tests.harness.report.made_up import (
     HOSTILE,
     LOSSLESS,
     OFF_STREAM,
+    SKIPPED,
     cases,
     sampled_once,
 )
@@ -69,6 +70,16 @@ def test_no_gain_rests_on_a_case_that_is_not_ranked(flaw):
         in verdict(frame, Claims(frame))[0]
     )
     assert r"{\gpRatioGainOverD}{2.00\gpMarks{$\subset$}}" in macros(frame, Claims(frame))
+
+
+@pytest.mark.parametrize("lacking", "CD")
+def test_a_skipped_case_leaves_the_claim_partial(lacking):
+    second = [record(label=each, field="b", **SKIPPED if each == lacking else {}) for each in "CD"]
+    frame = cases(record(50), record(label="D"), *second, ours="C")
+    assert str(table(frame, "gains").cells[0][3]) == "2.00⊂"
+    assert f"Some cases were skipped for {lacking}." in verdict(frame, Claims(frame))
+    ours = re.search(r"\{\\gpRatio\}.*", macros(frame, Claims(frame)))[0]
+    assert ("subset" in ours) == (lacking == "C")
 
 
 def test_doubted_time_gives_no_speed_up_and_unknown_noise_is_said():
