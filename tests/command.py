@@ -87,7 +87,9 @@ def _main(arguments, log, preexec_fn):
 
 
 def _serve(connection):
+    from harness.measure import machine
     from harness.run import worker
 
+    machine._COPY_BYTES["cpu"] = 2**22  # no test needs the true bandwidth, which takes each worker a while
     os.setsid()
     worker._serve(connection)

@@ -3,6 +3,7 @@
 import time
 
 import numpy as np
+import pytest
 
 from compressors.arrays import move
 
@@ -58,3 +59,8 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def in_full(*values):
+    """Parameters that only `make test-all` tries."""
+    return [pytest.param(each, marks=pytest.mark.full) for each in values]

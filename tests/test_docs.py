@@ -78,7 +78,14 @@ def _users_folder(tmp_path, monkeypatch):
 
 @pytest.mark.usefixtures("_users_folder")
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python", "sh", "console")], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(
+            page, id=page.name, marks=() if page.stem in ("README", "library", "files") else pytest.mark.full
+        )
+        for page in PAGES
+        if blocks(page, "python", "sh", "console")
+    ],
 )
 def test_examples_run_in_order(page):
     names = {}

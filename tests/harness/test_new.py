@@ -104,6 +104,7 @@ def test_a_file_names_its_codec_only_for_the_reader(gpress):
 
 
 @needs_cc
+@pytest.mark.full
 def test_workloads_on_ranks_load_the_users_codecs(tmp_path):
     project = WorkloadProject(tmp_path)
     for name, language in (("lorz", "python"), ("blk", "c")):

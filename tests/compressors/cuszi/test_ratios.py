@@ -8,7 +8,7 @@ import pytest
 
 import compressors
 from tests.compressors.native.inputs import read, read_netcdf
-from tests.helpers import waves
+from tests.helpers import in_full, waves
 
 BOUNDS = (1e-2, 1e-3, 1e-4)
 FIELDS = ("isabel", "vorticity", "TS")
@@ -65,7 +65,7 @@ def test_land_mask_is_cheap(samples, fill):
 
 
 @pytest.mark.parametrize("shape", [(100, 100, 100), (999, 999), (10**6,)])
-@pytest.mark.parametrize("value", [0.0, -273.15, 1e30, np.nan])
+@pytest.mark.parametrize("value", [-273.15, *in_full(0.0, 1e30, np.nan)])
 def test_constant_fields_are_nearly_free(shape, value):
     for bound in ({"rel_bound": 1e-3}, {"abs_bound": 1e-3}):
         assert ratio(np.full(shape, value, "f4"), **bound) > 5000

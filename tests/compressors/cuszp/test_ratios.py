@@ -7,7 +7,7 @@ import pytest
 
 import compressors
 from tests.compressors.native.inputs import read, read_netcdf
-from tests.helpers import waves
+from tests.helpers import in_full, waves
 
 BOUNDS = (1e-2, 1e-3, 1e-4)
 
@@ -58,7 +58,7 @@ def test_land_mask_is_cheap(samples):
 
 
 @pytest.mark.parametrize("shape", [(64, 128, 128), (100, 100, 100), (999, 999), (10**6,), (300000, 3)])
-@pytest.mark.parametrize("value", [0.0, -273.15, 1e30, np.nan])
+@pytest.mark.parametrize("value", [-273.15, *in_full(0.0, 1e30, np.nan)])
 def test_constant_fields_are_nearly_free(shape, value):
     data = np.full(shape, value, "f4")
     for bound in ({"rel_bound": 1e-3}, {"abs_bound": 1e-3}):

@@ -43,6 +43,7 @@ def test_gpu_codec_keeps_the_contract(gpress, device, request):
     assert re.search(r"NaN +does not apply +a fixed rate", table)
 
 
+@pytest.mark.full
 def test_sweep_puts_the_codecs_in_a_table(gpress, tmp_path):
     assert "RoundedZlib" in gpress("run", EXAMPLE / "sweep.yaml", "--out", tmp_path / "results")
     with (tmp_path / "results" / "results.csv").open() as file:

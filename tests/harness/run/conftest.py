@@ -38,7 +38,7 @@ class Project:
 
     def write(self, codecs, datasets="{path: field.npy}", more="bounds: {abs: 0.01}"):
         timing = "" if "timing" in more else "timing: {min_samples: 1}"
-        report = "" if "report" in more else "report: {figures: []}"
+        report = "" if "report" in more else "report: {figures: [], tables: [ratio]}"
         (self.folder / "sweep.yaml").write_text(
             f"datasets: [{datasets}]\ncodecs: [{codecs}]\n{timing}\n{report}\n{more}\n"
         )

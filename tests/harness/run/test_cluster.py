@@ -55,6 +55,7 @@ def test_ranks_give_the_rows_of_a_serial_run(project, ranks):
     assert len(json.loads(info.read_text())["machines"]) == 2
 
 
+@pytest.mark.full
 def test_killed_job_keeps_the_cases_of_an_unfinished_field(project, ranks):
     project.write("moody, {name: moody, level: 2, fault: hang, unless: cured}")
     job = project.start(**ranks(2))

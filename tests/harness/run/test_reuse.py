@@ -219,6 +219,7 @@ class Chosen(HostCodec):
     return project
 
 
+@pytest.mark.full
 def test_two_builds_never_share_a_library_of_the_same_name(two_builds):
     two_builds.run(status=1, **two_builds.on_ranks(2))
     workloads = two_builds.workload_rows()

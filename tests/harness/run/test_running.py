@@ -15,7 +15,8 @@ def test_rows_agree_with_the_library(project, device):
     if device == "gpu":
         project.use_gpu()
     project.write(
-        "{name: cuszp, mode: [plain, tiled]}, nvcomp-lz4", more="bounds: {rel: [1e-2, 1e-3]}\nmetrics: SSIM"
+        "{name: cuszp, mode: [plain, tiled]}, nvcomp-lz4",
+        more="bounds: {rel: [1e-2, 1e-3]}\nmetrics: SSIM\nreport: {figures: []}",
     )
     output = project.run()
     rows, data = project.rows(), waves((24, 32))

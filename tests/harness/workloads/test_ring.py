@@ -89,6 +89,7 @@ def test_rings_that_make_no_sense_are_skipped(four_ranks):
     assert "ring on field field, CPU" in four_ranks.output
 
 
+@pytest.mark.full
 def test_hang_and_crash_on_a_rank_end_the_job_with_a_record(project):
     def run():
         job = project.start(**project.on_ranks(2))
@@ -155,6 +156,7 @@ def test_device_buffers_go_only_to_an_mpi_that_takes_them(wanted, awareness, cho
         choose_buffers("device", "gpu", [*awareness, False])
 
 
+@pytest.mark.full
 def test_ctrl_c_ends_the_job_while_rank_0_waits_for_another(project):
     project.sweep("ring", "{name: fickle, fault: hang}", more="time_limit: 40")
     job = project.start(**project.on_ranks(2))
