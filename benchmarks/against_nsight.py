@@ -2,7 +2,8 @@
 
     python benchmarks/against_nsight.py ./blk.cu
 
-Nsight times each kernel alone, from a cold cache. gpress times the whole call, with its fills and the gaps.
+Nsight times each kernel alone, and gpress the whole call with its launches. gpress evicts the cache by
+writing, and Nsight by itself leaves it clean, so Nsight runs once with each kind of cache.
 """
 
 import csv
@@ -21,7 +22,7 @@ from compressors.verify import Verifier
 from harness.data import resolve_fields
 from harness.measure.bench import time_round_trip
 from harness.measure.machine import device_name
-from harness.measure.timer import spin
+from harness.measure.timer import flush_l2, spin
 from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings
@@ -58,13 +59,21 @@ def make_calls(codec: str) -> None:
                 partial(plan.decompress, payload, out),
             ):
                 for _ in range(REPEATS):
+                    flush_l2(plan.stream)
                     call()
                     spin(plan.stream, 0)
             cupy.cuda.profiler.stop()
 
 
-def nsight_seconds(codec: str) -> Iterator[float]:
-    command = [*NSIGHT.split(), sys.executable, __file__, codec, "--make-calls"]
+def nsight_seconds(codec: str, cache_control: str) -> Iterator[float]:
+    command = [
+        *NSIGHT.split(),
+        f"--cache-control={cache_control}",
+        sys.executable,
+        __file__,
+        codec,
+        "--make-calls",
+    ]
     printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     calls = [0.0]
     for row in csv.DictReader(line for line in printed.splitlines() if line.startswith('"')):
@@ -76,15 +85,13 @@ def nsight_seconds(codec: str) -> Iterator[float]:
 
 
 def main(codec: str) -> None:
-    theirs, rows = nsight_seconds(codec), []
+    runs, rows = [nsight_seconds(codec, cache_control) for cache_control in ("none", "all")], []
     for verifier, prepare in cases(codec):
         for direction, timing in time_round_trip(prepare, verifier, TimingSettings()).timings.items():
-            ours, nsight = timing.seconds, next(theirs)
-            size = f"{verifier.data.nbytes / 1e6:.0f}"
-            rows.append(
-                [direction, size, f"{1e6 * ours:.1f}", f"{1e6 * nsight:.1f}", f"{ours / nsight - 1:+.1%}"]
-            )
-    header = ["Direction", "MB", "gpress, µs", "Nsight, µs", "Difference"]
+            ours = timing.seconds
+            theirs = [f"{1e6 * each:.1f} ({ours / each - 1:+.1%})" for each in map(next, runs)]
+            rows.append([direction, f"{verifier.data.nbytes / 1e6:.0f}", f"{1e6 * ours:.1f}", *theirs])
+    header = ["Direction", "MB", "gpress, µs", "Nsight, same cache, µs", "Nsight, clean cache, µs"]
     print(Table(f"{codec} on {device_name('gpu')}", header, rows, 1, []).to_markdown())
 
 
