@@ -17,7 +17,7 @@ from rich.console import Console
 from harness.errors import UsageError
 from harness.report import marks
 from harness.report.cases import cases_of, doubts, no_cases_in, results_folder, selected, workload_cases
-from harness.report.marks import Row, marks_of, some_of
+from harness.report.marks import Row, counted, marks_of, some_of
 from harness.report.pooling import rows
 from harness.report.style import Style
 from harness.report.table import Cell, Table, digits
@@ -175,9 +175,9 @@ def compare(
         )
     if same := [pair.codec for pair in every if pair.same and pair.a["measured"]]:
         lines.append(
-            f"{len(same)} cases were not measured again, of {some_of(same, most=12)}."
+            f"Not measured again: {counted(len(same), 'case')} of {some_of(same, most=12)}."
             if in_place
-            else f"{len(same)} cases are the same measurement on both sides, so they show nothing."
+            else f"{counted(len(same), 'case')} with the same measurement on both sides can show nothing."
         )
     old, new = a.results.provenance, b.results.provenance
     if old and new and (changes := differences(old, new)):
@@ -210,13 +210,12 @@ def _of_ratios(pairs: list[_Pair]) -> list[str]:
     lacking = f" B has no ratio for {len(sized) - len(both)} more that A has." * (len(sized) > len(both))
     sizes = ["original_bytes", "compressed_bytes"]
     if not (unequal := [pair for pair in both if any(pair.a[name] != pair.b[name] for name in sizes)]):
-        return [
-            f"The ratios are equal, to the byte, in all {len(both)} cases measured on both sides.{lacking}"
-        ]
+        which = f"all {len(both)} cases" if len(both) > 1 else "the one case"
+        return [f"The ratios are equal, to the byte, in {which} measured on both sides.{lacking}"]
     most = max(abs(pair.b["ratio"] / pair.a["ratio"] - 1) for pair in unequal)
     return [
-        f"The ratios differ in {len(unequal)} of {len(both)} cases, by up to {digits(100 * most)}%: "
-        f"{some_of((pair.codec for pair in unequal), most=12)}.{lacking}"
+        f"The ratios differ in {len(unequal)} of {counted(len(both), 'case')}, "
+        f"by up to {digits(100 * most)}%: {some_of((pair.codec for pair in unequal), most=12)}.{lacking}"
     ]
 
 

@@ -15,6 +15,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from harness.cli.report import print_summary
 from harness.errors import UsageError
+from harness.report.marks import counted
 from harness.report.writing import PAGE_FILE
 from harness.results.folder import SUPERSEDED_FILE
 from harness.results.record import Record
@@ -66,7 +67,9 @@ def _run_sweep(
     finished = runner.run_sweep(request, run_tasks, ranks, _progress)
     print_summary(finished.summary, console)
     reused = sum(record.run_id != finished.run_id for record in finished.records)
-    summary = f"{len(finished.records)} cases" + (f", {reused} of them from earlier runs" if reused else "")
+    summary = counted(len(finished.records), "case") + (
+        f", {reused} of them from earlier runs" if reused else ""
+    )
     console.out(f"\n{summary}. The report is {finished.folder / PAGE_FILE}")
     for folder, count in finished.set_aside.items():
         if count:

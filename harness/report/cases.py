@@ -221,6 +221,13 @@ def selected(
     return cases
 
 
+def bounds_lacking(cases: pd.DataFrame, bounds: Bounds | None) -> list[str]:
+    """The names of those that no case has."""
+    held = set(zip(cases["bound_mode"], cases["bound"], strict=True))
+    names = [_bound_name(*each, None) for each in (bounds.expand() if bounds else ()) if each not in held]
+    return [name for name in names if name not in set(cases["bound_name"])]
+
+
 class FileNames:
     """Gives each table, or each page of a figure, a name that no other has in any case."""
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from harness.report import breakdown, claim_tables, marks
 from harness.report.arranging import Results, rank, rank_notes
-from harness.report.cases import FileNames, doubted_times, selected
+from harness.report.cases import FileNames, bounds_lacking, doubted_times, selected
 from harness.report.claim_tables import MOST_NAMED
 from harness.report.claims import FEWEST_POINTS
 from harness.report.marks import CASE_FLAGS, Row, marks_of, naming, omitted, some_of
@@ -94,18 +94,20 @@ def _as_asked(table: Table, entry: TableEntry, chosen: pd.DataFrame) -> Table:
 def missing_tables(
     cases: pd.DataFrame, tables: Sequence[Table], asked: Sequence[TableEntry] | None
 ) -> list[str]:
-    """Why each table that was asked for is not among these."""
-    made = [table.name for table in tables]
-    return [
-        f"the table {entry.file}: "
-        + (
-            "no case fits its datasets, fields, codecs and bounds."
-            if selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds).empty
-            else f"it needs {_NEEDS.get(entry.name, 'a case that was measured')}."
-        )
-        for entry in table_entries(cases, asked)
-        if entry.file not in made
-    ]
+    """Why each table that was asked for is not among these, or lacks a bound that was asked for."""
+    made, lines = [table.name for table in tables], []
+    for entry in table_entries(cases, asked):
+        chosen = selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds)
+        if entry.file in made:
+            lacking = bounds_lacking(chosen, entry.bounds)
+            lines += [f"the table {entry.file} at {name}: no case has that bound." for name in lacking]
+        elif chosen.empty:
+            lines.append(f"the table {entry.file}: no case fits its datasets, fields, codecs and bounds.")
+        else:
+            need = _NEEDS.get(entry.name, "a case that was measured")
+            option = f" `{entry.option}`" if entry.name == "ablation" and entry.option else ""
+            lines.append(f"the table {entry.file}: it needs {need}{option}.")
+    return lines
 
 
 class Pivots:

@@ -17,7 +17,7 @@ from matplotlib.transforms import offset_copy
 
 from harness.report import marks
 from harness.report.figures import canvas, scales, series
-from harness.report.marks import Row, marks_of, naming, some_of
+from harness.report.marks import Row, counted, marks_of, naming, some_of
 from harness.report.pooling import bounds_in, pooled, rows
 from harness.report.style import Style, paler
 from harness.report.table import digits
@@ -308,7 +308,9 @@ def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | No
     canvas.label_axes(panels, "Speed-up (×, log)" if logarithmic else "Speed-up (×)")
     count = common.groupby(["data", "field", "bound_name"]).ngroups
     notes = [f"Against {base}."]
-    notes.append(f"Geometric means over the {count} cases in {some_of(common['data'])} that all completed.")
+    notes.append(
+        f"Geometric means over the {counted(count, 'case')} in {some_of(common['data'])} that all completed."
+    )
     changed = common["codec_version"].fillna("") != common["codec_version_base"].fillna("")
     notes += naming("The version differs too for", common.loc[changed, "series"])
     notes += [*series.absences(cases, every), *_attributed(names, bars)]

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from harness.report import claims, figures
 from harness.report.breakdown import having
-from harness.report.cases import FileNames, selected
+from harness.report.cases import FileNames, bounds_lacking, selected
 from harness.report.figures import NothingToDrawError, bars, breakdown, grouped, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
 from harness.report.figures.series import at_one_bound, usual_bound
@@ -287,6 +287,8 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
             gallery.not_drawn.append(f"{entry.name}: {problem or _why_no_page(entry, chosen, own_style)}.")
         if drawn:
             gallery.not_drawn += [f"{entry.name}: the page of {each}." for each in failed]
+            lacking = bounds_lacking(chosen, entry.bounds)
+            gallery.not_drawn += [f"{entry.name} at {name}: no case has that bound." for name in lacking]
             gallery.left_out += _gaps(entry, chosen[chosen["measured"]], pd.concat(drawn))
     return gallery
 

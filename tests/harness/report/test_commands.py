@@ -357,4 +357,4 @@ def test_compare_ignores_an_option_that_a_codec_has_gained(gpress, tmp_path):
         tmp_path / "b",
         [record(options={"chunk": chunk, "backend": "cuda"}, run_id="later") for chunk in (1, 3)],
     )
-    assert "The ratios are equal, to the byte, in all 1 cases" in gpress("compare", "a", "b")
+    assert "The ratios are equal, to the byte, in the one case" in gpress("compare", "a", "b")

@@ -269,6 +269,15 @@ def test_table_that_cannot_be_made_says_what_it_needs():
     ]
 
 
+def test_a_bound_or_an_option_that_no_case_has_is_named():
+    frame = cases(record(bound=1e-3, bound_mode="rel"))
+    entries = [{"name": "ratio", "bounds": {"rel": [1e-3, 1e-7]}}, {"name": "ablation", "option": "mdoe"}]
+    asked = ReportSettings(tables=entries).tables
+    lacking, mistyped = missing_tables(frame, build_tables(frame, asked), asked)
+    assert lacking == "the table ratio at rel 1e-7: no case has that bound."
+    assert mistyped.endswith("several values of the option `mdoe`.")
+
+
 def asked_for(*entries, records, **style):
     made = build_tables(cases(*records, **style), ReportSettings(tables=list(entries)).tables)
     return {table.name: table for table in made}

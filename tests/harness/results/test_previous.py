@@ -63,8 +63,8 @@ def test_only_what_was_measured_again_is_listed(run, tmp_path):
     said = compared(tmp_path, threshold="5%", status=1)
     assert "C Ratio -50.0%" in said
     assert "D Ratio" not in said
-    assert "1 cases were not measured again, of D." in said
-    assert "The ratios differ in 1 of 1 cases, by up to 50.0%: C." in said
+    assert "Not measured again: 1 case of D." in said
+    assert "The ratios differ in 1 of 1 case, by up to 50.0%: C." in said
     assert "C Ratio" not in compared(f"{tmp_path}:D", threshold="5%")
 
 
@@ -174,7 +174,7 @@ def test_a_damaged_previous_run_is_named(run, tmp_path):
         ({"device_name": "Other card"}, "equal, to the byte, in all 2 cases"),
         ({"device": "cpu", "device_name": "Chip"}, "equal, to the byte, in all 2 cases"),
         ({"compressed_bytes": 10**9 + 1}, "differ in 1 of 2 cases, by up to 1.00e-07%: C."),
-        (SKIPPED, "in all 1 cases measured on both sides. B has no ratio for 1 more that A has."),
+        (SKIPPED, "in the one case measured on both sides. B has no ratio for 1 more that A has."),
     ],
 )
 def test_two_folders_get_a_verdict_on_their_ratios(tmp_path, changes, verdict):
