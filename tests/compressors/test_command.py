@@ -232,6 +232,7 @@ def test_check_judges_the_output_or_says_that_there_is_none():
     assert set(silent.values()) == {Verdict.DOES_NOT_APPLY}
 
 
+@pytest.mark.full
 def test_whole_run_with_gzip_on_a_foreign_gpu(tmp_path):
     project = Project(tmp_path)
     project.write(

@@ -83,6 +83,7 @@ def test_textbook_quantiser_fails_the_inputs_that_aim_at_it(checker):
     }
 
 
+@pytest.mark.full
 def test_a_crash_a_hang_and_an_error_each_fail_one_check(checker, worker):
     tested = checker.find("CrashesHangsAndRaises", [], "cpu")
     outcomes = dict(Checker(worker, time_limit=3).check(tested, leaks=False))

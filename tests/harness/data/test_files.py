@@ -133,7 +133,8 @@ def test_types_that_a_codec_does_not_take_are_skipped_and_latin_1_names_run(tmp_
     for name, dtype in {b"a": "int16", b"b": "float16", b"temp\xe9rature": "float32"}.items():
         np.save(folder / os.fsdecode(name), PLANE.astype(dtype))
     (tmp_path / "sweep.yaml").write_text(
-        "datasets: {path: $DATA}\ncodecs: cuszp\nbounds: {rel: 1e-3}\ntiming: {max_seconds: 0.001}"
+        "datasets: {path: $DATA}\ncodecs: cuszp\nbounds: {rel: 1e-3}\ntiming: {max_seconds: 0.001}\n"
+        "report: {figures: bars, tables: ratio}"
     )
     run_gpress(["run", "sweep.yaml", "--out", "out"], tmp_path, DATA=str(folder))
     records = {record.field: record for record in read_records(tmp_path / "out")}

@@ -239,7 +239,7 @@ def test_compare_sums_up_each_codec_and_sets_aside_the_same_measurement(gpress, 
     said = gpress("compare", "a", "b", "--metric", "compress")
     assert "C Compress +49.0% 1 0 0 0 1 D Compress 0 0 0 0 1" in said
     assert "D rel 1e-3 (same measurement)" in said
-    assert "2 cases are the same measurement" in said
+    assert "2 cases with the same measurement" in said
 
 
 @pytest.mark.parametrize(

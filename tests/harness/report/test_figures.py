@@ -28,7 +28,10 @@ from tests.harness.report.made_up import (
     save,
     study,
 )
+from tests.helpers import in_full
 
+MAIN_KINDS = ["bars", "throughput", "rate-distortion", "pareto"]
+EVERY_KIND = [*MAIN_KINDS, *in_full(*(name for name in KINDS if name not in MAIN_KINDS))]
 STUDIES = {
     "two": (["Ours", "Theirs"], "single"),
     "fifteen": ([*HOSTILE, *(f"Codec number {number}" for number in range(10))], "double"),
@@ -50,7 +53,7 @@ def lines(axes):
     return [np.column_stack(line.get_data()).tolist() for line in axes.lines]
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", EVERY_KIND)
 def test_nothing_overlaps_and_flaws_are_marked(results, name):
     frame, style = results
     frame = frame[(frame["dataset"] == "chunks") == (name in ("chunk-size", "ablation"))]
@@ -148,7 +151,7 @@ def test_time_steps_come_from_the_numbers_in_the_names():
     assert lines(figure.axes[0]) == [[[2, 200], [10, 40], [40, 10]]]
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", EVERY_KIND)
 def test_barren_results_give_a_figure_or_a_reason(name):
     constant = {"value_range": 0, "nrmse": math.inf, "psnr": -math.inf, "abs_bound": 0}
     untimed = UNVERIFIED | {"compress": None, "decompress": None, "copy_gb_s": None}

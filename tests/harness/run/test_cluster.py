@@ -70,6 +70,7 @@ def test_killed_job_keeps_the_cases_of_an_unfinished_field(project, ranks):
     assert [level for _, _, level in project.take_calls()] == [2]
 
 
+@pytest.mark.full
 def test_mistake_is_reported_once(project, ranks):
     project.write("moddy")
     assert project.run(status=2, **ranks(3)).count("Did you mean 'moody'") == 1

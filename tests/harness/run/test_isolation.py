@@ -41,7 +41,7 @@ def test_subtler_faults_are_named(project):
         assert cause in reason
 
 
-@pytest.mark.parametrize("bounds", ["abs: 0.01", "psnr: 60"])
+@pytest.mark.parametrize("bounds", ["abs: 0.01", pytest.param("psnr: 60", marks=pytest.mark.full)])
 def test_codec_that_changes_its_input_spoils_no_later_case(project, bounds):
     project.write(
         "cuszp, {name: moody, fault: [scribble, sort]}, sorter, {name: cuszp, label: again}",

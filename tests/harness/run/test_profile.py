@@ -8,6 +8,7 @@ from harness.results.folder import read_records
 PROFILE = "bounds: {abs: 0.01}\nprofile: true\nrandom_access: [4, 8x16]"
 
 
+@pytest.mark.full
 def test_switching_them_on_repeats_no_timing(project):
     project.write("cuszp, moody")
     project.run()

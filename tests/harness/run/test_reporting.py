@@ -12,6 +12,7 @@ from harness.run.runner import Request
 from tests.helpers import waves
 
 
+@pytest.mark.full
 def test_slices_follow_the_report_section_and_leave_the_records_alone(project):
     np.save(project.folder / "field.npy", data := waves((6, 24, 32)))
     more = "bounds: {abs: [0.1, 0.01]}\nreport: "

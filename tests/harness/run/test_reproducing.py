@@ -61,6 +61,7 @@ def provenance_of(sweep, out, *records):
 
 
 @needs_git
+@pytest.mark.full
 def test_from_an_edit_to_a_reproduction_in_a_clone(project, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("elsewhere")
 

@@ -125,6 +125,7 @@ def test_failed_cases_are_retried_on_request_only(project):
     assert levels_run(project) == [2]
 
 
+@pytest.mark.full
 def test_longer_time_limit_gives_failed_cases_another_try(project):
     codecs = "moody, {name: moody, level: 2, fault: hang, unless: cured}"
     project.write(codecs, more="time_limit: 2")

@@ -86,6 +86,7 @@ def test_whatever_a_plugin_loads_runs_its_cases_again_and_no_others(project, plu
     assert growth("3 of them from earlier runs") == 123
 
 
+@pytest.mark.full
 def test_a_crash_stands_until_the_library_is_rebuilt(project, plugins):
     project.write("padded")
     build(plugins, "libmine.so", "int padding() { return *(volatile int*)8; }")
@@ -95,6 +96,7 @@ def test_a_crash_stands_until_the_library_is_rebuilt(project, plugins):
     project.run()
 
 
+@pytest.mark.full
 def test_a_copied_project_follows_its_own_files(project, plugins, tmp_path_factory):
     project.write("padded")
     project.run()
@@ -141,6 +143,7 @@ def test_rerun_measures_the_named_codecs_and_a_repeat_is_never_a_copy(project):
     assert "no codec 'moddy'. Did you mean" in project.run("--rerun", "moddy", status=2)
 
 
+@pytest.mark.full
 def test_what_a_plugin_only_names_or_looks_for_in_vain_counts_too(project):
     (project.folder / "named.py").write_text(
         """

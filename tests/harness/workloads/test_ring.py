@@ -33,6 +33,7 @@ def rows_of(project, codec, options=""):
     return rows
 
 
+@pytest.mark.full
 def test_baseline_is_exact_and_each_rank_holds_its_share(four_ranks):
     rows = four_ranks.workload_rows().query("codec == 'uncompressed' and status == 'ok'")
     assert list(rows.ring_size) == [1, 2, 4]
@@ -46,6 +47,7 @@ def test_baseline_is_exact_and_each_rank_holds_its_share(four_ranks):
 
 
 @pytest.mark.parametrize(("codec", "options"), [("moody", "none"), ("cuszp", ""), ("levels", "")])
+@pytest.mark.full
 def test_every_kind_of_codec_sends_less(four_ranks, codec, options):
     rows = rows_of(four_ranks, codec, options)
     assert list(rows.status) == ["ok", "ok"]
@@ -57,6 +59,7 @@ def test_every_kind_of_codec_sends_less(four_ranks, codec, options):
     assert rows.guarantee.isna().all() == (codec == "levels")
 
 
+@pytest.mark.full
 def test_guarantee_is_reached_when_every_value_errs_the_same_way(four_ranks):
     rows = rows_of(four_ranks, "sloppy", "0.99")
     assert list(rows.status) == ["ok", "ok"]
@@ -76,12 +79,14 @@ def test_guarantee_is_reached_when_every_value_errs_the_same_way(four_ranks):
         ("nvcomp-lz4", "", "skipped", "GPU|CUDA|CuPy"),
     ],
 )
+@pytest.mark.full
 def test_faulty_codec_gives_a_record(four_ranks, codec, options, status, reason):
     rows = rows_of(four_ranks, codec, options)
     assert list(rows.status) == [status] * 2
     assert rows.reason.str.contains(reason).all()
 
 
+@pytest.mark.full
 def test_rings_that_make_no_sense_are_skipped(four_ranks):
     rows = four_ranks.workload_rows().query("codec == 'cuszp'")
     assert list(rows.status) == ["skipped", "ok", "skipped", "ok"]

@@ -33,6 +33,7 @@ def finished(tmp_path_factory):
     return project
 
 
+@pytest.mark.full
 def test_each_codec_runs_beside_a_baseline(finished):
     rows = finished.runs[0].query("workload == 'spmm' and field == 'field'")
     assert list(rows.codec) == ["uncompressed", "cuszp", "levels", "sloppy"] * 2
