@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from harness.cli.compare import change_of
 from harness.errors import UsageError
 from harness.report.cases import doubts, load_by_kind, selected
 from harness.report.marks import NOISY, RANGE_DOUBT, UNPACKED, WITHHELD_NOTE, Row, marks_of, some_of
+from harness.report.pairing import change_of
 from harness.report.pooling import POOL, break_even_gb_s, codec_seconds, pooled, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
