@@ -17,8 +17,8 @@ from numpy.typing import ArrayLike
 
 from compressors import Kind
 from harness.report import marks
-from harness.report.cases import option_text, set_options, setting_names
 from harness.report.marks import Row, is_ranked, marks_of
+from harness.report.names import option_text, set_options, setting_names
 from harness.report.pooling import rows
 from harness.sweep.report_settings import Metric
 

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from harness.report import marks
-from harness.report.cases import doubted_times, variants
+from harness.report.cases import doubted_times
 from harness.report.figures import canvas, scales
 from harness.report.figures.series import ring
 from harness.report.marks import Row, counted, marks_of
+from harness.report.names import variants
 from harness.report.pooling import rows
 from harness.report.style import CodecStyle, Style
 from harness.report.table import Cell, Table, number

@@ -12,9 +12,10 @@ import pandas as pd
 
 from compressors.errors import did_you_mean
 from harness.report import paper
-from harness.report.cases import CODEC_NAMES, called, cases_of, doubts, workload_cases
+from harness.report.cases import cases_of, doubts, workload_cases
 from harness.report.figures.gallery import Gallery, draw_figures
 from harness.report.latex import to_latex
+from harness.report.names import CODEC_NAMES, called
 from harness.report.page import page
 from harness.report.style import Style
 from harness.report.table import Table, escape_markdown

@@ -16,9 +16,10 @@ from matplotlib.patches import Patch
 
 from compressors import Kind
 from harness.report import marks
-from harness.report.cases import prepared, setting_names
+from harness.report.cases import prepared
 from harness.report.figures import canvas
 from harness.report.marks import WITHHELD_NOTE, Row, marks_of, naming
+from harness.report.names import setting_names
 from harness.report.pooling import bounds_in, pooling_notes
 from harness.report.style import CodecStyle, Style
 

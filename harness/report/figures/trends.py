@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from harness.report.cases import option_text
 from harness.report.figures import canvas, scales, series
 from harness.report.marks import naming, omitted
+from harness.report.names import option_text
 from harness.report.pooling import pooled, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
