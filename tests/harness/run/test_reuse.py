@@ -38,6 +38,13 @@ def build(folder, name, code, *flags):
     subprocess.run(command, input=code, text=True, cwd=folder, check=True)
 
 
+def build_libraries(folder, padding):
+    """libmine.so, which takes its number from libcore.so."""
+    build(folder, "libcore.so", f"int core() {{ return {padding}; }}")
+    code = "int core(); int padding() { return core(); }"
+    build(folder, "libmine.so", code, "-L.", "-lcore", "-Wl,-rpath,$ORIGIN")
+
+
 @pytest.fixture
 def plugins(project):
     """Holds a plugin whose size depends on a module, a library, the library behind that, and a file."""
@@ -48,15 +55,7 @@ def plugins(project):
         file.write("\npadded = padded:Padded")
     for name, text in {"padded.py": PLUGIN, "helper.py": "PADDING = 0", "kernel.cu": "0"}.items():
         (folder / name).write_text(text)
-    build(folder, "libcore.so", "int core() { return 0; }")
-    build(
-        folder,
-        "libmine.so",
-        "int core(); int padding() { return core(); }",
-        "-L.",
-        "-lcore",
-        "-Wl,-rpath,$ORIGIN",
-    )
+    build_libraries(folder, 0)
     return folder
 
 
@@ -194,15 +193,7 @@ def two_builds(tmp_path):
     project = WorkloadProject(tmp_path)
     for number in (1, 2):
         (folder := tmp_path / f"v{number}").mkdir()
-        build(folder, "libcore.so", f"int core() {{ return {100 * number}; }}")
-        build(
-            folder,
-            "libmine.so",
-            "int core(); int padding() { return core(); }",
-            "-L.",
-            "-lcore",
-            "-Wl,-rpath,$ORIGIN",
-        )
+        build_libraries(folder, 100 * number)
     (tmp_path / "chosen.py").write_text(
         """
 import ctypes, numpy as np
