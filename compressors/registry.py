@@ -31,10 +31,9 @@ def plugin_names(group: str) -> list[str]:
     return sorted(_entries(group))
 
 
-def load_plugin(group: str, name: str, base: type) -> Any:
-    """A subclass of `base`, whose module is imported on first use. Case does not matter."""
-    noun, names = base.__name__.lower(), plugin_names(group)
-    entries = _entries(group).get(str(name).lower())
+def entry_point(group: str, name: str, noun: str) -> EntryPoint:
+    """Case does not matter."""
+    entries, names = _entries(group).get(str(name).lower()), plugin_names(group)
     if not entries:
         ending_alike = [known for known in names if known.endswith(f"-{name}".lower())]
         hint = did_you_mean(ending_alike[0] if ending_alike else str(name), names)
@@ -42,13 +41,19 @@ def load_plugin(group: str, name: str, base: type) -> Any:
     if len(entries) > 1:
         owners = " and ".join(entry.dist.name if entry.dist else entry.value for entry in entries)
         raise CodecError(f"the {noun} name {name!r} is registered by both {owners}; uninstall one")
+    return entries[0]
+
+
+def load_plugin(group: str, name: str, base: type) -> Any:
+    """A subclass of `base`, whose module is imported on first use."""
+    entry = entry_point(group, name, base.__name__.lower())
     try:
-        loaded = entries[0].load()
+        loaded = entry.load()
     except Exception as error:  # a plugin can raise anything while it is imported
-        raise UnavailableError(name, f"{entries[0].value} failed to import: {error!r}") from error
+        raise UnavailableError(name, f"{entry.value} failed to import: {error!r}") from error
     if not (isinstance(loaded, type) and issubclass(loaded, base)):
         package = base.__module__.rpartition(".")[0]
-        raise UnavailableError(name, f"{entries[0].value} is not a subclass of {package}.{base.__name__}")
+        raise UnavailableError(name, f"{entry.value} is not a subclass of {package}.{base.__name__}")
     return loaded
 
 

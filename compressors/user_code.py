@@ -1,4 +1,4 @@
-"""Imports a codec from a Python file or module of the user's, which need not be installed."""
+"""Imports a codec or a metric from a Python file or module of the user's, which need not be installed."""
 
 import hashlib
 import importlib
@@ -65,8 +65,22 @@ _neighbours = _Neighbours()
 def load_class(name: str, folder: Path) -> type[Codec]:
     """From `file.py:Class` or `package.module:Class`. A file with one codec needs no `:Class`."""
     place, _, class_name = (name, "", "") if name.endswith(".py") else name.rpartition(":")
+    module = import_named(name, place, folder)
+    codecs = {
+        key: each for key, each in vars(module).items() if isinstance(each, type) and issubclass(each, Codec)
+    }
+    own = [key for key, each in codecs.items() if each.__module__.partition(".")[0] not in _OWN_PACKAGES]
+    if not class_name and len(own) != 1:
+        raise CodecError(f"write {place}:CLASS, with its codec's class. {did_you_mean('', own)}")
+    if (class_name or own[0]) not in codecs:
+        raise CodecError(f"{place} has no codec {class_name!r}. {did_you_mean(class_name, own)}")
+    return codecs[class_name or own[0]]
+
+
+def import_named(name: str, place: str, folder: Path) -> ModuleType:
+    """`place` is the file or module in a plugin's `name`."""
     try:
-        module = _import(place, folder)
+        return _import(place, folder)
     except CodecError:
         raise
     except ImportError as error:
@@ -77,15 +91,6 @@ def load_class(name: str, folder: Path) -> type[Codec]:
         raise kind(name, where_raised(error)) from error
     except (Exception, SystemExit) as error:
         raise BuildError(name, where_raised(error)) from error
-    codecs = {
-        key: each for key, each in vars(module).items() if isinstance(each, type) and issubclass(each, Codec)
-    }
-    own = [key for key, each in codecs.items() if each.__module__.partition(".")[0] not in _OWN_PACKAGES]
-    if not class_name and len(own) != 1:
-        raise CodecError(f"write {place}:CLASS, with its codec's class. {did_you_mean('', own)}")
-    if (class_name or own[0]) not in codecs:
-        raise CodecError(f"{place} has no codec {class_name!r}. {did_you_mean(class_name, own)}")
-    return codecs[class_name or own[0]]
 
 
 def _import(place: str, folder: Path) -> ModuleType:

@@ -14,16 +14,16 @@ from compressors.arrays import Array, Device, move
 from compressors.bounds import Bound
 from compressors.codec import ProgramReport
 from compressors.stream.container import Header
-from compressors.verify import Quality, Verifier
+from compressors.verify import Verifier
 from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, time_kernels, time_region
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
 from harness.measure.gpu_state import gpu_state
 from harness.measure.machine import copy_bandwidth
 from harness.measure.matching import Knob, Match, match_target
-from harness.measure.metrics import Metrics, compute_metrics
+from harness.measure.metrics.registry import ALWAYS, compute_metrics, is_built_in, name_of
 from harness.measure.timer import Timing, time_call, timing_of, transfer_seconds
 from harness.sweep.cases import Case
-from harness.sweep.schema import Sweep, TimingSettings
+from harness.sweep.schema import MetricEntry, Sweep, TimingSettings
 
 Inspect: TypeAlias = Callable[[Array, Array], None]
 """Sees the original and the reconstruction."""
@@ -104,16 +104,9 @@ class Bench:
             self.verifier.check_input()
             return {"status": "skipped", "reason": str(error)}
 
-    def revisit(
-        self, case: Case, match: Match | None, metrics: Collection[str], inspect: Inspect | None
-    ) -> Metrics | None:
-        """One untimed round trip of a case that was measured earlier, for more metrics or its slices."""
-        codec, bound = self._configure(case, match.setting if match else None)
-        if (decoded := self._untimed(codec, bound).decoded) is None:
-            return None
-        if inspect:
-            inspect(self.data, decoded)
-        return self._metrics(decoded, self.verifier.compare(decoded), bound, metrics)
+    def revisit(self, case: Case, match: Match | None) -> Array:
+        """The reconstruction of a case that was measured earlier, from one untimed round trip."""
+        return self._untimed(*self._configure(case, match.setting if match else None)).decoded
 
     def counters(self, case: Case, match: Match | None) -> tuple[dict[str, float], list[str]]:
         """And what is wrong with those that are left out."""
@@ -179,24 +172,25 @@ class Bench:
         }
 
     def _judge(
-        self, decoded: Array, kind: Kind, bound: Bound | None, metrics: Collection[str]
+        self, decoded: Array, kind: Kind, bound: Bound | None, metrics: Collection[MetricEntry]
     ) -> dict[str, Any]:
+        """Each plugin's metric gets a later call of its own, so that a crash there costs nothing else."""
         started, quality = time.perf_counter(), self.verifier.compare(decoded)
+        asked, limit = (
+            list(filter(is_built_in, metrics)),
+            max(quality.max_error, bound.value if bound else 0.0),
+        )
         return {
             "reason": quality.violation(kind, bound),
             "max_error": quality.max_error,
             "nrmse": quality.nrmse,
             "psnr": quality.psnr,
-            "metrics": self._metrics(decoded, quality, bound, metrics),
-            "metric_names": sorted(metrics),
+            "metrics": compute_metrics(
+                self.data, decoded, self.verifier.value_range, limit, [*ALWAYS, *asked]
+            ),
+            "metric_names": sorted(set(map(name_of, asked))),
             "metrics_seconds": time.perf_counter() - started,
         }
-
-    def _metrics(
-        self, decoded: Array, quality: Quality, bound: Bound | None, names: Collection[str]
-    ) -> Metrics:
-        limit = max(quality.max_error, bound.value if bound else 0.0)
-        return compute_metrics(self.data, decoded, self.verifier.value_range, limit, names)
 
     def _range_doubt(self) -> str:
         doubt = self.verifier.range_doubt

@@ -14,6 +14,7 @@ from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
 from harness.measure.metrics import Metrics
+from harness.measure.metrics.interface import RELEASED
 from harness.measure.timer import Timing
 from harness.results.record import Record, WorkloadRecord
 
@@ -26,13 +27,13 @@ _LEADING_COLUMNS = [
 # The nested parts of a record, and what their columns' names start with.
 _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
     **{direction: (Timing, f"{direction}_") for direction in DIRECTIONS},
-    "metrics": (Metrics, ""),
     "costs": (Costs, ""),
     "match": (Match, "match_"),
     "gpu_state": (GpuState, ""),
 }
 # These are for the report, and stay out of results.csv.
 _LISTS = ["histogram", "autocorrelation", "spectrum_wavenumbers", "spectrum_deviations"]
+_NO_METRICS = Metrics()
 _BREAKDOWNS = ["kernels", "counters", "regions"]
 _CASE_COLUMNS = ["dataset", "field", "codec", "label", "options", "device", "bound_mode", "bound", "case_id"]
 _WORKLOAD_COLUMNS = [
@@ -61,10 +62,23 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
     return frame.astype(dict.fromkeys(counts, "Int64"))
 
 
+def taken_columns(record: Record | None = None) -> set[str]:
+    """The names that a further metric cannot have."""
+    blank = Record.model_validate(
+        dict.fromkeys(["case_id", "run_id", "dataset", "field", "codec", "label"], "")
+        | {"status": "skipped", "origin": "real", "shape": (1,), "dtype": "float32", "original_bytes": 4}
+    )
+    held = record.metrics.columns if record and record.metrics else ()
+    return {*_flatten(blank), "sources"} - RELEASED.keys() | {*held}
+
+
 def to_csv(frame: pd.DataFrame) -> bytes:
     text = {str(name): frame[name].map(as_text) for name in frame.select_dtypes(exclude="number")}
     return (
-        frame.assign(**text).drop(columns=_LISTS + _BREAKDOWNS, errors="ignore").to_csv(index=False).encode()
+        frame.assign(**text)
+        .drop(columns=[*_LISTS, *_BREAKDOWNS, "metrics"], errors="ignore")
+        .to_csv(index=False)
+        .encode()
     )
 
 
@@ -101,13 +115,15 @@ def _region_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
 
 def _flatten(record: Record) -> dict[str, Any]:
     row: dict[str, Any] = record.model_dump(
-        exclude={*_PARTS, "citation", "dependencies", "metric_names", *_BREAKDOWNS}
+        exclude={*_PARTS, "metrics", "citation", "dependencies", "metric_names", *_BREAKDOWNS}
     )
     for part, (model, prefix) in _PARTS.items():
         values = getattr(record, part)
         row |= {prefix + name: getattr(values, name, None) for name in _scalar_fields(model)}
 
-    row |= {name: getattr(record.metrics, name, None) for name in _LISTS}
+    metrics = record.metrics or _NO_METRICS
+    row |= {name: value for name, value in metrics if name != "sources"}
+    row |= {"metric_problems": "; ".join(metrics.problems), "metrics": record.metrics}
     row |= {name: getattr(record, name) or None for name in _BREAKDOWNS}
 
     size = record.compressed_bytes or math.nan

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 import pydantic
 
@@ -97,7 +98,7 @@ class Record(pydantic.BaseModel):
     psnr: float | None = None
     metrics: Metrics | None = None
     metric_names: tuple[str, ...] = ()
-    """The costly ones that were asked for."""
+    """Those that were asked for."""
     metrics_seconds: float | None = None
 
     @property
@@ -108,6 +109,23 @@ class Record(pydantic.BaseModel):
         if self.abs_bound == 0:
             return math.inf if self.max_error else 0.0
         return self.max_error / self.abs_bound
+
+    def has_metric(self, name: str, built_in: bool) -> bool:
+        if source := self.metrics and self.metrics.sources.get(name):
+            return not source.problem and built_in != bool(source.entry)
+        return built_in and name in self.metric_names  # as in records of the first release
+
+    def with_metrics(self, newer: Metrics) -> Self:
+        names = tuple(sorted({*self.metric_names, *newer.sources}))
+        return self.model_copy(
+            update={"metrics": (self.metrics or Metrics()).merged(newer), "metric_names": names}
+        )
+
+    def without_metrics(self, names: Iterable[str]) -> Self:
+        if not (self.metrics and (gone := set(names))):
+            return self
+        kept = tuple(name for name in self.metric_names if name not in gone)
+        return self.model_copy(update={"metrics": self.metrics.without(gone), "metric_names": kept})
 
     def is_reusable(self, retry_failed: bool, time_limit: float) -> bool:
         """A skipped case is cheap to look at again, and a failed one may have lacked time."""

@@ -90,13 +90,8 @@ class RoundTripCase:
     ) -> Iterator[tuple[str, Callable[[], Measured]]]:
         """What the sweep asks for and the record lacks, each with the call that adds it."""
         where = self.case, self.field, device
-        if record.metrics and (
-            (self.sliced and not has_slices) or set(sweep.metrics) - set(record.metric_names)
-        ):
-            yield (
-                "new metrics or slices",
-                partial(in_worker.measure_round_trip, *where, sweep, self.sliced, record),
-            )
+        if record.metrics and self.sliced and not has_slices:
+            yield "slices", partial(in_worker.add_slices, *where, record, sweep)
         if not record.compress or record.timed_by != "gpress":  # the others need a plan that works
             return
         if sweep.profile and record.counters is None:

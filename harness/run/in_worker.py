@@ -23,12 +23,14 @@ from harness.measure.bench import Bench
 from harness.measure.costs import counting_static_memory
 from harness.measure.gpu_state import gpu_state, gpu_uuid
 from harness.measure.machine import Machine, device_name, survey_machine, toolchain
+from harness.measure.metrics import Metrics
+from harness.measure.metrics.registry import compute_metrics, is_built_in, name_of
 from harness.results.record import Placement, Record
 from harness.results.slices import Slices
 from harness.run import dependencies
 from harness.sweep.cases import Case
 from harness.sweep.codec_entry import CodecSetting
-from harness.sweep.schema import Sweep, TimingSettings
+from harness.sweep.schema import MetricEntry, Sweep, TimingSettings
 from harness.workloads.accuracy import verdict
 from harness.workloads.interface import Compression, Trial, Workload
 from harness.workloads.ranks import Ranks, cuda_aware, pieces, synchronise
@@ -178,10 +180,7 @@ def _release() -> None:
         array_module("gpu").get_default_memory_pool().free_all_blocks()
 
 
-def measure_round_trip(
-    case: Case, field: Field, device: Device, sweep: Sweep, sliced: bool, earlier: Record | None = None
-) -> Measured:
-    """With an `earlier` record nothing is timed, and only the metrics that it lacks are added."""
+def measure_round_trip(case: Case, field: Field, device: Device, sweep: Sweep, sliced: bool) -> Measured:
     slices = None
 
     def cut(original: Array, decoded: Array) -> None:
@@ -189,16 +188,26 @@ def measure_round_trip(
         slices = Slices.cut(original, decoded, sweep.report.plane)
 
     with _using_bench(field, device) as bench:
-        if not earlier:
-            fields = bench.measure(case, sweep, cut if sliced else None)
-        elif set(sweep.metrics) <= set(earlier.metric_names):
-            bench.revisit(case, earlier.match, (), cut)
-            fields = {}
-        else:
-            names = tuple(sorted({*sweep.metrics, *earlier.metric_names}))
-            metrics = bench.revisit(case, earlier.match, names, cut if sliced else None)
-            fields = {"metrics": metrics, "metric_names": names}
+        fields = bench.measure(case, sweep, cut if sliced else None)
     return Measured(fields, slices)
+
+
+def add_slices(case: Case, field: Field, device: Device, record: Record, sweep: Sweep) -> Measured:
+    with _using_bench(field, device) as bench:
+        return Measured({}, Slices.cut(bench.data, bench.revisit(case, record.match), sweep.report.plane))
+
+
+def add_metric(case: Case, field: Field, device: Device, record: Record, entry: MetricEntry) -> Metrics:
+    folder, name = case.codec.folder, name_of(entry)
+    with _using_bench(field, device) as bench, dependencies.watching():
+        decoded = bench.revisit(case, record.match)
+        metrics = compute_metrics(bench.data, decoded, bench.verifier.value_range, 0, [entry], folder)
+        bench.verifier.check_input()  # it also raises if the metric left the GPU unusable
+    if is_built_in(entry):
+        return metrics
+    stamps = dependencies.stamps(folder, entry.model_extra)
+    source = metrics.sources[name].model_copy(update={"dependencies": stamps})
+    return metrics.model_copy(update={"sources": {name: source}})
 
 
 def add_counters(case: Case, field: Field, device: Device, record: Record) -> Measured:

@@ -1,14 +1,19 @@
 """Expands a sweep into its fields, cases, workloads and slices, and checks them all before anything runs."""
 
+import logging
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from compressors import CodecError, UnavailableError
 from compressors.bounds import Bound
 from harness.data import Field, obtain, resolve_fields
 from harness.errors import UsageError
+from harness.measure.metrics.registry import ALWAYS, is_built_in, load_metric, name_of
+from harness.results.frame import taken_columns
 from harness.results.slices import plane_index
 from harness.sweep.cases import Case, cases_for, count_cases
 from harness.sweep.dataset_entry import DatasetEntry
@@ -22,6 +27,8 @@ from harness.workloads.interface import Workload, workload_class
 MAX_CASES = 1_000_000
 _MOST_SLICES_PER_FIELD = 48
 MAX_SETTINGS = 1000  # of one workload
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -111,6 +118,29 @@ def _expand_workload(entry: WorkloadEntry, folder: Path) -> Iterator[Workload]:
     return (workload(workload.Options.parse(options), folder) for options in swept)
 
 
+def check_metrics(file: SweepFile) -> None:
+    """One whose code fails to import stops nothing: each case records why."""
+    seen, taken = {name_of(each): each for each in ALWAYS}, taken_columns()
+    for position, entry in enumerate(file.sweep.metrics):
+        key, name = f"metrics[{position}] ({entry.name})", name_of(entry)
+        try:
+            load_metric(entry, file.folder)
+        except UnavailableError as error:
+            _log.error("the metric %s cannot be loaded: %s", name, error.reason)
+        except CodecError as error:
+            raise file.error(key, error) from None
+        other = seen.setdefault(name, entry)
+        rename = f"give it another, as in {{name: {entry.name}, column: my_metric}}"
+        if is_built_in(entry) and entry.as_typed.keys() != {"name"}:
+            raise file.error(key, "a built-in metric takes no further keys")
+        if other != entry and not (is_built_in(entry) and is_built_in(other)):
+            raise file.error(key, f"the name {name} is also that of {other.name}; give yours a `column`")
+        if name in taken and not is_built_in(entry):
+            raise file.error(key, f"results.csv has a column {name} already; {rename}")
+        if not re.fullmatch(r"[A-Za-z]\w{0,59}", name, re.ASCII):
+            raise file.error(key, f"a column's name is a letter, then letters, digits and _; {rename}")
+
+
 def choose_slices(file: SweepFile, work: list[FieldWork]) -> dict[int, frozenset[int]]:
     """The cases that the report's `slices` figures will show: their numbers, by their field's position."""
     settings = file.sweep.report
@@ -164,6 +194,7 @@ class SweepPlan:
 def plan_sweep(file: SweepFile, download: bool = True) -> SweepPlan:
     """Downloads come last, so that no mistake is found only after gigabytes have arrived."""
     work = plan_work(file)
+    check_metrics(file)
     fields = [each.field for each in work]
     sliced, workloads = choose_slices(file, work), plan_workloads(file, fields)
     try:

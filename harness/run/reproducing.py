@@ -140,6 +140,8 @@ def _code_files(folder: Path, records: Sequence[Record], more: Iterable[str]) ->
     typed = set(more)
     for record in records:
         stamps |= users_files(record.dependencies)
+        for source in record.metrics.sources.values() if record.metrics else ():
+            stamps |= users_files(source.dependencies)
         options = record.options | (record.workload_options if isinstance(record, WorkloadRecord) else {})
         values = (each for value in options.values() for each in as_list(value) if isinstance(each, str))
         typed |= {record.codec.partition(":")[0], *values}

@@ -15,10 +15,12 @@ from typing import Protocol, TypeAlias, TypeVar
 
 from compressors.arrays import Device
 from harness.measure.machine import Machine
+from harness.measure.metrics.registry import failed, is_built_in, name_of
+from harness.results.frame import taken_columns
 from harness.results.record import Record, record_of
 from harness.results.slices import Slices
 from harness.run import dependencies, in_worker
-from harness.run.cases import AnyCase, Fields, WorkloadCase
+from harness.run.cases import AnyCase, Fields, RoundTripCase, WorkloadCase
 from harness.run.in_worker import Availability, Measured
 from harness.run.worker import Worker, WorkerError
 from harness.sweep.schema import Sweep
@@ -228,7 +230,41 @@ class Supervisor:
             slices = slices or added.slices
             for notice in added.notices:
                 self._say_once(logging.WARNING, notice)
+        if record.metrics and device and isinstance(case, RoundTripCase):
+            record = self._with_metrics(task, planned, case, record)
         return record, slices
+
+    def _with_metrics(self, task: Task, planned: PlannedCase, case: RoundTripCase, record: Record) -> Record:
+        """A plugin's results stand only while the sweep names it, and its code is as it was."""
+        assert record.metrics
+        asked = {name_of(entry): entry for entry in task.sweep.metrics}
+        record = record.without_metrics(
+            name
+            for name, own in record.metrics.sources.items()
+            if own.entry
+            and (
+                name not in asked
+                or own.entry != asked[name].as_typed
+                or dependencies.first_changed(own.dependencies, case.folder)
+            )
+        )
+        for name, entry in asked.items():
+            if record.has_metric(name, is_built_in(entry)):
+                continue
+            try:
+                call = partial(
+                    in_worker.add_metric, case.case, case.field, self._load(planned), record, entry
+                )
+                metrics = self._worker.call(call, time_limit=task.sweep.time_limit)
+            except WorkerError as error:
+                metrics = failed(entry, f"gave no result: {error}")
+            record = record.without_metrics([name])
+            if taken := metrics.columns.keys() & taken_columns(record):
+                metrics = failed(entry, f"would replace the column {min(taken)}; rename it or its keys")
+            record = record.with_metrics(metrics)
+        for problem in record.metrics.problems if record.metrics else ():
+            self._say_once(logging.WARNING, problem)
+        return record
 
     def _say_once(self, level: int, notice: str) -> None:
         if notice not in self._reported:

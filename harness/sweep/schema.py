@@ -1,14 +1,25 @@
 """The top level of a sweep file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import pydantic
 
 from harness.sweep.codec_entry import CodecEntry
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.report_settings import ReportSettings
-from harness.sweep.values import Bounds, NamedEntry, OneOrMore, PositiveNumber, Section, Shape, as_list
+from harness.sweep.values import (
+    ANY_CASE,
+    Bounds,
+    NamedEntry,
+    OneOrMore,
+    PositiveNumber,
+    Section,
+    Shape,
+    as_list,
+)
 from harness.sweep.yaml_reader import Unquoted
+
+Better: TypeAlias = Literal["higher", "lower", "zero"]
 
 
 class WorkloadEntry(NamedEntry):
@@ -19,12 +30,40 @@ class WorkloadEntry(NamedEntry):
     name: str
 
 
-def _lower_case_names(value: Any) -> list[str]:
-    return [str(name).lower() for name in as_list(value)]
+class MetricEntry(NamedEntry):
+    """Every key that is not declared here is a keyword argument of the function."""
+
+    model_config = pydantic.ConfigDict(extra="allow")
+
+    name: str
+    column: str | None = None
+    """In place of the function's name."""
+    label: str | None = None
+    better: Annotated[Better, ANY_CASE] | None = None
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _with_typed_options(cls, data: Any) -> Any:
+        """A function has no model that would convert its arguments."""
+        if not isinstance(data, dict):
+            return data
+        return {key: value if key in cls.model_fields else _typed(value) for key, value in data.items()}
+
+    @property
+    def as_typed(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _typed(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    return value.typed() if isinstance(value, Unquoted) else value
 
 
 def _region_sizes(value: Any) -> list[Any]:
-    if isinstance(switch := value.typed() if isinstance(value, Unquoted) else value, bool):
+    if isinstance(switch := _typed(value), bool):
         return [8, 32, 128] if switch else []
     return as_list(value)
 
@@ -51,10 +90,8 @@ class Sweep(Section):
     timing: TimingSettings = TimingSettings()
     time_limit: PositiveNumber = 600
     """Seconds for one case, after which its worker is killed."""
-    metrics: Annotated[
-        tuple[Literal["ssim", "spectrum"], ...], pydantic.BeforeValidator(_lower_case_names)
-    ] = ()
-    """The costly ones."""
+    metrics: Annotated[tuple[MetricEntry, ...], pydantic.BeforeValidator(as_list)] = ()
+    """Beyond those of every case."""
     profile: bool = False
     """Whether to record each kernel's time, and the codecs' counters."""
     random_access: Annotated[tuple[Shape, ...], pydantic.BeforeValidator(_region_sizes)] = ()

@@ -10,6 +10,7 @@ from compressors.arrays import Array, array_module, device_of
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.cuda.reduction import reduce_by_warps
+from harness.measure.metrics.interface import RELEASED, metric
 from harness.measure.metrics.pairs import CPU_BATCH, Pairs, Volumes
 
 _KERNELS = Path(__file__).with_suffix(".cu")
@@ -23,6 +24,7 @@ _NEGLIGIBLE_SHARE = 1e-24
 _BLOCKS, _THREADS = 1024, 256
 
 
+@metric(takes="pairs", columns={"spectrum_error": RELEASED["spectrum_error"]})
 def spectrum_change(pairs: Pairs) -> dict[str, Any]:
     """Over the bands in which the original has power."""
     if pairs.original.size == 1:

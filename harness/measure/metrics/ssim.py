@@ -10,12 +10,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from compressors.arrays import Array
+from harness.measure.metrics.interface import RELEASED, metric
 from harness.measure.metrics.pairs import CPU_BATCH, Pairs, Volumes
 
 _WINDOW, _STRIDE = 7, 2
 _K1, _K2 = 0.01, 0.03
 
 
+@metric(takes="pairs", columns={"ssim": RELEASED["ssim"]})
 def mean_ssim(pairs: Pairs) -> dict[str, Any]:
     """Over the windows in which every pair is valid."""
     field = Volumes.of(pairs.original.shape)

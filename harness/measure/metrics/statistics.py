@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from compressors.arrays import Array
+from harness.measure.metrics.interface import RELEASED, metric
 from harness.measure.metrics.pairs import CPU_BATCH, Centring, Pairs
 
 _KERNELS = Path(__file__).with_suffix(".cu")
@@ -18,6 +19,7 @@ _COLUMNS = 3 + 2 * (_MAX_LAG + 1)
 _BINS = 33  # odd, so that an error of 0 lies in the middle of a bin
 
 
+@metric(takes="pairs", columns={"pearson": RELEASED["pearson"]})
 def correlations(pairs: Pairs) -> dict[str, Any]:
     if pairs.on_gpu:
         rows = pairs.reduce(_KERNELS, "correlation", _COLUMNS, *map(Centring.as_struct, pairs.centrings))
@@ -58,6 +60,7 @@ def _lag_products(series: Array) -> Array:
     return np.einsum("li,i->l", sliding_window_view(padded, length), padded[:length])
 
 
+@metric(takes="pairs")
 def error_histogram(pairs: Pairs) -> dict[str, Any]:
     limit = pairs.error_limit or 1.0  # all errors are 0, and land in the middle bin under any limit
     if pairs.on_gpu:

@@ -8,16 +8,21 @@ import pytest
 
 from compressors.arrays import NUMBERS, move
 from compressors.bounds import value_range
-from harness.measure.metrics import Metrics, compute_metrics
+from harness.measure.metrics import Metrics
+from harness.measure.metrics.registry import ALWAYS, compute_metrics
+from harness.sweep.schema import MetricEntry
 from tests.helpers import waves
 
 COSTLY = ("ssim", "spectrum")
 
 
 def metrics(original, decoded, device, limit=math.inf, costly=()):
-    return compute_metrics(
-        move(original, device), move(decoded, device), value_range(original), limit, costly
+    entries = [*ALWAYS, *(MetricEntry(name=name) for name in costly)]
+    found = compute_metrics(
+        move(original, device), move(decoded, device), value_range(original), limit, entries
     )
+    assert not found.problems
+    return found.model_copy(update={"sources": {}})
 
 
 def quantised(shape, dtype="float64"):
@@ -217,6 +222,6 @@ def test_the_gpu_needs_no_field_sized_memory(cupy):
     original, decoded = (cupy.asarray(np.resize(each, 2**24)) for each in quantised((999,), "float32"))
     pool = cupy.cuda.MemoryPool()
     with cupy.cuda.using_allocator(pool.malloc):
-        result = compute_metrics(original, decoded, value_range(original), 4, ["ssim"])
+        result = metrics(original, decoded, "gpu", 4, ["ssim"])
     assert sum(result.histogram) == original.size
     assert 0 < pool.total_bytes() < original.nbytes / 8

@@ -3,12 +3,13 @@ import pytest
 
 from compressors.arrays import move
 from compressors.bounds import value_range
-from harness.measure.metrics import compute_metrics
+from harness.measure.metrics.registry import compute_metrics
+from harness.sweep.schema import MetricEntry
 
 
 def spectrum(original, decoded, device):
     arrays = move(original, device), move(decoded, device)
-    return compute_metrics(*arrays, value_range(original), 0, ["spectrum"])
+    return compute_metrics(*arrays, value_range(original), 0, [MetricEntry(name="spectrum")])
 
 
 def noisy(shape):

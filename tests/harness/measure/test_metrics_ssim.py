@@ -5,7 +5,8 @@ import pytest
 
 from compressors.arrays import move
 from compressors.bounds import value_range
-from harness.measure.metrics import compute_metrics
+from harness.measure.metrics.registry import compute_metrics
+from harness.sweep.schema import MetricEntry
 from tests.helpers import waves
 
 # From calculateSSIM of QCAT 1.7 (github.com/szcompressor/qcat, commit f39b1a2906f7) on `coarsened`.
@@ -21,7 +22,7 @@ QCAT = [
 
 def ssim(original, decoded, device):
     arrays = move(original, device), move(decoded, device)
-    return compute_metrics(*arrays, value_range(original), 0, ["ssim"]).ssim
+    return compute_metrics(*arrays, value_range(original), 0, [MetricEntry(name="ssim")]).ssim
 
 
 def coarsened(shape, dtype):
