@@ -3,6 +3,7 @@
 import contextlib
 import math
 import operator
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import Array, Device, array_module, device_of, move
+from compressors.arrays import NARROW_FLOATS, Array, Device, array_module, device_of, dtype_named, move
 from compressors.bounds import Bound, survey_range
 from compressors.codec import Codec
 from compressors.cuda import gpu_problem
@@ -116,6 +117,8 @@ def _warn_of_fill(doubt: str) -> None:
 
 def _fills(fill_value: Any, dtype: np.dtype[Any]) -> list[Any]:
     """As scalars of the data's own type: float32 holds another -9999.9 than float64 does."""
+    if dtype.kind == "c":
+        raise CodecError("complex values are always kept exactly; remove fill_value")
     fills = []
     for fill in np.ravel(fill_value).tolist():
         if isinstance(fill, float) and not math.isfinite(fill):
@@ -123,7 +126,7 @@ def _fills(fill_value: Any, dtype: np.dtype[Any]) -> list[Any]:
         try:
             with np.errstate(over="raise"):
                 fills.append(dtype.type(operator.pos(fill)))
-            if dtype.kind != "f" and fills[-1] != fill:
+            if fills[-1] != fill if dtype.kind in "iu" else not np.isfinite(fills[-1]):
                 raise ValueError
         except (ArithmeticError, TypeError, ValueError):
             raise CodecError(
@@ -151,8 +154,13 @@ def _as_array(data: Any) -> Array:
         raise CodecError(
             "a stream cannot hold a mask; pass data.filled(np.nan), or data.filled() and its fill_value"
         )
-    if getattr(data, "requires_grad", False):  # PyTorch exports such a tensor only through a view
-        data = data.detach()
+    name = str(getattr(data, "dtype", "")).removeprefix("torch.")
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        data = data.detach().resolve_conj().resolve_neg()  # or PyTorch refuses to export it
+        if name in NARROW_FLOATS:  # NumPy imports none of these, and CuPy no float8
+            return _as_array(data.view(torch.int16 if name == "bfloat16" else torch.int8)).view(
+                dtype_named(name)
+            )
     try:
         kind, number = data.__dlpack_device__() if hasattr(data, "__dlpack_device__") else (None, None)
         if kind not in _DLPACK_CUDA_DEVICES:
@@ -160,7 +168,11 @@ def _as_array(data: Any) -> Array:
         if not (problem := gpu_problem()):
             cupy = array_module("gpu")
             with cupy.cuda.Device(number):
-                return data if isinstance(data, cupy.ndarray) else cupy.from_dlpack(data)
+                if isinstance(data, cupy.ndarray):
+                    return data
+                if name.startswith("float8"):  # from JAX
+                    return cupy.from_dlpack(data.view(np.int8)).view(data.dtype)
+                return cupy.from_dlpack(data)
     except (BufferError, NotImplementedError, TypeError, ValueError) as error:
         raise CodecError(f"cannot take this {type(data).__name__} as an array: {error}") from None
     raise CodecError(f"the array is on a GPU, but {problem}")

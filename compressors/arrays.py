@@ -1,8 +1,10 @@
-"""What is done alike to NumPy and CuPy arrays: moving them, counting their blocks and naming a region."""
+"""What is done alike to NumPy and CuPy arrays: their types, moving them, and naming a region."""
 
 import ctypes
 import math
 import operator
+from collections.abc import Iterator
+from functools import cache
 from types import ModuleType
 from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
@@ -19,6 +21,16 @@ Device: TypeAlias = Literal["cpu", "gpu"]
 FLOATS = ("float32", "float64")
 INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 NUMBERS = (*INTEGERS, "float16", *FLOATS)
+"""NumPy's own real types."""
+_FLOAT8_LAYOUTS = ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu", "e4m3", "e3m4", "e4m3b11fnuz")
+NARROW_FLOATS = ("bfloat16", *(f"float8_{layout}" for layout in _FLOAT8_LAYOUTS))
+"""Their `kind` and `str` mean nothing. CuPy can view memory as float8, but not allocate, copy or use it."""
+COMPLEX = ("complex64", "complex128")
+DTYPES = (*NUMBERS, *NARROW_FLOATS, *COMPLEX)
+CARRIED = ("float16", *NARROW_FLOATS, *COMPLEX)
+"""Every lossless codec takes these: if it does not list one, it gets the same bytes as another type."""
+
+_QUIET_NAN = 0x7FC00000  # in float32
 
 
 def array_module(device: Device) -> ModuleType:
@@ -44,6 +56,8 @@ def pointer(array: Array) -> ctypes.c_void_p:
 
 def move(array: Array, device: Device, alignment: int = 1) -> Array:
     """The array on `device`: C-contiguous, aligned and in native byte order. Copies only if it must."""
+    if is_narrow(array.dtype):
+        return move(as_bits(array), device, alignment).view(array.dtype.type)
     if device_of(array) == "cpu":
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     elif device == "cpu":
@@ -57,6 +71,73 @@ def move(array: Array, device: Device, alignment: int = 1) -> Array:
 def as_bytes(array: Array) -> Array:
     """A flat uint8 view of a contiguous array."""
     return array.reshape(-1).view(np.uint8)
+
+
+def dtype_named(name: Any) -> np.dtype[Any]:
+    """As `np.dtype`, which knows the narrow floats only after an import that can take seconds."""
+    if isinstance(name, str) and name in NARROW_FLOATS:
+        import ml_dtypes
+
+        name = getattr(ml_dtypes, name)
+    dtype: np.dtype[Any] = np.dtype(name)
+    return dtype
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ in NARROW_FLOATS
+
+
+def as_bits(array: Array) -> Array:
+    """A view of narrow floats as unsigned integers, which CuPy can copy. Other arrays stay as they are."""
+    dtype = array.dtype
+    return array.view(f"{dtype.byteorder}u{dtype.itemsize}") if is_narrow(dtype) else array
+
+
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any], device: Device) -> Array:
+    if is_narrow(dtype):
+        return array_module(device).empty(shape, f"u{dtype.itemsize}").view(dtype)
+    return array_module(device).empty(shape, dtype)
+
+
+def as_real(array: Array) -> Array:
+    """A contiguous array as one of `NUMBERS`, to measure errors in. No codec is given this.
+
+    Narrow floats are copied to float32, where equal bits still mean equal bits. Complex values are viewed as
+    their two parts, side by side along the last axis.
+    """
+    if array.dtype.kind == "c":
+        return array.reshape(array.shape or 1).view(f"f{array.itemsize // 2}")
+    if not is_narrow(array.dtype):
+        return array
+    table = move(_float32_bits(array.dtype), device_of(array))
+    return table[as_bits(array).reshape(-1)].view(np.float32).reshape(array.shape)
+
+
+@cache
+def _float32_bits(dtype: np.dtype[Any]) -> NDArray[np.uint32]:
+    """Of every value of a narrow type. A cast would make all its NaN alike."""
+    codes = np.arange(256**dtype.itemsize, dtype=np.uint32)
+    with np.errstate(invalid="ignore"):
+        values = codes.astype(f"u{dtype.itemsize}").view(dtype).astype(np.float32)
+        return np.where(np.isnan(values), _QUIET_NAN | codes, values.view(np.uint32))
+
+
+def carriers(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Iterator[tuple[tuple[int, ...], np.dtype[Any]]]:
+    """The shapes and types that hold the bytes of such an array, the most like it first. One that is
+    wider may need a few bytes of padding at its end. The order is part of the stream format."""
+    width = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+    kinds = "fui" if dtype.kind == "c" else "uif"
+    *leading, last = shape or (1,)
+
+    def unlikeness(each: np.dtype[Any]) -> tuple[bool, int, int]:
+        return each.itemsize > width, abs(each.itemsize - width), kinds.index(each.kind)
+
+    for each in sorted(map(np.dtype, (*INTEGERS, *FLOATS)), key=unlikeness):
+        if last * dtype.itemsize % each.itemsize:
+            count = divide_up(math.prod(shape) * dtype.itemsize, each.itemsize)
+            yield (*[1] * len(leading), count), each
+        else:
+            yield (*leading, last * dtype.itemsize // each.itemsize), each
 
 
 def xyz(shape: tuple[int, ...]) -> tuple[int, int, int]:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, array_module, device_of, move
+from compressors.arrays import Array, array_module, as_real, device_of, move
 from compressors.cuda.reduction import reduce_by_warps
 from compressors.errors import CodecError
 
@@ -85,7 +85,7 @@ def survey_range(parts: Iterable[Array]) -> tuple[ValueRange, str]:
     """The range of all parts together, and a warning if it seems to be set by a fill value."""
     found: list[NDArray[Any]] = []
     count = 0
-    for part in parts:
+    for part in map(as_real, parts):
         found += _extremes(part)
         count += part.size
     values = np.unique(np.concatenate(found)).tolist() if found else []

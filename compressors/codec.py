@@ -4,6 +4,7 @@ A `Codec` holds options and declares what it can do. `Codec.prepare` does all th
 allocating for one `Job` and returns a `Plan`, whose calls only do the work itself.
 """
 
+import contextlib
 import enum
 import hashlib
 import inspect
@@ -11,7 +12,7 @@ import math
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -19,7 +20,23 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, device_of, parse_region
+from compressors.arrays import (
+    CARRIED,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    Array,
+    Device,
+    address_of,
+    array_module,
+    as_bits,
+    as_bytes,
+    carriers,
+    device_of,
+    dtype_named,
+    empty,
+    parse_region,
+)
 from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
 from compressors.errors import CodecError, PayloadOverflowError, StreamError, UnavailableError
@@ -91,7 +108,8 @@ class Plan(ABC):
         a codec with random access overrides it."""
         whole = self.new_array()
         self.decode(payload, whole)
-        return whole[(*(slice(each.start, each.stop, each.step) for each in ranges), ...)].copy()
+        part = whole[(*(slice(each.start, each.stop, each.step) for each in ranges), ...)]
+        return as_bits(part).copy().view(part.dtype)
 
     @property
     def stream(self) -> Any:
@@ -131,7 +149,7 @@ class Plan(ABC):
 
     def new_array(self) -> Array:
         """Room for the decoded array."""
-        return array_module(self.job.device).empty(self.job.shape, self.job.dtype)
+        return empty(self.job.shape, self.job.dtype, self.job.device)
 
     def compress(self, data: Array, buffer: Array) -> None:
         self._check(data, buffer)
@@ -151,7 +169,7 @@ class Plan(ABC):
         self.check_length(payload)
         ranges, finish = parse_region(region, self.job.shape)
         if not all(ranges):
-            return array_module(self.job.device).empty(tuple(map(len, ranges)), self.job.dtype)[finish]
+            return empty(tuple(map(len, ranges)), self.job.dtype, self.job.device)[finish]
         return self.decode_region(payload, ranges)[finish]
 
     def check_length(self, payload: Array) -> None:
@@ -197,6 +215,62 @@ class EmptyPlan(Plan):
         pass
 
 
+class _CarriedPlan(Plan):
+    """Gives a lossless plan the array's bytes, as a type that it takes. Only padding makes it copy them."""
+
+    def __init__(self, job: Job, inner: Plan) -> None:
+        super().__init__(job, inner.max_payload_bytes)
+        self._inner, self.alignment = inner, max(inner.alignment, inner.job.dtype.itemsize)
+        self.min_payload_bytes, self.leaves_gaps = inner.min_payload_bytes, inner.leaves_gaps
+        self._padded = None
+        if inner.job.nbytes > job.nbytes:
+            self._padded = array_module(job.device).zeros(inner.job.nbytes, np.uint8)
+            self.settle()
+
+    @property
+    def stream(self) -> Any:
+        return self._inner.stream
+
+    def encode(self, data: Array, buffer: Array) -> None:
+        if self._padded is not None:
+            self._copy(as_bytes(data), self._padded[: data.nbytes])
+        self._inner.compress(self._carried(data), buffer)
+
+    def payload_size(self) -> int:
+        return self._inner.payload_size()
+
+    def decode(self, payload: Array, out: Array) -> None:
+        self._inner.decompress(payload, self._carried(out))
+        if self._padded is not None:
+            self._copy(self._padded[: out.nbytes], as_bytes(out))
+
+    def decode_region(self, payload: Array, ranges: tuple[range, ...]) -> Array:
+        if (self._inner.job.shape, self._inner.job.nbytes) != (self.job.shape, self.job.nbytes):
+            return super().decode_region(payload, ranges)
+        return self._inner.decode_region(payload, ranges).view(self.job.dtype)
+
+    def counters(self) -> dict[str, float]:
+        data, payload = self.last_compressed()
+        carried = self._carried(data)  # the view that it compressed is gone
+        self._inner._last_arrays = weakref.ref(carried), weakref.ref(payload)
+        return self._inner.counters()
+
+    def wait(self) -> None:
+        self._inner.wait()
+        super().wait()
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def _carried(self, array: Array) -> Array:
+        raw = as_bytes(array) if self._padded is None else self._padded
+        return raw.view(self._inner.job.dtype).reshape(self._inner.job.shape)
+
+    def _copy(self, source: Array, target: Array) -> None:
+        with self.stream if self.job.device == "gpu" else contextlib.nullcontext():
+            target[...] = source
+
+
 @dataclass
 class ProgramReport:
     """What a program wrote and printed. The times are its own, by direction, beside those of its process."""
@@ -233,6 +307,7 @@ class Codec(ABC):
     rate_option: ClassVar[str] = "rate"
     """For a fixed-rate codec, the option that sets the bits per value. It must have a default."""
     dtypes: ClassVar[tuple[str, ...]] = NUMBERS
+    """Those that its plans are given. A lossless codec also takes `CARRIED`, as the bytes of one of these."""
     dimensions: ClassVar[range] = range(65)
     in_process: ClassVar[bool] = True
     """False if its plans start a program. Timing them says nothing, so `run_program` measures it."""
@@ -278,11 +353,35 @@ class Codec(ABC):
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
         """Why the codec does not take such an array; None if it does."""
-        if dtype.name not in self.dtypes:
-            return f"it takes {', '.join(self.dtypes)}, not {dtype.name}"
+        if dtype.kind == "c" and self.kind is not Kind.LOSSLESS:
+            fix = "use a lossless codec, or compress the real and the imaginary part as two arrays"
+            return f"it is {self.kind}, and errors are defined for real values, not {dtype.name}; {fix}"
+        if dtype.name not in self.own_dtypes and not self._is_carried(dtype):
+            return f"it takes {', '.join(self.own_dtypes)}, not {dtype.name}"
+        if self._is_carried(dtype):
+            job = self.carrying(Job(shape, dtype, None, "cpu"))
+            return self.unsupported(job.shape, job.dtype)
         if len(shape) not in self.dimensions:
             return f"it takes {self.dimensions[0]} to {self.dimensions[-1]} dimensions, not {len(shape)}"
         return None
+
+    @property
+    def own_dtypes(self) -> tuple[str, ...]:
+        """`dtypes`, unless its options decide them."""
+        return self.dtypes
+
+    def carrying(self, job: Job) -> Job:
+        """The job as the codec itself sees it: the same, or the same bytes as a type of its own."""
+        if not self._is_carried(job.dtype):
+            return job
+        own = [each for each in carriers(job.shape, job.dtype) if each[1].name in self.own_dtypes]
+        shape, dtype = next((each for each in own if not self.unsupported(*each)), own[0])
+        return replace(job, shape=shape, dtype=dtype)
+
+    def _is_carried(self, dtype: np.dtype[Any]) -> bool:
+        if self.kind is not Kind.LOSSLESS or (name := dtype.name) in self.own_dtypes:
+            return False
+        return name in CARRIED and any(each in self.own_dtypes for each in (*INTEGERS, *FLOATS))
 
     def choose_device(self, wanted: Device | None = None) -> Device:
         """`wanted`, or else the first of the codec's devices that works here."""
@@ -302,7 +401,10 @@ class Codec(ABC):
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
         job = self.job_for(shape, dtype, Bound.absolute(abs_bound), device)
-        return self.make_plan(job) if job.size else EmptyPlan(job, 0)
+        if not job.size:
+            return EmptyPlan(job, 0)
+        own = self.carrying(job)
+        return self.make_plan(job) if own is job else _CarriedPlan(job, self.make_plan(own))
 
     def plan_for(self, like: Array, bound: Bound | None, device: Device | None = None) -> Plan:
         """`prepare`, for anything with a shape and a dtype. The bound must be absolute by now."""
@@ -310,7 +412,7 @@ class Codec(ABC):
 
     def job_for(self, shape: tuple[int, ...], dtype: Any, bound: Bound | None, device: Device | None) -> Job:
         """Raises CodecError unless the codec can do it here."""
-        native, abs_bound = np.dtype(dtype).newbyteorder("="), _absolute(bound)
+        native, abs_bound = dtype_named(dtype).newbyteorder("="), _absolute(bound)
         job = Job(tuple(map(int, shape)), native, abs_bound, self.choose_device(device))
         if problem := self.unsupported(job.shape, job.dtype):
             raise CodecError(f"{self.label}: {problem}")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pydantic
 
-from compressors.arrays import NUMBERS
+from compressors.arrays import COMPLEX, DTYPES, NARROW_FLOATS, NUMBERS
 from compressors.errors import CodecError, did_you_mean
 
 
@@ -38,10 +38,14 @@ _AMBIGUOUS_DTYPES = {
     "int": "int32 or int64",
     "i8": "int8 or int64",
     "u8": "uint8 or uint64",
+    "complex": "complex64 or complex128",
+    "float8": "float8_e4m3fn, float8_e5m2 or another layout",
+    "fp8": "float8_e4m3fn, float8_e5m2 or another layout",
 }
-_DTYPE_SPELLINGS = {"half": "float16", "single": "float32", "double": "float64"} | {
+_DTYPE_SPELLINGS = {"half": "float16", "single": "float32", "double": "float64", "bf16": "bfloat16"}
+_DTYPE_SPELLINGS |= {name: name for name in NARROW_FLOATS} | {
     spelling: dtype.name
-    for dtype in map(np.dtype, NUMBERS)
+    for dtype in map(np.dtype, (*NUMBERS, *COMPLEX))
     for spelling in (
         dtype.name,
         dtype.str,
@@ -56,7 +60,7 @@ def _dtype_name(value: Any) -> str:
     if text in _AMBIGUOUS_DTYPES:
         raise ValueError(f"NumPy and other tools disagree on this name; write {_AMBIGUOUS_DTYPES[text]}")
     if text not in _DTYPE_SPELLINGS:
-        raise ValueError(f"unknown dtype. {did_you_mean(text, NUMBERS)}")
+        raise ValueError(f"unknown dtype. {did_you_mean(text, DTYPES)}")
     return _DTYPE_SPELLINGS[text]
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, address_of, array_module, as_bytes, device_of
+from compressors.arrays import Array, address_of, array_module, as_bytes, as_real, device_of, is_narrow
 from compressors.bounds import Bound, ValueRange, survey_range
 from compressors.codec import Kind, Plan
 from compressors.cuda.reduction import launch_reduction, reduce_by_warps
@@ -99,7 +99,7 @@ def checked_payload_size(plan: Plan) -> int:
 def decode_over_wrong_values(reader: Plan, payload: Array, out: Array, original: Array) -> None:
     """A value that the decoder skips then cannot pass."""
     xp = array_module(device_of(out))
-    if out.dtype.kind == "f":
+    if out.dtype.kind == "f" and not is_narrow(out.dtype):
         out.fill(np.nan)
         xp.copyto(out, out.dtype.type(0), where=xp.isnan(original))
     else:
@@ -135,12 +135,14 @@ def wrong_values(
     """Value by value, what `Quality.violation` finds of the whole."""
     if kind is Kind.LOSSLESS:
         return _changed(original, decoded)
+    original, decoded = as_real(original), as_real(decoded)
     limit = bound.value if bound else np.finfo(np.float64).max
     wrong = [_errors(before, after) > limit for before, after in _batches(original, decoded)]
     return np.concatenate(wrong).reshape(original.shape)
 
 
 def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality:
+    original, decoded = as_real(original), as_real(decoded)
     half_range = value_range.scaled(0.5)  # the whole might overflow
     scale = half_range or 1.0
     max_error, squares, finite, changed = _sums(original, decoded, scale)
@@ -195,4 +197,6 @@ def _errors(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
 
 
 def _changed(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.bool_]:
+    if before.dtype.kind == "c":
+        return _changed(before.real, after.real) | _changed(before.imag, after.imag)
     return np.asarray(before.view(f"u{before.itemsize}") != after.view(f"u{before.itemsize}"))

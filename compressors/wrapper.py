@@ -72,7 +72,8 @@ class Wrapper(Codec):
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
         if problem := super().unsupported(shape, dtype):
             return problem
-        job = self.inner_job(Job(shape, dtype, None if self.kind is Kind.LOSSLESS else 1.0, "cpu"))
+        job = Job(shape, dtype, None if self.kind is Kind.LOSSLESS else 1.0, "cpu")
+        job = self.inner_job(self.carrying(job))
         return self.inner.unsupported(job.shape, job.dtype)
 
     def make_plan(self, job: Job) -> Plan:

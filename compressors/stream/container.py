@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple, Protocol, Self
 import numpy as np
 import pydantic
 
-from compressors.arrays import NUMBERS, Array
+from compressors.arrays import COMPLEX, NARROW_FLOATS, NUMBERS, Array, dtype_named, is_narrow
 from compressors.bounds import Bound
 from compressors.codec import Codec
 from compressors.errors import StreamError
@@ -26,7 +26,7 @@ _CHECKSUM = struct.Struct("<I")
 _CHECKSUM_BATCH = 2**22
 _NO_BOUND = -1.0
 _MOST_AXES = 64  # as in NumPy
-_DTYPES = {each.str for name in NUMBERS for each in (np.dtype(name), np.dtype(name).newbyteorder())}
+_DTYPES = {np.dtype(name).newbyteorder(order).str for name in (*NUMBERS, *COMPLEX) for order in "<>"}
 _Shape = Annotated[
     tuple[Annotated[int, pydantic.Field(ge=0, lt=2**63)], ...], pydantic.Field(max_length=_MOST_AXES)
 ]
@@ -64,6 +64,7 @@ class Header:
     def describing(
         cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: Bound | None
     ) -> Self:
+        dtype = np.dtype(dtype.type) if is_narrow(dtype) else dtype  # their names have no byte order
         return cls(name_in_stream(name, codec), codec.options_for_stream(), shape, dtype, bound)
 
     @property
@@ -72,7 +73,12 @@ class Header:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __bytes__(self) -> bytes:
-        fields = [self.codec, self.dtype.str, self.shape, self.options]
+        fields = [
+            self.codec,
+            self.dtype.name if is_narrow(self.dtype) else self.dtype.str,
+            self.shape,
+            self.options,
+        ]
         fields += [self.slabbing.model_dump()] if self.slabbing else []
         description = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
         bound = self.bound.value if self.bound else _NO_BOUND
@@ -149,16 +155,16 @@ def _parse(description: bytes, bound: float) -> Header:
         raise _malformed(error.errors()[0]["msg"]) from None
     if not codec.isprintable():
         raise _malformed("the codec's name is not text")
-    if dtype not in _DTYPES:
+    if dtype not in _DTYPES and dtype not in NARROW_FLOATS:
         raise _malformed(f"it names an unknown dtype, {dtype!r}")
     if not (bound == _NO_BOUND or 0 <= bound < math.inf):
         raise _malformed(f"its bound is {bound}")
-    if math.prod(filter(None, shape)) * np.dtype(dtype).itemsize >= 2**63:  # even if it is empty
+    if math.prod(filter(None, shape)) * dtype_named(dtype).itemsize >= 2**63:  # even if it is empty
         raise _malformed("no array can have its shape")
     if slabbing and not slabbing.fits(shape):
         raise _malformed("its slabs do not fit its shape")
     stated = None if bound == _NO_BOUND else Bound("abs", bound)
-    return Header(codec, options, shape, np.dtype(dtype), stated, slabbing)
+    return Header(codec, options, shape, dtype_named(dtype), stated, slabbing)
 
 
 def _malformed(reason: str) -> StreamError:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, Device, divide_up, move, parse_region
+from compressors.arrays import Array, Device, as_bytes, divide_up, move, parse_region
 from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, StreamError
 from compressors.stream import payloads
@@ -183,15 +183,19 @@ def _overlap(wanted: range, held: range) -> tuple[slice, slice]:
 
 
 def _checksum(values: NDArray[Any]) -> int:
-    return zlib.crc32(values.astype(values.dtype.newbyteorder("<"), copy=False).data)
+    return zlib.crc32(_little_endian(values))
+
+
+def _little_endian(values: NDArray[Any]) -> Array:
+    return as_bytes(values.astype(values.dtype.newbyteorder("<"), copy=False))
 
 
 def pack_corrections(values: NDArray[Any], chosen: NDArray[np.bool_]) -> bytes:
     """Deflates a bit for each value, and then the chosen values. Masks and fill values nearly vanish."""
     if not chosen.any():
         return b""
-    packer, exact = zlib.compressobj(), values[chosen].astype(values.dtype.newbyteorder("<"), copy=False)
-    return packer.compress(np.packbits(chosen).data) + packer.compress(exact.data) + packer.flush()
+    packer, exact = zlib.compressobj(), _little_endian(values[chosen])
+    return packer.compress(np.packbits(chosen).data) + packer.compress(exact) + packer.flush()
 
 
 def apply_corrections(packed: bytes | memoryview, out: NDArray[Any]) -> None:

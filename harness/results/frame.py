@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, get_args, get_origin
 
-import numpy as np
 import pandas as pd
 import pydantic
 
+from compressors.arrays import dtype_named
 from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
@@ -108,7 +108,7 @@ def _counter_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
 
 def _region_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
     for each in case["regions"]:
-        size = math.prod(each.shape) * np.dtype(case["dtype"]).itemsize
+        size = math.prod(each.shape) * dtype_named(case["dtype"]).itemsize
         row = {"region": "x".join(map(str, each.shape)), "region_bytes": size}
         yield row | each.time.model_dump() | each.model_dump(exclude={"shape", "time"})
 
@@ -127,7 +127,7 @@ def _flatten(record: Record) -> dict[str, Any]:
     row |= {name: getattr(record, name) or None for name in _BREAKDOWNS}
 
     size = record.compressed_bytes or math.nan
-    stored_bytes = math.prod(record.shape) * np.dtype(record.stored_dtype or record.dtype).itemsize
+    stored_bytes = math.prod(record.shape) * dtype_named(record.stored_dtype or record.dtype).itemsize
     row |= {
         "mirrored": record.mirrored or record.origin == "mirrored",
         "options": json.dumps(record.options, sort_keys=True),

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, move
+from compressors.arrays import Array, as_bits, as_real, move
 from harness.errors import UsageError
 from harness.sweep.report_settings import Plane
 
@@ -31,7 +31,9 @@ class Slices:
     def cut(cls, original: Array, decoded: Array, plane: Plane) -> Self:
         index = plane_index(original.shape, plane)
         assert index is not None
-        first, second = (move(each[index].copy(), "cpu") for each in (original, decoded))
+        first, second = (
+            as_real(move(as_bits(each)[index].copy(), "cpu").view(each.dtype)) for each in (original, decoded)
+        )
         return cls(first, second, index_text(index))
 
     @classmethod

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import FLOATS, NUMBERS, Array, Device, move
+from compressors.arrays import FLOATS, NUMBERS, Array, Device, as_bytes, dtype_named, move
 from compressors.bounds import value_range
 from compressors.codec import Codec, Job, Kind, Plan, ProgramReport, source_hash
 from compressors.errors import BoundError, CodecError, PayloadOverflowError
@@ -88,8 +88,8 @@ class Command(Codec):
         return super().unavailable(device)
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
-        if dtype.name not in self._dtypes():
-            return f"it takes {', '.join(self._dtypes())}, not {dtype.name}"
+        if problem := super().unsupported(shape, dtype):
+            return problem
         if (counts := self.recipe.dimensions) and len(shape) not in counts:
             return f"it takes {', '.join(map(str, counts))} dimensions, not {len(shape)}"
         return None
@@ -103,6 +103,12 @@ class Command(Codec):
 
     def run_program(self, job: Job, data: Array, timed: bool) -> ProgramReport:
         """A program is repeated only for the times that it prints."""
+        if (own := self.carrying(job)) is not job:
+            padded = np.pad(as_bytes(move(data, "cpu")), (0, own.nbytes - job.nbytes))
+            report = self.run_program(own, padded.view(own.dtype).reshape(own.shape), timed)
+            if report.decoded is not None:
+                report.decoded = as_bytes(report.decoded)[: job.nbytes].view(job.dtype).reshape(job.shape)
+            return report
         recipe = self.recipe
         report, runs = (
             ProgramReport(verified=recipe.writes_stream and recipe.writes_output),
@@ -164,7 +170,7 @@ class Command(Codec):
         with contextlib.closing(Scratch(self._scratch())) as scratch:
             files = {each: scratch.path / name for each, name in self.recipe.file_names.items()}
             try:
-                files[role].write_bytes(move(contents, "cpu").data)
+                files[role].write_bytes(as_bytes(move(contents, "cpu")).data)
             except OSError as error:
                 raise OSError(
                     f"{error.strerror} in {scratch.path.parent}; set scratch to another folder"
@@ -201,10 +207,11 @@ class Command(Codec):
 
     def _kinds_of_job(self) -> list[Job]:
         """The dtype can be part of a program's name."""
-        return [Job((1,), np.dtype(dtype), 1.0, "cpu") for dtype in self._dtypes()]
+        return [Job((1,), dtype_named(dtype), 1.0, "cpu") for dtype in self.own_dtypes]
 
-    def _dtypes(self) -> list[str]:
-        return self.recipe.dtypes or list(NUMBERS if self.kind is Kind.LOSSLESS else FLOATS)
+    @property
+    def own_dtypes(self) -> tuple[str, ...]:
+        return tuple(self.recipe.dtypes or (NUMBERS if self.kind is Kind.LOSSLESS else FLOATS))
 
     def _environment(self) -> dict[str, str]:
         return {name: expand(value) for name, value in self.recipe.environment.items()}

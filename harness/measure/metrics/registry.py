@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from compressors import CodecError, UnavailableError
-from compressors.arrays import Array, device_of, move
+from compressors.arrays import Array, as_real, device_of, is_narrow, move
 from compressors.bounds import ValueRange
 from compressors.errors import did_you_mean
 from compressors.registry import entry_point, plugin_names
@@ -142,7 +142,7 @@ def compute_metrics(
             with np.errstate(all="ignore"):  # NaN and infinity are valid data
                 if (found := load_metric(entry, folder)).takes == "pairs":
                     if original.size:
-                        pairs = pairs or Pairs(original, decoded, value_range, error_limit)
+                        pairs = pairs or Pairs(as_real(original), as_real(decoded), value_range, error_limit)
                     own = dict.fromkeys(found.columns) | (found(pairs) if pairs and pairs.count else {})
                     source = Source(columns=dict(found.columns))
                 else:
@@ -167,6 +167,8 @@ def _run_plugin(
     entry: MetricEntry, found: Metric, original: Array, decoded: Array
 ) -> tuple[dict[str, float | None], Source]:
     """It gets copies, so it may write to them."""
+    if is_narrow(original.dtype):  # CuPy cannot compute in float8, and sums in any of them would round
+        original, decoded = as_real(original), as_real(decoded)
     on_host = found.takes == "numpy" and device_of(original) == "gpu"
     arrays = (move(each, "cpu") if on_host else each.copy() for each in (original, decoded))
     numbers = _numbers(found(*arrays, **entry.model_extra or {}))
