@@ -32,3 +32,14 @@ extern "C" __global__ void totals(const VALUE* original, const VALUE* decoded, V
   store_warp_results(results, total_in_warp(originals), total_in_warp(decodeds), total_in_warp(errors),
                      total_in_warp(counted));
 }
+
+// Writes the originals, the decoded values and the errors one after the other, with NaN for an invalid pair.
+extern "C" __global__ void series(const VALUE* original, const VALUE* decoded, VALUE origin, u64 count,
+                                  double* out) {
+  const Pairs pairs{original, decoded, origin};
+  const double nan = __longlong_as_double(0x7ff8000000000000);
+  for_each_index(count, [&](u64 i) {
+    const Pair pair = pairs[i].valid() ? pairs[i] : Pair{nan, nan, nan};
+    out[i] = pair.original, out[count + i] = pair.decoded, out[2 * count + i] = pair.error;
+  });
+}

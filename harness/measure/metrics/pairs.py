@@ -1,5 +1,6 @@
 """Original and decoded values side by side, as every metric reads them. pairs.cuh is the GPU's side."""
 
+import itertools
 import math
 import sys
 from collections.abc import Iterator
@@ -9,12 +10,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, device_of
+from compressors.arrays import Array, array_module, device_of
 from compressors.bounds import ValueRange
 from compressors.cuda.kernel import c_struct
-from compressors.cuda.reduction import reduce_by_warps
+from compressors.cuda.reduction import launch_reduction, reduce_by_warps
 
 CPU_BATCH = 2**16
+_TILE_SIZES = {"cpu": CPU_BATCH, "gpu": 2**20}
+_TILE_ROWS = 256  # enough that the overlap of tiles costs little
 _KERNELS = Path(__file__).with_suffix(".cu")
 
 
@@ -72,6 +75,7 @@ class Pairs:
     def __init__(self, original: Array, decoded: Array, value_range: ValueRange, error_limit: float) -> None:
         self.original, self.decoded = original, decoded
         self.on_gpu = device_of(original) == "gpu"
+        self.xp = array_module(device_of(original))
         low, high = value_range
         self._wide_integers = original.dtype.name in ("int64", "uint64")
         self.origin = int(min(max(low, 0), high)) if self._wide_integers else 0
@@ -89,10 +93,13 @@ class Pairs:
         self.error_limit = error_limit if largest <= error_limit < np.inf else largest
         """No valid error lies beyond it."""
 
-    def series(self, original: Array, decoded: Array) -> NDArray[np.float64]:
+    def series(self, original: Array, decoded: Array) -> Array:
         """Of like parts of the two arrays: originals, decoded values and errors. NaN marks invalid pairs."""
-        stack = np.empty((3, *original.shape))
-        if self._wide_integers:
+        stack = self.xp.empty((3, *original.shape), np.float64)
+        if self.on_gpu:  # CuPy's own conversion would flush float32 subnormals to zero
+            original, decoded = map(self.xp.ascontiguousarray, (original, decoded))
+            launch_reduction(_KERNELS, original, (decoded, self.kernel_arguments[2]), stack, "series")
+        elif self._wide_integers:
             origin = original.dtype.type(self.origin)
             stack[0], stack[1] = _difference(original, origin), _difference(decoded, origin)
             stack[2] = _difference(decoded, original)
@@ -108,6 +115,26 @@ class Pairs:
         for start in range(0, original.size, CPU_BATCH):
             piece = slice(start, start + CPU_BATCH + overlap)
             yield self.series(original[piece], decoded[piece])
+
+    def tiles(
+        self, shape: tuple[int, int, int], overlap: tuple[int, int] = (0, 0)
+    ) -> Iterator[tuple[slice, Array]]:
+        """The arrays as planes of that shape, on their device: the planes of each tile, and its `series`.
+
+        A tile runs so many rows and columns into the next ones.
+        """
+        size, (count, height, width) = _TILE_SIZES[device_of(self.original)], shape
+        columns = min(width, size // min(height, _TILE_ROWS))
+        rows = min(height, size // columns)
+        planes, (more_rows, more_columns) = size // (rows * columns), overlap
+        original, decoded = self.original.reshape(shape), self.decoded.reshape(shape)
+        for i, j, k in itertools.product(
+            range(0, count, planes),
+            range(0, height - more_rows, rows),
+            range(0, width - more_columns, columns),
+        ):
+            tile = np.s_[i : i + planes, j : j + rows + more_rows, k : k + columns + more_columns]
+            yield tile[0], self.series(original[tile], decoded[tile])
 
     @property
     def kernel_arguments(self) -> tuple[Any, ...]:

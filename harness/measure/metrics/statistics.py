@@ -1,4 +1,4 @@
-"""The metrics of every case: Pearson's correlation, and the error's autocorrelation and histogram."""
+"""Pearson's correlation, and the error's autocorrelation, histogram, mean and gradient."""
 
 import math
 from pathlib import Path
@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from compressors.arrays import Array
-from harness.measure.metrics.interface import RELEASED, metric
+from harness.measure.metrics.interface import RELEASED, Column, metric
 from harness.measure.metrics.pairs import CPU_BATCH, Centring, Pairs
 
 _KERNELS = Path(__file__).with_suffix(".cu")
@@ -73,3 +73,26 @@ def error_histogram(pairs: Pairs) -> dict[str, Any]:
 def _count_on_cpu(errors: NDArray[np.float64], limit: float) -> NDArray[np.intp]:
     bins = ((errors[np.isfinite(errors)] / limit + 1) * (_BINS / 2)).astype(np.intp)
     return np.bincount(np.minimum(bins, _BINS - 1), minlength=_BINS)
+
+
+@metric(takes="pairs", columns={"bias": Column(label="Bias", better="zero")})
+def mean_error(pairs: Pairs) -> dict[str, Any]:
+    errors = pairs.centrings[2]
+    return {"bias": errors.middle + errors.mean / errors.scale}
+
+
+@metric(takes="pairs", columns={"gradient_error": Column(label="Relative gradient error", better="lower")})
+def gradient_error(pairs: Pairs) -> dict[str, Any]:
+    """From the differences of valid neighbours along every axis."""
+    shape, xp, squares = pairs.original.shape, pairs.xp, np.zeros(2)
+    originals, _, errors = pairs.centrings
+    for axis, length in enumerate(shape):
+        for _, series in pairs.tiles((math.prod(shape[:axis]), length, math.prod(shape[axis + 1 :])), (1, 0)):
+            scaled = (
+                (series[0] - originals.middle) * originals.scale,
+                (series[2] - errors.middle) * errors.scale,
+            )
+            squares += [float(xp.nansum((each[:, 1:] - each[:, :-1]) ** 2)) for each in scaled]
+    if not squares[0]:
+        return {}
+    return {"gradient_error": math.sqrt(squares[1] / squares[0]) * originals.scale / errors.scale}
