@@ -26,7 +26,7 @@ _CHECKSUM = struct.Struct("<I")
 _CHECKSUM_BATCH = 2**22
 _NO_BOUND = -1.0
 _MOST_AXES = 64  # as in NumPy
-_DTYPES = {np.dtype(name).newbyteorder(order).str for name in (*NUMBERS, *COMPLEX) for order in "<>"}
+_DTYPES = {np.dtype(name).newbyteorder(order).str for name in (*NUMBERS, *COMPLEX) for order in ("<", ">")}
 _Shape = Annotated[
     tuple[Annotated[int, pydantic.Field(ge=0, lt=2**63)], ...], pydantic.Field(max_length=_MOST_AXES)
 ]
