@@ -33,21 +33,25 @@ def compress(
     *,
     abs_bound: float | None = None,
     rel_bound: float | None = None,
+    pw_rel_bound: float | None = None,
     fill_value: float | Sequence[float] | None = None,
     device: Device | None = None,
     **options: Any,
 ) -> bytes | DeviceStream:
     """Compresses a host array to `bytes`, or a GPU array to a stream that stays on its GPU.
 
-    An error-bounded codec needs `abs_bound`, or `rel_bound` as a share of the range of the finite
-    values. `fill_value`, a number or several, comes back exactly and stays out of that range. The work
-    is done on the GPU if there is one, unless `device` says otherwise. Any other keyword is an option
-    of the codec.
+    An error-bounded codec needs `abs_bound`, `rel_bound` as a share of the range of the finite values,
+    or `pw_rel_bound` as a share of each value. `fill_value`, a number or several, comes back exactly and
+    stays out of that range. The work is done on the GPU if there is one, unless `device` says otherwise.
+    Any other keyword is an option of the codec.
     """
-    if fill_value is not None and "fill_value" in codec_class(codec).Options.model_fields:
-        options["fill_value"], fill_value = fill_value, None  # a plugin's own option of that name
+    own = codec_class(codec).Options.model_fields  # a plugin's options may have these names
+    if fill_value is not None and "fill_value" in own:
+        options["fill_value"], fill_value = fill_value, None
+    if pw_rel_bound is not None and "pw_rel_bound" in own:
+        options["pw_rel_bound"], pw_rel_bound = pw_rel_bound, None
     chosen = create(codec, **options)
-    bound, array = Bound.given(abs=abs_bound, rel=rel_bound), _as_array(data)
+    bound, array = Bound.given(abs=abs_bound, rel=rel_bound, pw_rel=pw_rel_bound), _as_array(data)
     if problem := chosen.unsupported(array.shape, array.dtype):
         raise CodecError(f"{chosen.label}: {problem}")
     fills = [] if fill_value is None or not array.size else _fills(fill_value, array.dtype)

@@ -3,7 +3,7 @@
 import math
 import numbers
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -36,10 +36,10 @@ class ValueRange(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """What is asked of a lossy codec. A codec works to `abs`, and every other mode is turned into that:
-    `rel` by the range, and the targets `psnr` and `ratio` by a search."""
+    """What is asked of a lossy codec. A codec works to `abs`, or to `pw_rel`, which is a share of each
+    value. Every other mode is turned into `abs`: `rel` by the range, and the targets by a search."""
 
-    mode: Literal["rel", "abs", "psnr", "ratio"]
+    mode: Literal["rel", "abs", "pw_rel", "psnr", "ratio"]
     value: float
 
     @classmethod
@@ -48,14 +48,16 @@ class Bound(NamedTuple):
         return None if value is None else cls("abs", float(value))
 
     @classmethod
-    def given(cls, spelling: str = "{}_bound", **values: Any) -> Self | None:
-        """From a caller's arguments, by mode. `spelling` makes a mode into its argument's name."""
+    def given(cls, spell: Callable[[str], str] = "{}_bound".format, **values: Any) -> Self | None:
+        """From a caller's arguments, by mode. `spell` makes a mode into its argument's name."""
         given: dict[Any, Any] = {mode: value for mode, value in values.items() if value is not None}
         if len(given) > 1:
-            raise CodecError(f"give {' or '.join(map(spelling.format, given))}, not both")
+            raise CodecError(f"give {' or '.join(map(spell, list(given)[:2]))}, not both")
         for mode, value in given.items():
             if not (isinstance(value, numbers.Real) and 0 < _as_float(value) < math.inf):
-                raise CodecError(f"{spelling.format(mode)} must be a positive, finite number, not {value!r}")
+                raise CodecError(f"{spell(mode)} must be a positive, finite number, not {value!r}")
+            if mode == "pw_rel" and float(value) >= 1:
+                raise CodecError(f"{spell(mode)} must be below 1, not {value!r}; for 1%, give 0.01")
             return cls(mode, float(value))
         return None
 
@@ -63,6 +65,16 @@ class Bound(NamedTuple):
     def is_target(self) -> bool:
         """Whether a codec's bound or rate is to be searched for it."""
         return self.mode in ("psnr", "ratio")
+
+    @property
+    def is_workable(self) -> bool:
+        """Whether a codec can be given it as it is."""
+        if self.mode == "pw_rel":
+            return 0 < self.value < 1
+        return self.mode == "abs" and 0 <= self.value < math.inf
+
+    def value_if(self, mode: str) -> float | None:
+        return self.value if self.mode == mode else None
 
     def within(self, value_range: ValueRange) -> "Bound":
         """As a codec is given it, for data of this range."""

@@ -39,7 +39,7 @@ from compressors.arrays import (
 )
 from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
-from compressors.errors import CodecError, PayloadOverflowError, StreamError, UnavailableError
+from compressors.errors import BoundError, CodecError, PayloadOverflowError, StreamError, UnavailableError
 from compressors.options import CodecOptions
 
 PAYLOAD_ALIGNMENT = 16
@@ -47,16 +47,18 @@ PAYLOAD_ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class Job:
-    """What a plan is made for. `abs_bound` is None unless the codec is error-bounded."""
+    """What a plan is made for. It has one of the two bounds if the codec is error-bounded, or else none."""
 
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     abs_bound: float | None
     device: Device
+    pw_rel_bound: float | None = None
+    """Between 0 and 1. Only a codec with "pw_rel" in its `bound_modes` is ever given one."""
 
     @property
     def bound(self) -> Bound | None:
-        return Bound.absolute(self.abs_bound)
+        return Bound("pw_rel", self.pw_rel_bound) if self.pw_rel_bound else Bound.absolute(self.abs_bound)
 
     @property
     def size(self) -> int:
@@ -88,8 +90,8 @@ class Plan(ABC):
     def __init__(self, job: Job, max_payload_bytes: int) -> None:
         self.job = job
         self.max_payload_bytes = max_payload_bytes
-        self.effective_bound = job.abs_bound
-        """The bound that the codec really works to, if it tightens the one asked for."""
+        self.effective_bound = job.pw_rel_bound or job.abs_bound
+        """The bound that the codec really works to, in the job's mode, if it tightens the one asked for."""
 
     @abstractmethod
     def encode(self, data: Array, buffer: Array) -> None:
@@ -302,6 +304,8 @@ class Codec(ABC):
     kind: Kind
     kinds: ClassVar[tuple[Kind, ...]] = ()
     """For a codec whose options decide its kind: all that it can be. Its constructor sets `kind`."""
+    bound_modes: tuple[str, ...] = ("abs",)
+    """What an error-bounded codec works to by itself: "abs", "pw_rel" or both."""
     devices: ClassVar[tuple[Device, ...]]
     """Where it runs, the preferred device first."""
     rate_option: ClassVar[str] = "rate"
@@ -398,27 +402,35 @@ class Codec(ABC):
         dtype: Any,
         abs_bound: float | None = None,
         device: Device | None = None,
+        *,
+        pw_rel_bound: float | None = None,
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
-        job = self.job_for(shape, dtype, Bound.absolute(abs_bound), device)
+        bound = Bound.given(abs=abs_bound, pw_rel=pw_rel_bound) if pw_rel_bound is not None else None
+        job = self.job_for(shape, dtype, bound or Bound.absolute(abs_bound), device)
         if not job.size:
             return EmptyPlan(job, 0)
         own = self.carrying(job)
         return self.make_plan(job) if own is job else _CarriedPlan(job, self.make_plan(own))
 
     def plan_for(self, like: Array, bound: Bound | None, device: Device | None = None) -> Plan:
-        """`prepare`, for anything with a shape and a dtype. The bound must be absolute by now."""
-        return self.prepare(like.shape, like.dtype, _absolute(bound), device)
+        """`prepare`, for anything with a shape and a dtype. The bound must be `abs` or `pw_rel` by now."""
+        abs_bound, pw_rel_bound = _by_mode(bound)
+        if pw_rel_bound:  # not by way of an override of `prepare`, which may know of no such bound
+            return Codec.prepare(self, like.shape, like.dtype, None, device, pw_rel_bound=pw_rel_bound)
+        return self.prepare(like.shape, like.dtype, abs_bound, device)
 
     def job_for(self, shape: tuple[int, ...], dtype: Any, bound: Bound | None, device: Device | None) -> Job:
         """Raises CodecError unless the codec can do it here."""
-        native, abs_bound = dtype_named(dtype).newbyteorder("="), _absolute(bound)
-        job = Job(tuple(map(int, shape)), native, abs_bound, self.choose_device(device))
+        native, (abs_bound, pw_rel_bound) = dtype_named(dtype).newbyteorder("="), _by_mode(bound)
+        job = Job(tuple(map(int, shape)), native, abs_bound, self.choose_device(device), pw_rel_bound)
         if problem := self.unsupported(job.shape, job.dtype):
             raise CodecError(f"{self.label}: {problem}")
-        if (abs_bound is None) == (self.kind is Kind.ERROR_BOUNDED):
-            needs = "needs a bound" if abs_bound is None else "takes no bound"
+        if (bound is None) == (self.kind is Kind.ERROR_BOUNDED):
+            needs = "needs a bound" if bound is None else "takes no bound"
             raise CodecError(f"{self.label} is {self.kind} and {needs}")
+        if bound and bound.mode not in self.bound_modes:
+            raise BoundError(f"{self.label} takes only {' and '.join(self.bound_modes)} bounds")
         return job
 
     def run_program(self, job: Job, data: Array, timed: bool) -> ProgramReport:
@@ -437,12 +449,12 @@ class Codec(ABC):
         return {**given, **stored}
 
 
-def _absolute(bound: Bound | None) -> float | None:
-    if bound and not (bound.mode == "abs" and 0 <= bound.value < math.inf):
-        raise CodecError(
-            f"the bound must be absolute, finite and not negative, not {bound.mode} {bound.value}"
-        )
-    return bound.value if bound else None
+def _by_mode(bound: Bound | None) -> tuple[float | None, float | None]:
+    """A job's `abs_bound` and `pw_rel_bound`."""
+    if bound and not bound.is_workable:
+        rule = "between 0 and 1" if bound.mode == "pw_rel" else "absolute, finite and not negative"
+        raise CodecError(f"the bound must be {rule}, not {bound.mode} {bound.value}")
+    return (bound.value_if("abs"), bound.value_if("pw_rel")) if bound else (None, None)
 
 
 @cache

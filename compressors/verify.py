@@ -32,6 +32,11 @@ class Quality:
     nrmse: float
     identical: bool
     """Bit for bit."""
+    max_pw_rel_error: float = 0.0
+    """The largest |x − y| / |x|, rounded up, so that comparing it with a bound is exact. Infinite if a zero
+    was lost."""
+    sign_change_share: float = 0.0
+    """Of the finite values, those that changed sign, became zero or stopped being zero."""
 
     @property
     def psnr(self) -> float:
@@ -44,13 +49,17 @@ class Quality:
             return "" if self.identical else f"the bits differ, and values by up to {error:.3g}"
         if error == math.inf:
             return "a NaN or an infinity appeared, vanished or changed"
+        if pointwise := bound and bound.mode == "pw_rel":
+            error = self.max_pw_rel_error
         if bound is None or error <= bound.value:
             return ""
+        if error == math.inf:
+            return "a zero, or a value next to it, came back as another value"
         if not bound.value:
             return f"an error of {error:.3g} at a bound of 0"
         excess = (error - bound.value) / bound.value
         amount = f"{100 * excess:.2g}% over" if excess < 0.1 else f"{1 + excess:.3g} times"
-        return f"an error {amount} the bound of {bound.value:.3g}"
+        return f"an error {amount} the {'pointwise ' if pointwise else ''}bound of {bound.value:.3g}"
 
 
 class Verifier:
@@ -137,7 +146,8 @@ def wrong_values(
         return _changed(original, decoded)
     original, decoded = as_real(original), as_real(decoded)
     limit = bound.value if bound else np.finfo(np.float64).max
-    wrong = [_errors(before, after) > limit for before, after in _batches(original, decoded)]
+    measure = _shares if bound and bound.mode == "pw_rel" else _errors
+    wrong = [measure(before, after) > limit for before, after in _batches(original, decoded)]
     return np.concatenate(wrong).reshape(original.shape)
 
 
@@ -145,25 +155,26 @@ def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality
     original, decoded = as_real(original), as_real(decoded)
     half_range = value_range.scaled(0.5)  # the whole might overflow
     scale = half_range or 1.0
-    max_error, squares, finite, changed = _sums(original, decoded, scale)
+    max_error, max_share, squares, finite, changed, sign_changes = _sums(original, decoded, scale)
+    rest = not changed, max_share, sign_changes / (finite or 1)
     if not half_range or max_error in (0, math.inf):
-        return Quality(max_error, math.inf if max_error else 0.0, not changed)
+        return Quality(max_error, math.inf if max_error else 0.0, *rest)
     if not 1 / _SAFE_TO_SQUARE < max_error / scale < _SAFE_TO_SQUARE:
         scale = max_error
-        squares = _sums(original, decoded, scale)[1]
-    return Quality(max_error, math.sqrt(squares / finite) * (scale / half_range) / 2, not changed)
+        squares = _sums(original, decoded, scale)[2]
+    return Quality(max_error, math.sqrt(squares / finite) * (scale / half_range) / 2, *rest)
 
 
-def _sums(original: Array, decoded: Array, scale: float) -> tuple[float, float, float, float]:
-    """The largest error, the sum of (error / scale)², the finite values, and the changed values."""
+def _sums(original: Array, decoded: Array, scale: float) -> list[float]:
+    """The largest error and error / |x|; the sum of (error / scale)²; and how many values are finite, have
+    changed, and have changed sign."""
     if device_of(original) == "gpu":
         # CuPy's own kernels would flush float32 subnormals to zero, and so miss errors among them.
-        rows = reduce_by_warps(_KERNELS / "quality.cu", 4, original, decoded, np.float64(scale))
+        rows = reduce_by_warps(_KERNELS / "quality.cu", 6, original, decoded, np.float64(scale))
     else:
         rows = np.array([_sums_on_cpu(*each, scale) for each in _batches(original, decoded)])
     with np.errstate(over="ignore"):
-        squares, finite, changed = map(float, rows[:, 1:].sum(axis=0))
-    return float(rows[:, 0].max()), squares, finite, changed
+        return [*map(float, rows[:, :2].max(axis=0)), *map(float, rows[:, 2:].sum(axis=0))]
 
 
 def _batches(original: NDArray[Any], decoded: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
@@ -172,14 +183,20 @@ def _batches(original: NDArray[Any], decoded: NDArray[Any]) -> Iterator[tuple[ND
         yield before[start : start + _CPU_BATCH], after[start : start + _CPU_BATCH]
 
 
-@np.errstate(over="ignore", under="ignore")
+@np.errstate(all="ignore")
 def _sums_on_cpu(before: NDArray[Any], after: NDArray[Any], scale: float) -> tuple[Any, ...]:
-    errors = _errors(before, after)
+    errors, finite = _errors(before, after), np.isfinite(before)
+    rough = errors / np.abs(before, dtype=np.float64)
+    # Only those that can be the largest are worked out exactly. 0 / 0 and all that is not finite give NaN.
+    near = ~(rough < np.fmax.reduce(rough) * (1 - 2**-50)) & (errors > 0)
+    other_side = ((before > 0) != (after > 0)) | ((before < 0) != (after < 0))
     return (
         errors.max(),
+        _shares(before[near], after[near]).max(initial=0),
         np.square(errors / scale).sum(),
-        np.isfinite(before).sum(),
-        _changed(before, after).sum(),
+        np.count_nonzero(finite),
+        np.count_nonzero(_changed(before, after)),
+        np.count_nonzero(other_side & finite),
     )
 
 
@@ -194,6 +211,31 @@ def _errors(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
         same = (before == after) | np.isnan(before) & np.isnan(after)
         errors[undefined] = np.where(same[undefined], 0, np.inf)
     return errors
+
+
+@np.errstate(all="ignore")
+def _shares(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.float64]:
+    """Each error as a share of its value, rounded up. As `share` in quality.cu."""
+    errors, sizes = _errors(before, after), np.abs(before, dtype=np.float64)
+    # The subtraction was exact unless the error is over half of the value.
+    errors = _up_where((errors > 0) & (sizes - errors > np.abs(after, dtype=np.float64)), errors)
+    shares = errors / sizes
+    fractions, exponents = np.frexp(sizes)  # so that nothing below overflows or underflows
+    shares = _up_where(_product_is_below(shares, fractions, np.ldexp(errors, -exponents)), shares)
+    return np.where(errors == 0, 0, np.where(np.isnan(shares), np.inf, shares))
+
+
+def _up_where(chosen: NDArray[np.bool_], values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The next float64, for values that are not negative."""
+    return np.asarray(values.view(np.int64) + chosen).view(np.float64)
+
+
+def _product_is_below(a: NDArray[Any], b: NDArray[Any], near: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether a × b < near, exactly, by Dekker's product: NumPy has no fused multiply-add."""
+    a_high, b_high = (split - (split - each) for each in (a, b) for split in [each * (2**27 + 1)])
+    a_low, b_low, product = a - a_high, b - b_high, a * b
+    rounding = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+    return np.asarray(rounding < near - product)
 
 
 def _changed(before: NDArray[Any], after: NDArray[Any]) -> NDArray[np.bool_]:

@@ -6,7 +6,7 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, Protocol, Self
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 import pydantic
@@ -38,6 +38,7 @@ class _Description(NamedTuple):
     shape: _Shape
     options: dict[str, Any]
     slabbing: Slabbing | None = None
+    bound_mode: Literal["abs", "pw_rel"] = "abs"
 
 
 _DESCRIPTION = pydantic.TypeAdapter(_Description)
@@ -73,13 +74,13 @@ class Header:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __bytes__(self) -> bytes:
-        fields = [
-            self.codec,
-            self.dtype.name if is_narrow(self.dtype) else self.dtype.str,
-            self.shape,
-            self.options,
-        ]
-        fields += [self.slabbing.model_dump()] if self.slabbing else []
+        dtype = self.dtype.name if is_narrow(self.dtype) else self.dtype.str
+        fields: list[Any] = [self.codec, dtype, self.shape, self.options]
+        slabbing = self.slabbing and self.slabbing.model_dump()
+        if self.bound and self.bound.mode != "abs":
+            fields += [slabbing, self.bound.mode]
+        elif slabbing:
+            fields += [slabbing]
         description = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
         bound = self.bound.value if self.bound else _NO_BOUND
         return _PREFIX.pack(MAGIC, VERSION, len(description), bound) + description
@@ -150,20 +151,20 @@ def _parse(description: bytes, bound: float) -> Header:
     if not description.startswith(b"["):  # pydantic would take an object too
         raise _malformed("its description is not a JSON list")
     try:
-        codec, dtype, shape, options, slabbing = _DESCRIPTION.validate_json(description, strict=True)
+        codec, dtype, shape, options, slabbing, mode = _DESCRIPTION.validate_json(description, strict=True)
     except pydantic.ValidationError as error:
         raise _malformed(error.errors()[0]["msg"]) from None
     if not codec.isprintable():
         raise _malformed("the codec's name is not text")
     if dtype not in _DTYPES and dtype not in NARROW_FLOATS:
         raise _malformed(f"it names an unknown dtype, {dtype!r}")
-    if not (bound == _NO_BOUND or 0 <= bound < math.inf):
+    stated = None if (mode, bound) == ("abs", _NO_BOUND) else Bound(mode, bound)
+    if stated and not stated.is_workable:
         raise _malformed(f"its bound is {bound}")
     if math.prod(filter(None, shape)) * dtype_named(dtype).itemsize >= 2**63:  # even if it is empty
         raise _malformed("no array can have its shape")
     if slabbing and not slabbing.fits(shape):
         raise _malformed("its slabs do not fit its shape")
-    stated = None if bound == _NO_BOUND else Bound("abs", bound)
     return Header(codec, options, shape, dtype_named(dtype), stated, slabbing)
 
 

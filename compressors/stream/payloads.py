@@ -65,6 +65,8 @@ def decode(
         raise StreamError(f"the stream's header does not suit {codec.label}: {problem}")
     if (header.bound is None) == (codec.kind is Kind.ERROR_BOUNDED):
         raise StreamError(f"the stream's bound does not suit {codec.label}, which is {codec.kind}")
+    if header.bound and header.bound.mode not in codec.bound_modes:
+        raise StreamError(f"the stream's bound is {header.bound.mode}, which {codec.label} does not take")
     device = codec.choose_device(device)
     with limiting_gpu_scratch(max_bytes) if device == "gpu" else contextlib.nullcontext():
         plan = codec.plan_for(header, header.bound, device)

@@ -26,6 +26,9 @@ def compress(
     abs_bound: Annotated[
         float | None, typer.Option("--abs", help="The largest error, in the data's units.")
     ] = None,
+    pw_rel_bound: Annotated[
+        float | None, typer.Option("--pw-rel", help="The largest error, as a share of each value.")
+    ] = None,
     codec: Annotated[str, typer.Option(help=CODEC_HELP)] = "cuszp",
     option: CodecOption = None,
     device: Device = None,
@@ -61,7 +64,7 @@ def compress(
 
     layout = {"shape": shape, "dtype": dtype, "order": order, "byte_order": byte_order, "offset": offset}
     entry = describe_input(source, fields=field, fill_value=fill_value, format=file_format, **layout)
-    request = Request(codec, option or [], rel_bound, abs_bound, device, slab_size)
+    request = Request(codec, option or [], rel_bound, abs_bound, pw_rel_bound, device, slab_size)
     print(compress_file(entry, target, request, force))
 
 

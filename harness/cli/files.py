@@ -49,6 +49,7 @@ class Request:
     options: list[str]
     rel_bound: float | None
     abs_bound: float | None
+    pw_rel_bound: float | None
     device: str | None
     slab_size: str
 
@@ -77,7 +78,7 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
             raise UsageError(f"{target} would not be {file_format}; end its name in .gprs")
         reader = SlabReader(source, entry.fill_value or [], codec.dtypes)
         slabbing = _cut(reader, codec, _parse_size("--slab-size", request.slab_size, _SMALLEST_SLAB))
-        bound, basis = _bound_of(request, codec), ""
+        bound, basis = _bound_of(request, codec), " of each value" if request.pw_rel_bound else ""
         if bound and bound.mode == "rel":
             whole, doubt = survey_range(each[~reader.is_missing(each)] for each in reader.slabs(slabbing))
             if doubt:
@@ -123,12 +124,16 @@ def _find_array(entry: DatasetEntry) -> FileSource:
 
 
 def _bound_of(request: Request, codec: Codec) -> Bound | None:
-    bound = Bound.given("--{}", rel=request.rel_bound, abs=request.abs_bound)
+    bound = Bound.given(_flag, rel=request.rel_bound, abs=request.abs_bound, pw_rel=request.pw_rel_bound)
     if codec.kind is Kind.ERROR_BOUNDED and not bound:
-        raise UsageError(f"{codec.label} needs one bound: --rel or --abs, such as --rel 1e-3")
+        raise UsageError(f"{codec.label} needs one bound: --rel, --abs or --pw-rel, such as --rel 1e-3")
     if codec.kind is not Kind.ERROR_BOUNDED and bound:
-        raise UsageError(f"{codec.label} is {codec.kind} and takes no bound; remove --{bound.mode}")
+        raise UsageError(f"{codec.label} is {codec.kind} and takes no bound; remove {_flag(bound.mode)}")
     return bound
+
+
+def _flag(mode: str) -> str:
+    return f"--{mode.replace('_', '-')}"
 
 
 def _cut(reader: SlabReader, codec: Codec, slab_bytes: int) -> Slabbing:
@@ -198,7 +203,8 @@ def describe_file(path: Path, as_json: bool) -> str:
         "shape": header.shape,
         "order": _order_of(header),
         "byte_order": _byte_order(header),
-        "abs_bound": header.bound.value if header.bound else None,
+        "abs_bound": header.bound and header.bound.value_if("abs"),
+        "pw_rel_bound": header.bound and header.bound.value_if("pw_rel"),
         "fill_values": slabbing.fill_values if slabbing else (),
         "slabs": slabbing.count(header.shape) if slabbing else 1,
         "slab_shape": stored_shape(slabbing.slab_shape, slabbing.order) if slabbing else header.shape,

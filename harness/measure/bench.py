@@ -164,7 +164,7 @@ class Bench:
             "copy_gb_s": floor and copy_gb_s,
             "value_range": self.verifier.value_range.scaled(1),
             "range_doubt": "" if codec.kind is Kind.LOSSLESS else self._range_doubt(),
-            "abs_bound": bound and bound.value,
+            "abs_bound": bound and bound.value_if("abs"),
             "match": match,
             "compressed_bytes": size,
             "time_doubt": self._time_doubt(trip.timings, floor),
@@ -178,11 +178,13 @@ class Bench:
         started, quality = time.perf_counter(), self.verifier.compare(decoded)
         asked, limit = (
             list(filter(is_built_in, metrics)),
-            max(quality.max_error, bound.value if bound else 0.0),
+            max(quality.max_error, (bound and bound.value_if("abs")) or 0.0),
         )
         return {
             "reason": quality.violation(kind, bound),
             "max_error": quality.max_error,
+            "max_pw_rel_error": quality.max_pw_rel_error,
+            "sign_change_share": quality.sign_change_share,
             "nrmse": quality.nrmse,
             "psnr": quality.psnr,
             "metrics": compute_metrics(

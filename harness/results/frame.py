@@ -23,6 +23,7 @@ _LEADING_COLUMNS = [
     *("dataset", "field", "origin", "codec", "options", "device", "bound_mode", "bound", "abs_bound"),
     *("status", "reason", "original_bytes", "compressed_bytes", "ratio", "bit_rate"),
     *("compress_gb_s", "decompress_gb_s", "max_error", "psnr", "nrmse"),
+    *("max_pw_rel_error", "sign_change_share"),
 ]
 # The nested parts of a record, and what their columns' names start with.
 _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {

@@ -75,7 +75,7 @@ class Record(pydantic.BaseModel):
     bound: float | None = None
     abs_bound: float | None = None
     effective_bound: float | None = None
-    """The bound that the codec really worked to, which may be tighter than `abs_bound`."""
+    """The bound that the codec really worked to, which may be tighter than the absolute or pointwise one."""
     match: Match | None = None
 
     compressed_bytes: int | None = None
@@ -94,6 +94,9 @@ class Record(pydantic.BaseModel):
     verified: bool = True
     """False if the codec gave no stream and output to measure. The size is then its own claim."""
     max_error: float | None = None
+    max_pw_rel_error: float | None = None
+    sign_change_share: float | None = None
+    """Of the finite values, those that changed sign, became zero or stopped being zero."""
     nrmse: float | None = None
     psnr: float | None = None
     metrics: Metrics | None = None
@@ -104,6 +107,8 @@ class Record(pydantic.BaseModel):
     @property
     def excess(self) -> float | None:
         """The largest error as a multiple of the bound."""
+        if self.bound_mode == "pw_rel" and self.bound and self.max_pw_rel_error is not None:
+            return self.max_pw_rel_error / self.bound
         if self.max_error is None or self.abs_bound is None:
             return None
         if self.abs_bound == 0:

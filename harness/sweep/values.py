@@ -106,6 +106,7 @@ BoundValues = Annotated[OneOrMore[PositiveNumber], pydantic.BeforeValidator(_exp
 class Bounds(Section):
     rel: BoundValues = []
     abs: BoundValues = []
+    pw_rel: BoundValues = []
     psnr: BoundValues = []
     ratio: BoundValues = []
 
@@ -119,7 +120,9 @@ class Bounds(Section):
     @pydantic.model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if not self.expand():
-            raise ValueError("give rel, abs, psnr or ratio")
+            raise ValueError("give rel, abs, pw_rel, psnr or ratio")
+        for value in self.pw_rel:
+            Bound.given(str, pw_rel=value)
         return self
 
     def expand(self) -> list[Bound]:

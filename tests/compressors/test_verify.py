@@ -1,6 +1,8 @@
 import itertools
 import math
 import sys
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -86,7 +88,7 @@ def test_identical_means_bit_for_bit(before, after, dtype, device):
 def test_any_error_in_a_constant_field_has_infinite_nrmse(device):
     original = np.full(9, 2.5, "f4")
     assert quality(original, original.copy(), device) == Quality(0, 0, identical=True)
-    assert quality(original, original + 1, device) == Quality(1, math.inf, identical=False)
+    assert quality(original, original + 1, device) == Quality(1, math.inf, False, max_pw_rel_error=0.4)
 
 
 @pytest.mark.gpu
@@ -95,7 +97,33 @@ def test_the_devices_agree(size):
     original, decoded = noisy((size,), "float32")
     original[7::11] = decoded[7::11] = np.nan
     cpu, gpu = (quality(original, decoded, device) for device in ("cpu", "gpu"))
-    assert gpu == Quality(cpu.max_error, pytest.approx(cpu.nrmse, rel=1e-12), cpu.identical)
+    assert gpu == replace(cpu, nrmse=pytest.approx(cpu.nrmse, rel=1e-12))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("scale", ["smallest_subnormal", "eps", "max"])
+def test_a_pointwise_bound_is_judged_without_rounding(device, dtype, scale):
+    rng, unit = np.random.default_rng(0), float(getattr(np.finfo(dtype), scale))
+    original = (rng.uniform(0.1, 0.5, 40) * (unit * 2**20 if unit < 1 else unit)).astype(dtype)
+    decoded = (original * rng.uniform(0.6, 1.9, 40)).astype(dtype)
+    for x, y in zip(original[:, None], decoded[:, None], strict=True):
+        share = quality(x, y, device).max_pw_rel_error
+        below = math.nextafter(share, 0)
+        assert below < abs(Fraction(x.item()) - Fraction(y.item())) / Fraction(x.item()) <= share
+        assert not wrong_values(x, y, Kind.ERROR_BOUNDED, Bound("pw_rel", share)).any()
+        assert wrong_values(x, y, Kind.ERROR_BOUNDED, Bound("pw_rel", below)).all()
+
+
+def test_lost_signs_and_zeros_are_counted(device):
+    original = np.array([1, -1, 0, -0.0, 1e-45, 2, np.nan, np.inf, 0, 4], "f4")
+    decoded = np.array([-1, 0, 1e-45, 0, 0, 2.5, np.nan, np.inf, 0, 4], "f4")
+    found = quality(original, decoded, device)
+    assert (found.sign_change_share, found.max_pw_rel_error) == (4 / 8, math.inf)
+    assert "a zero" in found.violation(Kind.ERROR_BOUNDED, Bound("pw_rel", 0.5))
+    kept = quality(original[5:], decoded[5:], device)
+    assert (kept.sign_change_share, kept.max_pw_rel_error) == (0, 0.25)
+    assert not kept.violation(Kind.ERROR_BOUNDED, Bound("pw_rel", 0.25))
+    assert "2.5 times the pointwise bound" in kept.violation(Kind.ERROR_BOUNDED, Bound("pw_rel", 0.1))
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ OF_THE_VERIFIER = {
     "max_error": Column(label="Largest error", better="lower"),
     "nrmse": Column(label="NRMSE", better="lower"),
     "psnr": Column(label="PSNR (dB)", better="higher"),
+    "max_pw_rel_error": Column(label="Largest pointwise-relative error", better="lower"),
+    "sign_change_share": Column(label="Share of signs and zeros lost", better="lower"),
 }
 # Records of the first release have these without their descriptions.
 RELEASED = {
