@@ -1,4 +1,4 @@
-"""`gpress advise`: which measured setting moves the data soonest over a link, or runs a workload fastest."""
+"""`gpress advise`: which measured setting is smallest, soonest over a link, or fastest in a workload."""
 
 import re
 from collections.abc import Sequence
@@ -9,19 +9,31 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
+from compressors.errors import did_you_mean
 from harness.errors import UsageError
+from harness.measure.metrics.interface import owner_of
+from harness.measure.metrics.registry import check_condition, registered_names
+from harness.report import quality
 from harness.report.cases import doubts, load_by_kind, selected
 from harness.report.marks import NOISY, RANGE_DOUBT, UNPACKED, WITHHELD_NOTE, Row, marks_of, some_of
 from harness.report.pairing import change_of
 from harness.report.pooling import POOL, break_even_gb_s, codec_seconds, pooled, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
+from harness.sweep.conditions import Condition
 
 _BANDWIDTH = re.compile(
     r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)\s*([kKmMgGtT]?)(i?)(B|[bB]ytes?|b|[bB]its?)(?:/s|ps)"
 )
 _MOST_LISTED = 5
-_ALLOW_ERROR = "To allow some error, give --min-psnr, --max-error or --max-rel-error."
+_LIMITS = {
+    "min_psnr": "a PSNR of at least {:g} dB",
+    "max_error": "no error above {:g}",
+    "max_rel_error": "no error above {:g} of the range",
+}
+_WORDS = {"setting": "Codec", "ran_on": "Device", "bound_name": "Bound"}
+_ROUND_TRIP = ["dataset", "field", "codec", "label", "options", "bound_mode", "bound"]
+_ALLOW_ERROR = "To allow some error, give --require, --min-psnr, --max-error or --max-rel-error."
 _UNKNOWN_NOISE = "no verdict, as under three samples do not show the noise."
 
 
@@ -32,16 +44,17 @@ class Demands:
     min_psnr: float | None = None
     max_error: float | None = None
     max_rel_error: float | None = None
+    conditions: tuple[Condition, ...] = ()
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and not value >= 0:
+        for name in _LIMITS:
+            if (value := getattr(self, name)) is not None and not value >= 0:
                 raise UsageError(f"--{name.replace('_', '-')} must be a number of at least 0 (got {value})")
 
-    def met_by(self, cases: pd.DataFrame) -> "pd.Series[bool]":
-        met = cases["measured"] & ~cases[["far_broken", "unverified", "time_doubted", "bound_doubted"]].any(
-            axis=1
-        )
+    def met_by(self, cases: pd.DataFrame, timed: bool = True) -> "pd.Series[bool]":
+        """The cases come from `_with_conditions`."""
+        flaws = ["far_broken", "unverified", "bound_doubted", *["time_doubted"] * timed]
+        met = cases["measured"] & cases["meets_conditions"] & ~cases[flaws].any(axis=1)
         exact = met & (cases["max_error"] == 0)
         if self == Demands():
             return exact
@@ -57,13 +70,45 @@ class Demands:
         return met | exact
 
     def __str__(self) -> str:
-        forms = ("a PSNR of at least {:g} dB", "no error above {:g}", "no error above {:g} of the range")
-        parts = [
-            form.format(value)
-            for form, value in zip(forms, vars(self).values(), strict=True)
-            if value is not None
-        ]
-        return " and ".join(parts) or "no error at all"
+        limits = ((form, getattr(self, name)) for name, form in _LIMITS.items())
+        parts = [form.format(value) for form, value in limits if value is not None]
+        return " and ".join([*parts, *map(str, self.conditions)]) or "no error at all"
+
+
+def _with_conditions(
+    every: dict[str, pd.DataFrame], conditions: Sequence[Condition]
+) -> dict[str, pd.DataFrame]:
+    """Adds `meets_conditions`. A workload's case takes that of its codec's round trip on the same field."""
+    if not conditions:
+        return {kind: cases.assign(meets_conditions=True) for kind, cases in every.items()}
+    if (trips := every.get("round trips")) is None:
+        raise UsageError("--require needs the results of round trips, and these are only of workloads")
+    metrics, meets = quality.described(trips), trips["measured"]
+    held = {name: each for name, each in metrics.items() if quality.values_of(trips, name).notna().any()}
+    for condition in conditions:
+        name, values = condition.column, quality.values_of(trips, condition.column)
+        if values.isna().all() and not any(name in each.columns for each in trips["metrics"].dropna()):
+            hint = did_you_mean(name, held)
+            if owner := owner_of(name, registered_names()):
+                hint += f" To measure it, add `metrics: [{owner}]` to the sweep and run it again."
+            raise UsageError(f"--require: these results have no {name!r}. {hint}")
+        holds = condition.holds(values)
+        if name in metrics:
+            check_condition(condition, metrics)
+            # A range that a fill value has set makes these look perfect. An exact copy needs no metric.
+            holds &= ~(trips["range_doubted"] & (metrics[name].nines or name in ("psnr", "nrmse")))
+            holds |= (trips["max_error"] == 0) & (values.isna() | condition.holds(values))
+        elif name.endswith(("_gb_s", "_seconds")):
+            holds &= ~trips["time_doubted"]
+        meets = meets & holds
+    passed = pd.MultiIndex.from_frame(trips.loc[meets, _ROUND_TRIP].astype(str))
+    found = {
+        kind: cases.assign(
+            meets_conditions=pd.MultiIndex.from_frame(cases[_ROUND_TRIP].astype(str)).isin(passed)
+        )
+        for kind, cases in every.items()
+    }
+    return found | {"round trips": trips.assign(meets_conditions=meets)}
 
 
 def parse_bandwidth(text: str) -> float:
@@ -111,10 +156,21 @@ def advise(
             console.print(line, markup=False, soft_wrap=True)
 
     gb_s = None if bandwidth is None else parse_bandwidth(bandwidth)
-    chosen = _chosen(load_by_kind(*folders), datasets, fields)
-    if gb_s is None and "workloads" not in chosen:
-        raise UsageError("give the link's --bandwidth, as in 25GB/s; only workloads need none")
+    chosen = _chosen(_with_conditions(load_by_kind(*folders), demands.conditions), datasets, fields)
+    if gb_s is None and "workloads" not in chosen and demands == Demands():
+        raise UsageError(
+            "give the link's --bandwidth, as in 25GB/s, or a condition, as in --require 'psnr>=60'; "
+            "only workloads need neither"
+        )
     if "round trips" in chosen and gb_s is None:
+        for _, tried in (
+            chosen["round trips"].groupby(["data", "field"], sort=False) if demands != Demands() else ()
+        ):
+            verdict, table = _smallest(tried[tried["measured"]], demands)
+            say(f"{tried['data'].iloc[0]} {tried['field'].iloc[0]}: {verdict}")
+            if table:
+                console.print(table.to_rich())
+            say("")
         say("For advice on moving the data over a link, give its --bandwidth.", "")
     elif "round trips" in chosen and gb_s:
         for data, tried in chosen["round trips"].groupby("data", sort=False):
@@ -131,6 +187,9 @@ def advise(
     if "workloads" in chosen:
         say(f"Workloads, with {demands} in the data that they compress:")
         say(*_workload_advice(chosen["workloads"], demands))
+        say(
+            *["--require is tested on each codec's round trip of the whole field."] * bool(demands.conditions)
+        )
     say(*doubts(chosen.values()))
 
 
@@ -148,6 +207,48 @@ def _chosen(
             f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; these results have {names}"
         )
     return chosen
+
+
+def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]:
+    """Of one field's measured cases. The table has each codec's smallest that passes."""
+    if cases.empty:
+        return "no case was measured.", None
+    names = dict.fromkeys([*(each.column for each in demands.conditions), "psnr", "max_error"])
+    results = {name: (quality.description(cases, name), quality.values_of(cases, name)) for name in names}
+    withheld = [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any())
+    met = cases[demands.met_by(cases, timed=False) & ~cases["ratio_withheld"]]
+    if met.empty:
+        lines = [f"none of the {len(cases)} measured settings is verified and has {demands}."]
+        for condition in demands.conditions:
+            values = results[condition.column][1].dropna()
+            if values.empty:
+                lines.append(f"None has a value of {condition.column}.")
+            elif not condition.holds(values).any():
+                at = ((values.abs() if condition.absolute else values) - condition.limit).abs().argmin()
+                nearest = _name(rows(cases.loc[values.index])[at], ())
+                lines.append(f"The nearest {condition.column} is {values.iloc[at]:.8g}, from {nearest}.")
+        return " ".join(lines + withheld), None
+    listed = met.sort_values("compressed_bytes", kind="stable").drop_duplicates("setting")[:_MOST_LISTED]
+    body = [
+        [
+            *(case[name] for name in _WORDS),
+            "" if pd.isna(case["abs_bound"]) else f"{case['abs_bound']:.6g}",
+            number(case["ratio"], marks_of(case, "size")),
+            *(
+                "" if pd.isna(own[at]) else quality.printed(column, own[at])
+                for column, own in results.values()
+            ),
+        ]
+        for at, case in zip(listed.index, rows(listed), strict=True)
+    ]
+    best = rows(listed)[0]
+    notes = [f"The first is the codec {best['codec']} with the options {best['options']}."]
+    notes.append(f"{len(met)} of {len(cases)} settings qualify; a codec is listed with its smallest.")
+    header = [*_WORDS.values(), "Absolute bound", "Ratio", *names]
+    verdict = (
+        f"use {_name(best, ())}. At a ratio of {digits(best['ratio'])} it is the smallest with {demands}."
+    )
+    return verdict, Table("", header, body, 3, notes + withheld)
 
 
 def _workload_advice(cases: pd.DataFrame, demands: Demands) -> list[str]:
@@ -219,14 +320,14 @@ def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: De
     )
 
 
-def _name(pool: Row) -> str:
-    signs = _marks(pool).replace(NOISY, "").replace(UNPACKED, "")  # they would read as punctuation
+def _name(pool: Row, about: Sequence[str] = DIRECTIONS) -> str:
+    signs = _marks(pool, about).replace(NOISY, "").replace(UNPACKED, "")  # they would read as punctuation
     at: str = f" at {pool['bound_name']}" if pd.notna(pool["bound"]) else ""
     return f"{pool['setting']}{signs}{at} on the {pool['ran_on']}"
 
 
-def _marks(pool: Row) -> str:
-    return marks_of({**pool, "incomplete": False}, *DIRECTIONS)
+def _marks(pool: Row, about: Sequence[str] = DIRECTIONS) -> str:
+    return marks_of({**pool, "incomplete": False}, *about)
 
 
 def _time(seconds: float) -> str:
@@ -236,10 +337,9 @@ def _time(seconds: float) -> str:
 def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
     listed = list(found[:_MOST_LISTED])
     listed += [last] if (last := max(found, key=lambda pool: pool["break_even"])) not in listed else []
-    words = {"setting": "Codec", "ran_on": "Device", "bound_name": "Bound"}
     body = [
         [
-            *(pool[name] for name in words),
+            *(pool[name] for name in _WORDS),
             number(pool["ratio"], UNPACKED * pool["unpacked"]),
             Cell(f"{pool['least_psnr']:.1f}", marks=RANGE_DOUBT * pool["range_doubted"]),
             f"{pool['max_error']:.3g}",
@@ -248,7 +348,7 @@ def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
         ]
         for pool in listed
     ]
-    header = [*words.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
+    header = [*_WORDS.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
     best = found[0]
     setting = cases[(cases[POOL] == [best[name] for name in POOL]).all(axis=1)].iloc[0]
     notes = [f"The first is the codec {setting['codec']} with the options {setting['options']}."]

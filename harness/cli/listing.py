@@ -11,9 +11,12 @@ from harness.data import resolve_fields
 from harness.data.catalogue import catalogue
 from harness.data.sdrbench_sets import files_of, find_copy, obtain, size_of
 from harness.errors import UsageError
+from harness.measure.metrics.interface import OF_THE_VERIFIER
+from harness.measure.metrics.registry import ALWAYS, declared_columns, registered_names
 from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep, shipped_sweeps
+from harness.sweep.schema import MetricEntry
 
 
 def list_codecs() -> Table:
@@ -76,6 +79,20 @@ def list_workloads() -> Table:
     from harness.workloads.interface import descriptions
 
     return Table("Workloads", ["Name", "Options", "Description"], descriptions(), 3, [])
+
+
+def list_metrics() -> Table:
+    rows = []
+    for entry in (MetricEntry(name=name) for name in registered_names()):
+        try:
+            columns = "; ".join(f"{name}: {each.label}" for name, each in declared_columns(entry).items())
+        except compressors.CodecError as error:
+            columns = str(error)
+        rows.append([entry.name, columns, "always" if entry in ALWAYS else f"metrics: [{entry.name}]"])
+    notes = [
+        f"Every case also has {', '.join(OF_THE_VERIFIER)}. Name a function of yours as ./file.py:function."
+    ]
+    return Table("Metrics", ["Name", "Columns", "Measured"], rows, 3, notes)
 
 
 def list_configs() -> Table:

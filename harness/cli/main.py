@@ -36,6 +36,7 @@ class Listable(enum.StrEnum):
     datasets = "datasets"
     configs = "configs"
     workloads = "workloads"
+    metrics = "metrics"
 
 
 class Device(enum.StrEnum):
@@ -141,6 +142,10 @@ def compare(
 def advise(
     folders: Folders,
     bandwidth: Annotated[str | None, typer.Option(help="Of the link, such as 25GB/s or 100Gbit/s.")] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="On any metric, such as 'dssim>=0.995'. May be repeated."),
+    ] = None,
     min_psnr: Annotated[float | None, typer.Option(help="In dB.")] = None,
     max_error: Annotated[float | None, typer.Option(help="In the data's units.")] = None,
     max_rel_error: Annotated[float | None, typer.Option(help="As a share of each field's range.")] = None,
@@ -150,11 +155,12 @@ def advise(
         bool, typer.Option("--from-host", help="The data starts and ends in host memory.")
     ] = False,
 ) -> None:
-    """Name the codec and setting that move the data soonest over a link, or run a workload fastest."""
+    """Name the setting that is smallest for each field, soonest over a link, or fastest in a workload."""
     from harness.cli.advise import Demands
     from harness.cli.advise import advise as recommend
+    from harness.sweep.conditions import parse_conditions
 
-    demands = Demands(min_psnr, max_error, max_rel_error)
+    demands = Demands(min_psnr, max_error, max_rel_error, parse_conditions(require or []))
     recommend(folders, bandwidth, demands, dataset or [], field or [], from_host, _console())
 
 
@@ -186,7 +192,7 @@ def check(
 
 @app.command("list")
 def list_(what: Listable) -> None:
-    """List the codecs, the data sets, the shipped sweeps or the workloads."""
+    """List the codecs, the data sets, the shipped sweeps, the workloads or the metrics."""
     from harness.cli import listing
 
     _console().print(getattr(listing, f"list_{what}")().to_rich())

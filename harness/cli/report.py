@@ -8,14 +8,16 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.errors import UsageError
+from harness.measure.metrics.registry import registered_names
 from harness.report.cases import no_cases_in, results_folder
+from harness.report.quality import check_entries
 from harness.report.writing import PAGE_FILE, Summary, write_report
 from harness.results.folder import SETTINGS_FILE, read_records, read_workload_records
 from harness.sweep.loading import load_report_settings
 from harness.sweep.report_settings import ReportSettings, Template, parse_width
 
 _MAX_PRINTED_ROWS, _MAX_PRINTED_COLUMNS = 200, 16
-_NOT_PRINTED = ("ratio-range", "compliance")
+_NOT_PRINTED = ("ratio-range", "compliance", "pearson")
 
 
 def report(
@@ -41,6 +43,9 @@ def report(
     records = [record for folder in folders for record in read_records(folder)]
     if not records and not any(map(read_workload_records, folders)):
         raise no_cases_in(folders)
+    if config:
+        held = {name for record in records if record.metrics for name in record.metrics.sources}
+        check_entries(settings, [*sorted(held), *registered_names()])
     _print_verdict(write_report(records, folders, settings, out), console)
     console.print(
         f"The report is {out / PAGE_FILE}, beside its figures and tables", markup=False, soft_wrap=True

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -161,19 +161,19 @@ def _short_bounds(names: list[str], notes: list[str]) -> dict[str, str]:
     return {name: as_power(float(number)) for name, number in numbers.items()} if powers else numbers
 
 
-def rank(entrants: list[list[Cell]]) -> None:
-    """In each column the highest comes first, and results that are printed alike share a place.
+def rank(entrants: list[list[Cell]], merit: Callable[[float], float] = float) -> None:
+    """In each column the highest merit comes first, and results that are printed alike share a place.
 
     A time of unknown noise is given no place, and neither does it pass that place on to a slower one.
     """
     for column in range(len(entrants[0])):
         fair = [own for own in entrants if own[column].value is not None]
         fair = [own for own in fair if NEVER_RANKED.isdisjoint(own[column].marks)]
-        values = sorted({float(own[column].text) for own in fair}, reverse=True)
+        values = sorted({merit(float(own[column].text)) for own in fair}, reverse=True)
         places = dict(zip(values, (1, 2), strict=False)) if len(values) > 1 else {}
         for own in fair:
             if own[column].noise_known:
-                own[column] = replace(own[column], rank=places.get(float(own[column].text)))
+                own[column] = replace(own[column], rank=places.get(merit(float(own[column].text))))
 
 
 def rank_notes(cells: Collection[Cell], opening: str) -> list[str]:

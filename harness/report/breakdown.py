@@ -273,4 +273,4 @@ TABLES: dict[TableName, TableKind] = {
         "The largest over",
     ),
 }
-TABLE_NEEDS = {name: NEEDS[kind.result] for name, kind in TABLES.items()}
+TABLE_NEEDS: dict[str, str] = {name: NEEDS[kind.result] for name, kind in TABLES.items()}

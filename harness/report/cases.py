@@ -103,10 +103,12 @@ def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.Da
     asked = style.order or style.labels or style.ours
     if frame.empty or ("bound_name" in frame and (not asked or (frame["naming"] == naming).all())):
         return _coloured(frame, style)
-    newer = {name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype")}
+    newer = {
+        name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype", "metric_problems")
+    }
     frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
     frame = frame.astype(dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
-    numbers = ["bound", "abs_bound", "effective_bound", "value_range", "compressed_bytes", "excess", "ssim"]
+    numbers = ["bound", "abs_bound", "effective_bound", "value_range", "compressed_bytes", "excess"]
     numbers += ["max_error", "nrmse", "psnr", "copy_gb_s", "histogram_limit", "other_processes"]
     numbers += [str(name) for name in frame if str(name).endswith(("_seconds", "_spread", "_samples"))]
     words = dict.fromkeys(["dataset", "field", "label"], str)

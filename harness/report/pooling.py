@@ -63,7 +63,7 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in DIRECTIONS},
     )
     groups = terms.groupby(POOL, sort=False)
-    summed = ["original_bytes", "compressed_bytes", "values", "squares", "varying_bytes", "ssim", *_SECONDS]
+    summed = ["original_bytes", "compressed_bytes", "values", "squares", "varying_bytes", *_SECONDS]
     summed += ["stored_bytes", *(f"{each}_spread" for each in DIRECTIONS)]
     count = groups.size()
     sums = groups[summed].sum().where(groups[summed].count().eq(count, axis=0))  # unknown if any term is
@@ -81,10 +81,18 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         stored_ratio=pools["stored_bytes"] / pools["compressed_bytes"],
         bit_rate=8 * pools["compressed_bytes"] / pools["values"],
         psnr=psnr,
-        ssim=pools["ssim"] / count,
+        quality=_quality(cases) if "quality" in cases else np.nan,
         **{f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9 for each in DIRECTIONS},
         **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in DIRECTIONS},
     ).reset_index()
+
+
+def _quality(cases: pd.DataFrame) -> "pd.Series[float]":
+    """Of the worst field, or the mean. It is unknown if a field lacks it that has it with another codec."""
+    by_merit = "quality_merit" in cases
+    groups = (cases.sort_values("quality_merit") if by_merit else cases).groupby(POOL, sort=False)
+    values = groups["quality"].first() if by_merit else groups["quality"].mean()
+    return values.where(groups["quality"].count() == groups["has_quality"].sum())
 
 
 def pooling_notes(pools: pd.DataFrame, opening: str = "Pooled over") -> list[str]:

@@ -9,7 +9,8 @@ from typing import get_args
 
 import pandas as pd
 
-from harness.report import breakdown, claim_tables, marks
+from harness.measure.metrics import Column
+from harness.report import breakdown, claim_tables, marks, quality
 from harness.report.arranging import Results, rank, rank_notes
 from harness.report.cases import FileNames, bounds_lacking, doubted_times, selected
 from harness.report.claim_tables import MOST_NAMED
@@ -25,12 +26,11 @@ _SHORT = {"compress": "comp.", "decompress": "decomp."}
 _CODEC = ["setting", "ran_on"]
 _OF_OURS = ("gains", "bd-rate", "ablation")
 _OVER_BOUNDS = (*_OF_OURS, "means", "compliance")
-_NEEDS = {
+_NEEDS: dict[str, str] = {
     "gains": "`ours` in the report section, and a baseline that ran at the same bounds",
     "bd-rate": f"`ours` and a baseline, whose curves have {FEWEST_POINTS} points each and overlap in PSNR",
     "ablation": "a codec that completed the same cases with several values of the option",
     "floor": "a codec that ran on a GPU",
-    "ssim": "`metrics: ssim` in the sweep",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
     "compliance": "a codec that is lossless or takes a bound",
     **breakdown.TABLE_NEEDS,
@@ -42,6 +42,11 @@ def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> li
     if asked is None:
         names = (name for name in get_args(TableName) if name not in _OF_OURS or cases["ours"].any())
         asked = [TableEntry(name=name) for name in names]
+        further = (
+            name for name in quality.further_metrics(cases) if name != "spectrum_error"
+        )  # in `spectrum`
+        after = asked.index(TableEntry(name="ssim")) + 1
+        asked = [*asked[:after], *(TableEntry(name=name, metric=name) for name in further), *asked[after:]]
     distinct = list({entry.model_dump_json(): entry for entry in asked}.values())
     files = FileNames(distinct, "problems", "stored-ratio", "workload-problems")
     return [entry.model_copy(update={"file": files.new(entry)}) for entry in distinct]
@@ -58,7 +63,7 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
         if chosen["measured"].any():
             by_field = "field" in entry.dimensions
             pivots = everything if chosen is cases and not by_field else Pivots(chosen, by_field)
-            makers: dict[TableName, Callable[[TableEntry], Table]] = {
+            makers: dict[str, Callable[[TableEntry], Table]] = {
                 "gains": partial(claim_tables.gains, chosen),
                 "bd-rate": partial(claim_tables.bd_rate, chosen),
                 "ablation": partial(claim_tables.ablation, chosen),
@@ -67,12 +72,12 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
                 "ratio": pivots.ratio,
                 "ratio-range": pivots.ratio_range,
                 "psnr": pivots.psnr,
-                "ssim": pivots.ssim,
                 "means": partial(claim_tables.means, chosen),
                 "compliance": partial(compliance, chosen),
                 **{name: partial(kind.table, chosen) for name, kind in breakdown.TABLES.items()},
             }
-            tables.append(_as_asked(makers[entry.name](entry), entry, chosen))
+            make = pivots.metric if entry.metric else makers[entry.name]
+            tables.append(_as_asked(make(entry), entry, chosen))
     if tables and cases["unpacked"].any():
         tables.append(everything.stored_ratio())
     return [table for table in (*tables, problems(cases)) if table.rows]
@@ -105,6 +110,7 @@ def missing_tables(
             lines.append(f"the table {entry.file}: no case fits its datasets, fields, codecs and bounds.")
         else:
             need = _NEEDS.get(entry.name, "a case that was measured")
+            need = quality.needs(entry.metric) if entry.metric else need
             option = f" `{entry.option}`" if entry.name == "ablation" and entry.option else ""
             lines.append(f"the table {entry.file}: it needs {need}{option}.")
     return lines
@@ -165,9 +171,23 @@ class Pivots:
         note = "Pooled: from the mean of NRMSE², weighted by size. Constant fields are left out."
         return self._pivot(entry, "PSNR, dB", self._pools, {"": _psnr}, [note], _quality_is_free)
 
-    def ssim(self, entry: TableEntry) -> Table:
-        pools = self._pools if self._pools["ssim"].notna().any() else self._pools[:0]
-        return self._pivot(entry, "SSIM", pools, {"": _ssim}, ["The mean over fields."], _quality_is_free)
+    def metric(self, entry: TableEntry) -> Table:
+        assert entry.metric
+        column, cases = (
+            quality.description(self._every, entry.metric),
+            quality.with_quality(self._every, entry.metric),
+        )
+        if cases["quality"].isna().all():
+            return Table(column.label, [], [], 0, [])
+        own = Pivots(cases, self._by_field)
+        notes = ["The mean over fields." if quality.is_mean(column) else "Of the worst field."]
+        lacking = cases[cases["measured"] & ~cases["has_quality"]]
+        notes += naming(
+            "Left out, as it has no value there:", lacking["data"] + " " + lacking["field"], MOST_NAMED
+        )
+        is_contest = _quality_is_free if column.better else lambda _: False
+        cells, merit = {"": partial(_quality, column)}, partial(quality.merit, column)
+        return own._pivot(entry, column.label, own._pools, cells, notes, is_contest, merit)
 
     def _pivot(
         self,
@@ -177,6 +197,7 @@ class Pivots:
         columns: Mapping[str, Callable[[Row], Cell]],
         notes: list[str],
         is_contest: Callable[[Row], bool] = lambda _: True,
+        merit: Callable[[float], float] = float,
     ) -> Table:
         if pools.empty:
             return Table(title, [], [], 0, [])
@@ -190,7 +211,7 @@ class Pivots:
             if pool["comparable"] and is_contest(pool):
                 contests[pool["data"], pool.get("field"), pool["bound_name"]].append(own)
         for entrants in contests.values():
-            rank(entrants)
+            rank(entrants, merit)
 
         down, across = ["dataset", *["field"] * self._by_field, "codec", "device"], ["bound", "metric"]
         results = Results(title, down, across if len(columns) > 1 else across[:1])
@@ -247,10 +268,10 @@ def _psnr(pool: Row) -> Cell:
     return Cell(f"{pool['psnr']:.1f}", pool["psnr"], marks_of(pool, "psnr"))
 
 
-def _ssim(pool: Row) -> Cell:
-    if math.isnan(pool["ssim"]):
-        return Cell("unknown", marks=marks_of(pool))
-    return Cell(f"{pool['ssim']:.5f}", pool["ssim"], marks_of(pool))
+def _quality(column: Column, pool: Row) -> Cell:
+    if math.isnan(pool["quality"]):
+        return Cell("no value", marks=marks_of(pool))
+    return Cell(quality.printed(column, pool["quality"]), pool["quality"], marks_of(pool))
 
 
 def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
@@ -300,6 +321,15 @@ def problems(every: pd.DataFrame) -> Table:
         first = rows(own[:1])[0]
         where = some_of(own["data"], 20) if len(own) > 1 else _place(first)
         body.append(["time in doubt", first["setting"], where, first["time_doubt"], str(len(own))])
+    reasons = (
+        every["metric_problems"][every["metric_problems"] != ""]
+        .astype(str)
+        .str.split(r" \| (?=the metric )")
+        .explode()
+    )
+    for reason, own in every.loc[reasons.index].groupby(reasons.to_numpy(), sort=False):
+        where = some_of(own["data"], 20) if len(own) > 1 else _place(rows(own)[0])
+        body.append(["no metric", some_of(own["setting"], 20), where, str(reason), str(len(own))])
     header = ["Status", "Codecs", "Where", "Reason", "Cases"]
     return Table("Cases that did not go well", header, body, 4, [], "problems")
 

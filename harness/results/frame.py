@@ -124,7 +124,7 @@ def _flatten(record: Record) -> dict[str, Any]:
 
     metrics = record.metrics or _NO_METRICS
     row |= {name: value for name, value in metrics if name != "sources"}
-    row |= {"metric_problems": "; ".join(metrics.problems), "metrics": record.metrics}
+    row |= {"metric_problems": " | ".join(metrics.problems), "metrics": record.metrics}
     row |= {name: getattr(record, name) or None for name in _BREAKDOWNS}
 
     size = record.compressed_bytes or math.nan

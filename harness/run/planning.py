@@ -12,7 +12,8 @@ from compressors import CodecError, UnavailableError
 from compressors.bounds import Bound
 from harness.data import Field, obtain, resolve_fields
 from harness.errors import UsageError
-from harness.measure.metrics.registry import ALWAYS, is_built_in, load_metric, name_of
+from harness.measure.metrics.registry import ALWAYS, is_built_in, load_metric, name_of, registered_names
+from harness.report.quality import check_entries
 from harness.results.frame import taken_columns
 from harness.results.slices import plane_index
 from harness.sweep.cases import Case, cases_for, count_cases
@@ -139,6 +140,10 @@ def check_metrics(file: SweepFile) -> None:
             raise file.error(key, f"results.csv has a column {name} already; {rename}")
         if not re.fullmatch(r"[A-Za-z]\w{0,59}", name, re.ASCII):
             raise file.error(key, f"a column's name is a letter, then letters, digits and _; {rename}")
+    try:
+        check_entries(file.sweep.report, [*seen, *registered_names()])
+    except UsageError as error:
+        raise UsageError(f"{file.name}: {error}") from None
 
 
 def choose_slices(file: SweepFile, work: list[FieldWork]) -> dict[int, frozenset[int]]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeAlias, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
 
 import pydantic
 
@@ -71,10 +71,13 @@ _NUMERIC_AXES = {"bars": "y", "ablation": "y", "throughput": "x", "speed-up": "x
 _NUMERIC_AXES |= {"time-split": "", "slices": "", "kernels": "", "sections": ""}
 
 
+def _dashed(value: Any) -> str:
+    return re.sub(r"[_ ]", "-", str(value).strip().lower())
+
+
 def _one_of(choices: Any, what: str) -> pydantic.BeforeValidator:
     def choose(value: Any) -> str:
-        name = re.sub(r"[_ ]", "-", str(value).strip().lower())
-        if name not in get_args(choices):
+        if (name := _dashed(value)) not in get_args(choices):
             raise ValueError(f"unknown {what}. {did_you_mean(name, get_args(choices))}")
         return name
 
@@ -132,6 +135,8 @@ class Entry(NamedEntry):
     """What a table and a figure both take."""
 
     name: str
+    metric: str | None = None
+    """The column that it shows, if it is a metric's table or rate curve. Its name usually says that."""
     file: Annotated[str, pydantic.AfterValidator(_file_stem)] | None = None
     caption: _Text | None = None
     width: Width | None = None
@@ -141,9 +146,35 @@ class Entry(NamedEntry):
     bounds: Bounds | None = None
     option: str | None = None
 
+    _noun: ClassVar[str]
+    _standard: ClassVar[tuple[str, ...]]
+    _of_a_metric: ClassVar[str]
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _finds_its_metric(cls, data: Any) -> Any:
+        """Whether there is such a metric is known only from the sweep's metrics, or from the records."""
+        data = {"name": data} if isinstance(data, str) and "," not in data else data
+        if not isinstance(data, dict) or not isinstance(name := data.get("name"), str) or data.get("metric"):
+            return data
+        name = _dashed(name) if _dashed(name) in cls._standard else name.strip()
+        found = re.fullmatch(cls._of_a_metric + r"([A-Za-z][\w-]*)", name, re.ASCII)
+        is_metric = found and (name not in cls._standard or found[1] == "ssim")
+        return data | {"name": name, "metric": found[1].replace("-", "_") if found and is_metric else None}
+
+    @pydantic.field_validator("name")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in cls._standard and not re.fullmatch(
+            cls._of_a_metric + r"[A-Za-z][\w-]*", name, re.ASCII
+        ):
+            raise ValueError(f"unknown {cls._noun}. {did_you_mean(_dashed(name), cls._standard)}")
+        return name
+
 
 class TableEntry(Entry):
-    name: Annotated[TableName, _one_of(TableName, "table")]
+    _noun, _standard, _of_a_metric = "table", get_args(TableName), ""
+
     rows: _Dimensions | None = None
     columns: _Dimensions | None = None
 
@@ -167,7 +198,8 @@ class TableEntry(Entry):
 
 
 class FigureEntry(Entry):
-    name: Annotated[FigureName, _one_of(FigureName, "figure")]
+    _noun, _standard, _of_a_metric = "figure", get_args(FigureName), "rate[-_ ]"
+
     height: Annotated[float, pydantic.BeforeValidator(_parse_height)] | None = None
     scale: dict[Literal["x", "y"], Annotated[Scale, _one_of(Scale, "scale")]] = pydantic.Field(
         default_factory=dict

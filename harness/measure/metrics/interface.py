@@ -1,8 +1,8 @@
 """What a metric declares, and what a record keeps of it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import pydantic
 
@@ -65,12 +65,18 @@ def metric(
     return lambda function: Metric(function, Column(**column), columns or {}, takes)
 
 
+def owner_of(column: str, names: Iterable[str]) -> str | None:
+    """A metric's columns have its name, or that name, `_` and a key."""
+    return max((name for name in names if f"{column}_".startswith(f"{name}_")), key=len, default=None)
+
+
 class Source(pydantic.BaseModel, frozen=True):
     """One metric's part in a record."""
 
     entry: dict[str, Any] = {}
     """As the sweep file gave it. Empty for gpress's own."""
-    columns: dict[str, Column] = {}
+    columns: dict[Annotated[str, pydantic.Field(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")], Column] = {}
+    """Their names become those of files."""
     problem: str = ""
     """Why it gave no number."""
     dependencies: dict[str, str] = {}

@@ -16,7 +16,7 @@ from compressors.registry import entry_point, plugin_names
 from compressors.user_code import import_named
 from compressors.verify import Verifier
 from harness.errors import UsageError, describe_error
-from harness.measure.metrics.interface import OF_THE_VERIFIER, Column, Metric, Metrics, Source
+from harness.measure.metrics.interface import OF_THE_VERIFIER, Column, Metric, Metrics, Source, owner_of
 from harness.measure.metrics.pairs import Pairs
 from harness.sweep.conditions import Condition
 from harness.sweep.schema import MetricEntry
@@ -34,11 +34,6 @@ def registered_names() -> list[str]:
     return plugin_names(ENTRY_POINT_GROUP)
 
 
-def owner_of(column: str, names: Iterable[str]) -> str | None:
-    """A metric's columns have its name, or that name, `_` and a key."""
-    return max((name for name in names if f"{column}_".startswith(f"{name}_")), key=len, default=None)
-
-
 def name_of(entry: MetricEntry) -> str:
     """The name under which its results are recorded."""
     return entry.column or _own_name(entry).replace("-", "_")
@@ -52,7 +47,7 @@ def _own_name(entry: MetricEntry) -> str:
 
 def is_built_in(entry: MetricEntry) -> bool:
     if ":" in entry.name or (name := _own_name(entry)) not in registered_names():
-        return False
+        return entry.name.lower() in OF_THE_VERIFIER
     return entry_point(ENTRY_POINT_GROUP, name, "metric").module.startswith("harness.")
 
 
@@ -61,6 +56,8 @@ def load_metric(entry: MetricEntry, folder: Path = Path()) -> Metric:
     place, _, name = entry.name.rpartition(":")
     if entry.name.endswith(".py"):
         raise CodecError(f"write {entry.name}:FUNCTION, with the name of a function in that file")
+    if name.lower() in OF_THE_VERIFIER and not place:  # every case has it, so there is nothing to compute
+        return Metric(lambda _: {}, takes="pairs")
     if place:
         module = import_named(entry.name, place, folder.absolute())
         if not callable(found := getattr(module, name, None)):
@@ -72,6 +69,11 @@ def load_metric(entry: MetricEntry, folder: Path = Path()) -> Metric:
             found = point.load()
         except Exception as error:  # a plugin can raise anything while it is imported
             raise UnavailableError(entry.name, describe_error(error)) from error
+        # A metric may also be named by one of its columns.
+        if name.lower() != point.name.lower() and name.lower().replace("-", "_") not in getattr(
+            found, "columns", ()
+        ):
+            raise CodecError(f"unknown metric {name!r}. {did_you_mean(point.name, registered_names())}")
     return found if isinstance(found, Metric) else Metric(found)
 
 
@@ -83,7 +85,7 @@ def declared_columns(entry: MetricEntry, folder: Path = Path()) -> dict[str, Col
 
 def _described(entry: MetricEntry, found: Metric, key: str) -> tuple[str, Column]:
     """The column for one key of the function's result. The sweep file prevails over the function."""
-    name, suffix = name_of(entry), re.sub(r"\W+", "_", key, flags=re.ASCII).strip("_")
+    name, suffix = name_of(entry), re.sub(r"\W+", "_", key, flags=re.ASCII).strip("_")[:60]
     column = suffix if owner_of(suffix, [name]) else "_".join(filter(None, [name, suffix]))
     described = found.columns.get(key, found.column)
     label = entry.label or described.label or name

@@ -8,6 +8,7 @@ from harness.report.figures.curves import (
     error_distribution,
     pareto,
     rate_distortion,
+    rate_metric,
     rate_ssim,
     transfer_time,
 )
@@ -31,6 +32,7 @@ __all__ = [
     "pareto",
     "random_access",
     "rate_distortion",
+    "rate_metric",
     "rate_ssim",
     "sections",
     "slices",

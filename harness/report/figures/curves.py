@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from compressors import Kind
-from harness.report import marks
+from harness.report import marks, quality
 from harness.report.figures import canvas, scales, series
 from harness.report.marks import marks_of, naming
 from harness.report.pooling import bounds_in, break_even_gb_s, codec_seconds, pooled, pooling_notes, rows
@@ -20,6 +20,7 @@ from harness.results.frame import DIRECTIONS
 from harness.sweep.report_settings import Direction
 
 _WIDEST_LINEAR_RANGE = 12  # of bit rates
+_WIDEST_LINEAR_METRIC, _LABEL_INCHES = 100, 1.7
 _WIDEST_SHOWN = 4  # times the bound
 _HIGHEST_LINEAR = 4  # of densities
 _POINTS = 49
@@ -42,15 +43,31 @@ def rate_ssim(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     return _curves(frame, style or Style(), "ssim")
 
 
+@canvas.paper_settings()
+def rate_metric(frame: pd.DataFrame, metric: str, style: Style | None = None) -> Figure:
+    """The metric against bit rate, with one point for each bound."""
+    return _curves(frame, style or Style(), metric)
+
+
 def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     cases = series.with_series(series.measured_cases(frame, style), join_rates=True)
-    pools = pooled(cases, within=["data"])
+    column, is_psnr = quality.description(cases, metric), metric == "psnr"
+    # These two scales end in a line of their own for exact results.
+    scale = "psnr" if is_psnr else "nines" if column.nines and "y" not in style.scale else None
+    pools = pooled(cases if is_psnr else quality.with_quality(cases, metric), within=["data"])
+    values = pools["psnr" if is_psnr else "quality"]
+    values, label = (values.abs(), f"|{column.label}|") if column.better == "zero" else (values, column.label)
     with np.errstate(divide="ignore"):
-        pools["height"] = pools["psnr"] if metric == "psnr" else -np.log10(1 - pools["ssim"].clip(upper=1))
-    known = pools["height"].gt(-math.inf)
+        heights = -np.log10(1 - values.clip(upper=1)) if scale == "nines" else values
+    pools = pools.assign(height=heights, described=pd.Series([column] * len(pools), pools.index, object))
+    known = heights.gt(-math.inf) & (heights.lt(math.inf) | bool(scale))
+    of_lossy = heights[known & (pools["kind"] != "lossless")]
+    wide = not scale and of_lossy.min() > 0 and of_lossy.max() > _WIDEST_LINEAR_METRIC * of_lossy.min()
+    if not scale and style.scale.get("y", "log" if wide else "linear") == "log":
+        known &= heights > 0
     shown = pools[known & ~pools["ratio_withheld"]]
-    needs = "a lossy codec" if metric == "psnr" else "a lossy codec, and `metrics: ssim` in the sweep"
     lossy = shown.loc[shown["kind"] != "lossless", "data"]
+    needs = "a lossy codec" + f", and {quality.needs(metric)}" * (not is_psnr)
     shown = series.require(shown[shown["data"].isin(lossy)], needs)
 
     figure, panels = canvas.new_figure(
@@ -58,63 +75,71 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     )
     rates = shown.groupby("data")["bit_rate"]
     logarithmic = (rates.max() / rates.min()).max() > _WIDEST_LINEAR_RANGE
-    legend = series.Legend("size", *["psnr"] * (metric == "psnr"))
+    legend = series.Legend("size", *["psnr"] * is_psnr)
     for axes, (_, own) in zip(panels, shown.groupby("data", sort=False), strict=True):
-        top = _scale_heights(axes, own["height"], metric)
+        top = _scale_heights(axes, own["height"], scale) if scale else None
         for _, curve in own.sort_values("bit_rate").groupby("series", sort=False):
             for exact, part in curve.groupby(curve["height"] == math.inf):
                 how = {"linestyle": ""} if exact else {}
                 legend.plot(
                     axes, rows(part), part["bit_rate"], part["height"].clip(upper=top), markevery=1, **how
                 )
+        if not scale:
+            scales.set_scale(axes, "y", wide, 6)
         limits = None if scales.is_logarithmic(axes, "x", logarithmic) else (0, 1.03 * own["bit_rate"].max())
         scales.set_scale(axes, "x", logarithmic, limits=limits)
     canvas.set_titles(figure, panels, list(shown["data"].unique()))
-    canvas.label_axes(panels, "Bit rate (bits/value)", "PSNR (dB)" if metric == "psnr" else "SSIM")
+    canvas.label_axes(panels, "Bit rate (bits/value)", canvas.wrapped(label, _LABEL_INCHES, most_lines=2))
     notes = [*pooling_notes(shown), *series.absences(cases), *series.withheld(pools)]
     notes += naming("No lossy result to draw for", pools.loc[~pools["data"].isin(lossy), "data"])
-    notes += naming(f"Points with no {metric.upper()} to show:", pools.loc[~known, "series"])
+    notes += naming(
+        f"Points with no {'PSNR' if is_psnr else column.label} to show:", pools.loc[~known, "series"]
+    )
+    if not is_psnr and (shown["fields"] > 1).any():
+        notes.append(
+            f"A point is {'the mean over fields' if quality.is_mean(column) else 'of the worst field'}."
+        )
     return legend.finish(figure, notes)
 
 
-def _scale_heights(axes: Axes, heights: "pd.Series[float]", metric: str) -> float:
+def _scale_heights(axes: Axes, heights: "pd.Series[float]", scale: str) -> float:
     """Returns the height at which exact results are drawn: on a line of their own, above the scale."""
-    finite, named_ticks = heights[heights < math.inf], _psnr_ticks if metric == "psnr" else _ssim_ticks
+    finite, named_ticks = heights[heights < math.inf], _psnr_ticks if scale == "psnr" else _nines_ticks
     drawn = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     named = named_ticks(*drawn)
     ticks = scales.around(sorted(named), *drawn)
     low, high = min(ticks[0], drawn[0]), max(ticks[-1], drawn[1])
     if "y" in canvas.figure_of(axes).style.limits:
-        usual, values = (tuple(_from_height(each, metric) for each in own) for own in ((low, high), drawn))
+        usual, values = (tuple(_from_height(each, scale) for each in own) for own in ((low, high), drawn))
         chosen = scales.chosen_limits(axes, "y", (usual[0], usual[1]), (values[0], values[1]))
-        low, high = (_to_height(each, metric, high) for each in chosen)
+        low, high = (_to_height(each, scale, high) for each in chosen)
         high = max(high, low + 0.01)
         named = named_ticks(low, high)
         ticks = [tick for tick in sorted(named) if low - 1e-9 <= tick <= high + 1e-9]
     ticks, span, top = ticks * bool(len(finite)), high - low, high
     if len(finite) < len(heights):
         top += 0.2 * span
-        ticks, named = [*ticks, top], named | {top: "∞" if metric == "psnr" else "1"}
+        ticks, named = [*ticks, top], named | {top: "∞" if scale == "psnr" else "1"}
         axes.axhline(top - 0.1 * span, color="#888888", linewidth=0.5, linestyle=":")
     axes.set_yticks(ticks, [named[tick] for tick in ticks])
     axes.set_ylim(low - 0.04 * span, top + 0.04 * span)
     return float(top)
 
 
-def _from_height(height: float, metric: str) -> float:
-    return height if metric == "psnr" else 1 - 10**-height
+def _from_height(height: float, scale: str) -> float:
+    return height if scale == "psnr" else 1 - 10**-height
 
 
-def _to_height(value: float, metric: str, of_exact: float) -> float:
-    return value if metric == "psnr" else -math.log10(1 - value) if value < 1 else of_exact
+def _to_height(value: float, scale: str, of_exact: float) -> float:
+    return value if scale == "psnr" else -math.log10(1 - value) if value < 1 else of_exact
 
 
 def _psnr_ticks(low: float, high: float) -> dict[float, str]:
     return {tick: f"{tick:g}" for tick in scales.even_ticks(low, max(high, low + 1), 7)}
 
 
-def _ssim_ticks(low: float, high: float) -> dict[float, str]:
-    """Heights are in nines: 2 is an SSIM of 0.99."""
+def _nines_ticks(low: float, high: float) -> dict[float, str]:
+    """Heights are in nines: 2 stands for 0.99."""
     steps, stride = (5, 2, 1) if high - low < 2 else (1,), max(1, math.ceil((high - low) / 5))
     return {
         nines - math.log10(step): f"{1 - step * 10**-nines:.{nines}f}" if nines <= 5 else f"1−{step}e-{nines}"

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 from matplotlib.figure import Figure
 
-from harness.report import claims, figures
+from harness.report import claims, figures, quality
 from harness.report.breakdown import having
 from harness.report.cases import FileNames, bounds_lacking, selected
 from harness.report.figures import NothingToDrawError, bars, breakdown, grouped, planes, trends
@@ -18,7 +18,7 @@ from harness.report.figures.series import at_one_bound, usual_bound
 from harness.report.marks import omitted, some_of
 from harness.report.pooling import bounds_in, in_common
 from harness.report.style import Style
-from harness.sweep.report_settings import FigureEntry, FigureName, ReportSettings
+from harness.sweep.report_settings import FigureEntry, ReportSettings
 
 Pages: TypeAlias = Iterator[pd.DataFrame]
 
@@ -45,7 +45,7 @@ class FigureKind:
 
 def pages_of(entry: FigureEntry, cases: pd.DataFrame, style: Style) -> Pages:
     """The first page of each GPU comes before the second of any."""
-    kind = KINDS[entry.name]
+    kind = _kind_of(entry, cases)
     models = cases.loc[cases["measured"] & (cases["device"] == "gpu"), "model"].unique()
     if entry.name == "speed-up" or len(models) < 2:
         yield from kind.split(cases, style, entry)
@@ -210,7 +210,7 @@ def _having(result: str, cases: pd.DataFrame, style: Style, entry: FigureEntry) 
     return _per_data(having(cases, result), style, entry)
 
 
-KINDS: dict[FigureName, FigureKind] = {
+KINDS: dict[str, FigureKind] = {
     "bars": FigureKind("Results by data set", figures.grouped_bars, _grouped_bars),
     "throughput": FigureKind("Throughput", figures.throughput, _throughput),
     "rate-distortion": FigureKind(
@@ -245,6 +245,17 @@ KINDS: dict[FigureName, FigureKind] = {
 }
 
 
+def _kind_of(entry: FigureEntry, cases: pd.DataFrame) -> FigureKind:
+    if not (metric := entry.metric) or (entry.name, metric) == ("rate-ssim", "ssim"):
+        return KINDS[entry.name]
+
+    def draw(frame: pd.DataFrame, style: Style) -> Figure:
+        """Against bit rate, with one point for each bound."""
+        return figures.rate_metric(frame, metric, style)
+
+    return replace(KINDS["rate-ssim"], title=quality.description(cases, metric).label, draw=draw)
+
+
 @dataclass
 class Gallery:
     figures: list[RenderedFigure] = field(default_factory=list)
@@ -258,14 +269,16 @@ class Gallery:
 
 def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) -> Gallery:
     gallery, panels = Gallery(), 0
-    files = FileNames(settings.figure_entries)
-    for entry in settings.figure_entries:
+    further = quality.further_metrics(cases) if settings.figures is None else []
+    entries = [*settings.figure_entries, *(FigureEntry(name=f"rate-{name}", metric=name) for name in further)]
+    files = FileNames(entries)
+    for entry in entries:
         if settings.figures is None and entry.name == "ablation" and not cases["ours"].any():
             continue
         chosen = selected(cases, entry.datasets, entry.fields, entry.codecs, entry.bounds)
         if settings.figures is None and style.template and entry.name in ("throughput", "pareto"):
             chosen = at_one_bound(chosen)  # a paper has no room for a panel at every bound
-        kind, own_style = KINDS[entry.name], _style_for(entry, chosen, settings, style)
+        kind, own_style = _kind_of(entry, cases), _style_for(entry, chosen, settings, style)
         drawn: list[pd.DataFrame] = []
         problem, failed = "", []
         for tried, page in enumerate(pages_of(entry, chosen, own_style)):
@@ -296,7 +309,7 @@ def draw_figures(cases: pd.DataFrame, settings: ReportSettings, style: Style) ->
 def _style_for(entry: FigureEntry, chosen: pd.DataFrame, settings: ReportSettings, style: Style) -> Style:
     """In a template, what fits one column takes one, unless a width is asked for."""
     datasets, column = chosen["data"].nunique(), replace(style, width="single")
-    fits = KINDS[entry.name].split is _per_data and datasets == 1
+    fits = _kind_of(entry, chosen).split is _per_data and datasets == 1
     if entry.name in ("bars", "ablation") and not entry.bounds:
         fits = (count := _codec_count(chosen)) <= _FEW_BARS and datasets <= grouped.most_groups(column, count)
     elif entry.name == "slices":
@@ -319,7 +332,7 @@ def _gaps(entry: FigureEntry, measured: pd.DataFrame, drawn: pd.DataFrame) -> li
     gaps = []
     if entry.name != "ablation" and (names := omitted(measured, drawn)):
         gaps.append(f"{entry.name}: it has nothing of {some_of(names, 12)}.")
-    if not KINDS[entry.name].timed and measured.loc[measured["device"] == "gpu", "model"].nunique() > 1:
+    if not _kind_of(entry, drawn).timed and measured.loc[measured["device"] == "gpu", "model"].nunique() > 1:
         gaps.append(f"{entry.name}: a case that ran on several GPUs is drawn for one of them.")
     return gaps
 
@@ -328,7 +341,7 @@ def _why_no_page(entry: FigureEntry, chosen: pd.DataFrame, style: Style) -> str:
     if chosen.empty:
         return "no case fits its datasets, fields, codecs and bounds"
     try:
-        KINDS[entry.name].draw(chosen, style, **entry.arguments)
+        _kind_of(entry, chosen).draw(chosen, style, **entry.arguments)
     except NothingToDrawError as error:
         return str(error)
     return "the cases that it needs were not measured"

@@ -9,7 +9,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D
 
-from harness.report import marks
+from harness.report import marks, quality
 from harness.report.figures.canvas import PaperFigure, Trace
 from harness.report.marks import Row, counted
 from harness.report.style import CodecStyle
@@ -97,6 +97,8 @@ def _points(trace: Trace) -> list[Point]:
 def _described(pool: Row, signs: str) -> str:
     where = f"{pool['data']}, {pool['bound_name']}, {counted(pool['fields'], 'field')}"
     results = [form.format(digits(pool[name])) for name, form in _RESULTS.items() if not np.isnan(pool[name])]
+    if not np.isnan(pool["quality"]):
+        results.append(f"{pool['described'].label} {quality.printed(pool['described'], pool['quality'])}")
     every = [signs, marks.marks_of(pool, "size", "psnr", "compress", "decompress")]
     return "\n".join([f"{pool['setting']} ({pool['ran_on']})", where, *results, *marks.explained(every)])
 
