@@ -90,7 +90,7 @@ def _with_conditions(
         if values.isna().all() and not any(name in each.columns for each in trips["metrics"].dropna()):
             hint = did_you_mean(name, held)
             if owner := owner_of(name, registered_names()):
-                hint += f" To measure it, add `metrics: [{owner}]` to the sweep and run it again."
+                hint = f"To measure it, add `metrics: [{owner}]` to the sweep and run it again."
             raise UsageError(f"--require: these results have no {name!r}. {hint}")
         holds = condition.holds(values)
         if name in metrics:
@@ -218,7 +218,7 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
     withheld = [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any())
     met = cases[demands.met_by(cases, timed=False) & ~cases["ratio_withheld"]]
     if met.empty:
-        lines = [f"none of the {len(cases)} measured settings is verified and has {demands}."]
+        lines = [f"no setting passes. None of the {len(cases)} measured has {demands} in a verified result."]
         for condition in demands.conditions:
             values = results[condition.column][1].dropna()
             if values.empty:

@@ -63,9 +63,10 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     known = heights.gt(-math.inf) & (heights.lt(math.inf) | bool(scale))
     of_lossy = heights[known & (pools["kind"] != "lossless")]
     wide = not scale and of_lossy.min() > 0 and of_lossy.max() > _WIDEST_LINEAR_METRIC * of_lossy.min()
+    on_scale = known
     if not scale and style.scale.get("y", "log" if wide else "linear") == "log":
-        known &= heights > 0
-    shown = pools[known & ~pools["ratio_withheld"]]
+        on_scale = heights > 0
+    shown = pools[known & on_scale & ~pools["ratio_withheld"]]
     lossy = shown.loc[shown["kind"] != "lossless", "data"]
     needs = "a lossy codec" + f", and {quality.needs(metric)}" * (not is_psnr)
     shown = series.require(shown[shown["data"].isin(lossy)], needs)
@@ -95,6 +96,7 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
     notes += naming(
         f"Points with no {'PSNR' if is_psnr else column.label} to show:", pools.loc[~known, "series"]
     )
+    notes += naming("Points at 0 or below lie off the scale:", pools.loc[known & ~on_scale, "series"])
     if not is_psnr and (shown["fields"] > 1).any():
         notes.append(
             f"A point is {'the mean over fields' if quality.is_mean(column) else 'of the worst field'}."
