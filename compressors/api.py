@@ -66,7 +66,8 @@ def compress(
             bound = bound.within(value_range)
         header = Header.describing(codec, chosen, array.shape, array.dtype, bound)
         if fills:
-            chosen.job_for(array.shape, array.dtype, bound, device)  # even if there is nothing but fill
+            inner = Bound.absolute(1) if header.wrapper else bound
+            chosen.job_for(array.shape, array.dtype, inner, device)  # even if there is nothing but fill
             reading = payloads.fewest_options(header, codec, options, device)
             header, payload = _encode_around_fills(header, values, fills, chosen, reading, device)
         else:

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -305,7 +305,8 @@ class Codec(ABC):
     kinds: ClassVar[tuple[Kind, ...]] = ()
     """For a codec whose options decide its kind: all that it can be. Its constructor sets `kind`."""
     bound_modes: tuple[str, ...] = ("abs",)
-    """What an error-bounded codec works to by itself: "abs", "pw_rel" or both."""
+    """What an error-bounded codec works to by itself: "abs", "pw_rel" or both. With "abs" alone, it gets
+    pointwise bounds through the logarithmic wrapper."""
     devices: ClassVar[tuple[Device, ...]]
     """Where it runs, the preferred device first."""
     rate_option: ClassVar[str] = "rate"
@@ -407,6 +408,10 @@ class Codec(ABC):
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
         bound = Bound.given(abs=abs_bound, pw_rel=pw_rel_bound) if pw_rel_bound is not None else None
+        if bound and self.wrapper_for(bound):
+            from compressors.logarithm import Logarithm  # which is built on this module
+
+            return Logarithm(self, shape, dtype, bound.value, device).plan()
         job = self.job_for(shape, dtype, bound or Bound.absolute(abs_bound), device)
         if not job.size:
             return EmptyPlan(job, 0)
@@ -420,8 +425,13 @@ class Codec(ABC):
             return Codec.prepare(self, like.shape, like.dtype, None, device, pw_rel_bound=pw_rel_bound)
         return self.prepare(like.shape, like.dtype, abs_bound, device)
 
+    def wrapper_for(self, bound: Bound | None) -> Literal["log"] | None:
+        """The name of the wrapper through which it works to such a bound, if it needs one."""
+        is_foreign = bound and bound.mode == "pw_rel" and bound.mode not in self.bound_modes
+        return "log" if is_foreign and self.kind is Kind.ERROR_BOUNDED else None
+
     def job_for(self, shape: tuple[int, ...], dtype: Any, bound: Bound | None, device: Device | None) -> Job:
-        """Raises CodecError unless the codec can do it here."""
+        """Raises CodecError unless the codec itself can do it here."""
         native, (abs_bound, pw_rel_bound) = dtype_named(dtype).newbyteorder("="), _by_mode(bound)
         job = Job(tuple(map(int, shape)), native, abs_bound, self.choose_device(device), pw_rel_bound)
         if problem := self.unsupported(job.shape, job.dtype):

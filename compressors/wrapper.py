@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from compressors.arrays import Array, Device
+from compressors.arrays import Array, Device, as_bytes
 from compressors.codec import Codec, Job, Kind, Plan
 from compressors.errors import CodecError, StreamError
 from compressors.options import CodecOptions
@@ -95,40 +95,51 @@ class Wrapper(Codec):
         return super().options_from_stream(own, given) | {"codec": name, "options": inner}
 
 
-class _WrapperPlan(Plan):
-    def __init__(self, codec: Wrapper, job: Job, inner: Plan) -> None:
+class WrappingPlan(Plan):
+    """Holds an inner plan, and the array that it compresses."""
+
+    def __init__(self, job: Job, inner: Plan) -> None:
         super().__init__(job, inner.max_payload_bytes)
-        self._codec, self._inner, self._transformed = codec, inner, inner.new_array()
+        self.inner, self.transformed = inner, inner.new_array()
         self.min_payload_bytes, self.leaves_gaps = inner.min_payload_bytes, inner.leaves_gaps
         if inner.job == job:
             self.effective_bound = inner.effective_bound
+        # Memory that an earlier plan left could hold the right values, and hide any that a decoder skips.
+        as_bytes(self.transformed).fill(0xFF)
+        self.settle()
 
     @property
     def stream(self) -> Any:
-        return self._inner.stream
-
-    def encode(self, data: Array, buffer: Array) -> None:
-        with self._on_stream():
-            self._codec.transform(data, self._transformed, self.job)
-        self._inner.compress(self._transformed, buffer)
+        return self.inner.stream
 
     def payload_size(self) -> int:
-        return self._inner.payload_size()
-
-    def decode(self, payload: Array, out: Array) -> None:
-        self._inner.decompress(payload, self._transformed)
-        with self._on_stream():
-            self._codec.restore(self._transformed, out, self.job)
+        return self.inner.payload_size()
 
     def counters(self) -> dict[str, float]:
-        return self._inner.counters()
+        return self.inner.counters()
 
     def wait(self) -> None:
-        self._inner.wait()
+        self.inner.wait()
         super().wait()
 
     def close(self) -> None:
-        self._inner.close()
+        self.inner.close()
 
-    def _on_stream(self) -> Any:
+    def on_stream(self) -> Any:
         return self.stream if self.job.device == "gpu" else contextlib.nullcontext()
+
+
+class _WrapperPlan(WrappingPlan):
+    def __init__(self, codec: Wrapper, job: Job, inner: Plan) -> None:
+        super().__init__(job, inner)
+        self._codec = codec
+
+    def encode(self, data: Array, buffer: Array) -> None:
+        with self.on_stream():
+            self._codec.transform(data, self.transformed, self.job)
+        self.inner.compress(self.transformed, buffer)
+
+    def decode(self, payload: Array, out: Array) -> None:
+        self.inner.decompress(payload, self.transformed)
+        with self.on_stream():
+            self._codec.restore(self.transformed, out, self.job)

@@ -39,6 +39,7 @@ class _Description(NamedTuple):
     options: dict[str, Any]
     slabbing: Slabbing | None = None
     bound_mode: Literal["abs", "pw_rel"] = "abs"
+    wrapper: Literal["log"] | None = None
 
 
 _DESCRIPTION = pydantic.TypeAdapter(_Description)
@@ -60,13 +61,16 @@ class Header:
     dtype: np.dtype[Any]
     bound: Bound | None
     slabbing: Slabbing | None = None
+    wrapper: Literal["log"] | None = None
+    """The stream says so itself, since a later release of its codec may need no wrapper."""
 
     @classmethod
     def describing(
         cls, name: str, codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], bound: Bound | None
     ) -> Self:
         dtype = np.dtype(dtype.type) if is_narrow(dtype) else dtype  # their names have no byte order
-        return cls(name_in_stream(name, codec), codec.options_for_stream(), shape, dtype, bound)
+        options, wrapper = codec.options_for_stream(), codec.wrapper_for(bound)
+        return cls(name_in_stream(name, codec), options, shape, dtype, bound, wrapper=wrapper)
 
     @property
     def nbytes(self) -> int:
@@ -77,8 +81,8 @@ class Header:
         dtype = self.dtype.name if is_narrow(self.dtype) else self.dtype.str
         fields: list[Any] = [self.codec, dtype, self.shape, self.options]
         slabbing = self.slabbing and self.slabbing.model_dump()
-        if self.bound and self.bound.mode != "abs":
-            fields += [slabbing, self.bound.mode]
+        if self.bound and (self.bound.mode != "abs" or self.wrapper):
+            fields += [slabbing, self.bound.mode, self.wrapper]
         elif slabbing:
             fields += [slabbing]
         description = json.dumps(fields, separators=(",", ":"), sort_keys=True).encode()
@@ -151,9 +155,10 @@ def _parse(description: bytes, bound: float) -> Header:
     if not description.startswith(b"["):  # pydantic would take an object too
         raise _malformed("its description is not a JSON list")
     try:
-        codec, dtype, shape, options, slabbing, mode = _DESCRIPTION.validate_json(description, strict=True)
+        items = _DESCRIPTION.validate_json(description, strict=True)
     except pydantic.ValidationError as error:
         raise _malformed(error.errors()[0]["msg"]) from None
+    codec, dtype, shape, options, slabbing, mode, wrapper = items
     if not codec.isprintable():
         raise _malformed("the codec's name is not text")
     if dtype not in _DTYPES and dtype not in NARROW_FLOATS:
@@ -161,11 +166,13 @@ def _parse(description: bytes, bound: float) -> Header:
     stated = None if (mode, bound) == ("abs", _NO_BOUND) else Bound(mode, bound)
     if stated and not stated.is_workable:
         raise _malformed(f"its bound is {bound}")
+    if wrapper and mode != "pw_rel":
+        raise _malformed("it has a wrapper but no pointwise bound")
     if math.prod(filter(None, shape)) * dtype_named(dtype).itemsize >= 2**63:  # even if it is empty
         raise _malformed("no array can have its shape")
     if slabbing and not slabbing.fits(shape):
         raise _malformed("its slabs do not fit its shape")
-    return Header(codec, options, shape, dtype_named(dtype), stated, slabbing)
+    return Header(codec, options, shape, dtype_named(dtype), stated, slabbing, wrapper)
 
 
 def _malformed(reason: str) -> StreamError:

@@ -9,6 +9,7 @@ from compressors.arrays import Array, Device, array_module, move
 from compressors.bounds import Bound
 from compressors.codec import PAYLOAD_ALIGNMENT, Codec, Kind
 from compressors.errors import CodecError, LimitError, StreamError, UnavailableError
+from compressors.logarithm import Logarithm
 from compressors.registry import USER_PREFIX, codec_class, create, is_user_code, name_in_stream, names
 from compressors.stream.container import Header
 from compressors.verify import checked_payload_size
@@ -65,11 +66,14 @@ def decode(
         raise StreamError(f"the stream's header does not suit {codec.label}: {problem}")
     if (header.bound is None) == (codec.kind is Kind.ERROR_BOUNDED):
         raise StreamError(f"the stream's bound does not suit {codec.label}, which is {codec.kind}")
-    if header.bound and header.bound.mode not in codec.bound_modes:
-        raise StreamError(f"the stream's bound is {header.bound.mode}, which {codec.label} does not take")
+    if header.bound and (mode := "abs" if header.wrapper else header.bound.mode) not in codec.bound_modes:
+        raise StreamError(f"the stream's bound is {mode}, which {codec.label} does not take")
     device = codec.choose_device(device)
     with limiting_gpu_scratch(max_bytes) if device == "gpu" else contextlib.nullcontext():
-        plan = codec.plan_for(header, header.bound, device)
+        if header.bound and header.wrapper:
+            plan = Logarithm(codec, header.shape, header.dtype, header.bound.value, device).plan()
+        else:
+            plan = codec.plan_for(header, header.bound, device)
     with plan:
         plan.check_length(payload)
         staged = move(payload, device, PAYLOAD_ALIGNMENT)

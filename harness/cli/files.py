@@ -205,6 +205,7 @@ def describe_file(path: Path, as_json: bool) -> str:
         "byte_order": _byte_order(header),
         "abs_bound": header.bound and header.bound.value_if("abs"),
         "pw_rel_bound": header.bound and header.bound.value_if("pw_rel"),
+        "wrapper": header.wrapper,
         "fill_values": slabbing.fill_values if slabbing else (),
         "slabs": slabbing.count(header.shape) if slabbing else 1,
         "slab_shape": stored_shape(slabbing.slab_shape, slabbing.order) if slabbing else header.shape,

@@ -13,6 +13,7 @@ from compressors import BoundError, Codec, Kind, Plan
 from compressors.arrays import Array, Device, move
 from compressors.bounds import Bound
 from compressors.codec import ProgramReport
+from compressors.logarithm import Logarithm
 from compressors.stream.container import Header
 from compressors.verify import Verifier
 from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, time_kernels, time_region
@@ -65,7 +66,10 @@ def run_program(
 ) -> RoundTrip:
     """Its times are its own, but its size and error are measured from its files, where it writes them."""
     data = verifier.data
-    report = codec.run_program(codec.job_for(data.shape, data.dtype, bound, device), data, timed)
+    if bound and codec.wrapper_for(bound):
+        report = Logarithm(codec, data.shape, data.dtype, bound.value, device).run_program(data, timed)
+    else:
+        report = codec.run_program(codec.job_for(data.shape, data.dtype, bound, device), data, timed)
     timings = {
         direction: _own_timing(report, direction) for direction, seconds in report.seconds.items() if seconds
     }
@@ -86,6 +90,12 @@ def _own_timing(report: ProgramReport, direction: str) -> Timing:
             f"it printed {timing.seconds:.3g} s, but its whole process took {process:.3g} s; check time_unit"
         )
     return timing.model_copy(update={"wall_seconds": process, "doubt": doubt})
+
+
+def _wrapper_doubt(codec: Codec, bound: Bound | None) -> str:
+    if codec.foreign_gpu and codec.wrapper_for(bound):
+        return f"its times include logarithms that were taken on the CPU, not on the {codec.foreign_gpu}"
+    return ""
 
 
 class Bench:
@@ -165,9 +175,10 @@ class Bench:
             "value_range": self.verifier.value_range.scaled(1),
             "range_doubt": "" if codec.kind is Kind.LOSSLESS else self._range_doubt(),
             "abs_bound": bound and bound.value_if("abs"),
+            "wrapper": codec.wrapper_for(bound),
             "match": match,
             "compressed_bytes": size,
-            "time_doubt": self._time_doubt(trip.timings, floor),
+            "time_doubt": self._time_doubt(trip.timings, floor) or _wrapper_doubt(codec, bound),
             "costs": costs and self._with_transfers(costs, trip),
         }
 

@@ -76,6 +76,8 @@ class Record(pydantic.BaseModel):
     abs_bound: float | None = None
     effective_bound: float | None = None
     """The bound that the codec really worked to, which may be tighter than the absolute or pointwise one."""
+    wrapper: str | None = None
+    """`log` if it reached a pointwise bound through the logarithmic wrapper, which its times include."""
     match: Match | None = None
 
     compressed_bytes: int | None = None
