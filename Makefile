@@ -9,7 +9,7 @@ VOLTA := $(filter 7.0 7.2,$(shell nvidia-smi --query-gpu=compute_cap --format=cs
 GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA))$(VOLTA),cuda12,cuda13))
 COMMA := ,
 DEMO_EXTRAS := $(if $(GPU_EXTRA),[cpu$(COMMA)$(GPU_EXTRA)],[cpu])
-TEST_EXTRAS := [dev,cpu,$(or $(GPU_EXTRA),nvrtc)]
+TEST_EXTRAS := [dev,cpu,numcodecs,$(or $(GPU_EXTRA),nvrtc)]
 
 # Every worker process would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,6 +67,13 @@ class Job:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+
+class Threads(NamedTuple):
+    """How many CPU threads had work."""
+
+    compress: int
+    decompress: int
 
 
 class Plan(ABC):
@@ -134,6 +141,10 @@ class Plan(ABC):
         Names that end in `_bytes` are the payload's sections.
         """
         return {}
+
+    def threads(self) -> Threads | None:
+        """Of the last `compress` and of decoding its payload, for the record. None if it is not known."""
+        return None
 
     def last_compressed(self) -> tuple[Array, Array]:
         """The array and the payload of the last `compress`, for `counters`. A plan keeps neither alive."""
@@ -256,6 +267,9 @@ class _CarriedPlan(Plan):
         carried = self._carried(data)  # the view that it compressed is gone
         self._inner._last_arrays = weakref.ref(carried), weakref.ref(payload)
         return self._inner.counters()
+
+    def threads(self) -> Threads | None:
+        return self._inner.threads()
 
     def wait(self) -> None:
         self._inner.wait()
@@ -495,6 +509,10 @@ class HostCodec(Codec):
         """As `Plan.counters`. `payload` is what the last `encode` returned."""
         return {}
 
+    def threads(self, job: Job) -> Threads | None:
+        """As `Plan.threads`."""
+        return None
+
     def make_plan(self, job: Job) -> Plan:
         return _HostPlan(self, job)
 
@@ -520,6 +538,9 @@ class _HostPlan(Plan):
 
     def counters(self) -> dict[str, float]:
         return self._codec.counters(self.last_compressed()[1].tobytes(), self.job)
+
+    def threads(self) -> Threads | None:
+        return self._codec.threads(self.job)
 
     def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
         out[...] = self._codec.decode(payload.tobytes(), self.job).reshape(out.shape)

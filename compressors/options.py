@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pydantic
@@ -73,6 +73,13 @@ def _no_decimal_comma(value: Any) -> Any:
 
 DtypeName = Annotated[str, pydantic.BeforeValidator(_dtype_name)]
 ByteCount = Annotated[pydantic.ByteSize, pydantic.BeforeValidator(_no_decimal_comma)]
+ThreadCount = pydantic.PositiveInt | Literal["all"]
+
+
+def usable_threads(asked: int | Literal["all"]) -> int:
+    """No more than the cores that this process may run on, which a batch system often limits."""
+    cores = len(os.sched_getaffinity(0))
+    return cores if asked == "all" else min(asked, cores)
 
 
 VARIABLE = re.compile(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.ASCII)

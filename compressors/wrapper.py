@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from compressors.arrays import Array, Device, as_bytes
-from compressors.codec import Codec, Job, Kind, Plan
+from compressors.codec import Codec, Job, Kind, Plan, Threads
 from compressors.errors import CodecError, StreamError
 from compressors.options import CodecOptions
 from compressors.registry import codec_class, create, is_user_code
@@ -117,6 +117,9 @@ class WrappingPlan(Plan):
 
     def counters(self) -> dict[str, float]:
         return self.inner.counters()
+
+    def threads(self) -> Threads | None:
+        return self.inner.threads()
 
     def wait(self) -> None:
         self.inner.wait()

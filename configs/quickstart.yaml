@@ -8,8 +8,8 @@ codecs:
   - nvcomp-ans
   - sz3
   - zfp
-  - zstd
-  - lz4
+  - {name: zstd, shuffle: true}
+  - {name: lz4, shuffle: true}
 bounds:
   rel: [1e-2, 5e-3, 2e-3, 1e-3, 5e-4, 2e-4, 1e-4]
 timing: {max_seconds: 0.1}

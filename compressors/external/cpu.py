@@ -1,8 +1,9 @@
-"""The CPU compressors that papers compare with, through their Python packages and on one thread."""
+"""The CPU compressors that papers compare with, through their Python packages."""
 
 import contextlib
 import importlib
 import math
+from abc import abstractmethod
 from collections.abc import Iterator
 from importlib.metadata import version
 from types import ModuleType
@@ -13,10 +14,12 @@ import pydantic
 from numpy.typing import NDArray
 
 from compressors.arrays import FLOATS, Device, as_bytes, divide_up, without_unit_axes
-from compressors.codec import HostCodec, Job, Kind
+from compressors.codec import HostCodec, Job, Kind, Threads
 from compressors.cuda.availability import install_hint
 from compressors.errors import StreamError
-from compressors.options import CodecOptions
+from compressors.options import CodecOptions, ThreadCount, usable_threads
+
+_SHUFFLE_BATCH = 2**16  # values, which stay in the cache for all their bytes
 
 
 class PackageCodec(HostCodec):
@@ -40,6 +43,9 @@ class PackageCodec(HostCodec):
             return f"{error}; {install_hint('cpu')}"
         return super().unavailable(device)
 
+    def threads(self, job: Job) -> Threads:
+        return Threads(1, 1)
+
 
 @contextlib.contextmanager
 def _as_damage(*errors: type[Exception]) -> Iterator[None]:
@@ -49,51 +55,98 @@ def _as_damage(*errors: type[Exception]) -> Iterator[None]:
         raise StreamError(f"the payload is damaged: {error}") from None
 
 
-class ZstdOptions(CodecOptions):
+class ByteOptions(CodecOptions):
+    shuffle: bool = False
+
+
+class ZstdOptions(ByteOptions):
     level: Annotated[int, pydantic.Field(ge=-(2**17), le=22)] = 3
+    threads: ThreadCount = 1
 
 
-class Lz4Options(CodecOptions):
+class Lz4Options(ByteOptions):
     level: Annotated[int, pydantic.Field(ge=1, le=12)] = 1
 
 
-class Zstd(PackageCodec):
-    """A payload is a frame that the `zstd` program reads."""
+class ByteCodec(PackageCodec):
+    """A payload is a frame that the library's own program reads. `shuffle` is HDF5's filter of that name."""
 
-    Options = ZstdOptions
+    stored_options = ("shuffle",)
     kind = Kind.LOSSLESS
-    module_name = "zstandard"
-    label = "Zstd"
+    name: ClassVar[str]
+
+    @abstractmethod
+    def pack(self, raw: NDArray[np.uint8], job: Job) -> bytes: ...
+
+    @abstractmethod
+    def unpack(self, payload: bytes, job: Job) -> bytes: ...
+
+    @property
+    def label(self) -> str:
+        return f"Shuffle + {self.name}" if self.options.shuffle else self.name
+
+    def options_for_stream(self) -> dict[str, Any]:
+        return super().options_for_stream() if self.options.shuffle else {}
 
     def encode(self, data: NDArray[Any], job: Job) -> bytes:
-        payload: bytes = self.module.compress(as_bytes(data), self.options.level)
-        return payload
+        raw = as_bytes(data)
+        return self.pack(_transposed(raw.reshape(job.size, -1)) if self.options.shuffle else raw, job)
 
     def decode(self, payload: bytes, job: Job) -> NDArray[Any]:
+        raw = np.frombuffer(self.unpack(payload, job), np.uint8)
+        _check_size(raw.size, job)
+        return (_transposed(raw.reshape(-1, job.size)) if self.options.shuffle else raw).view(job.dtype)
+
+
+def _transposed(matrix: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Flat. One axis is short, and NumPy's own copy is several times slower if that one comes last."""
+    out = np.empty(matrix.shape[::-1], np.uint8)
+    source, target = (matrix, out.T) if len(matrix) < len(out) else (matrix.T, out)
+    for start in range(0, source.shape[1], _SHUFFLE_BATCH):
+        for row in range(len(source)):
+            target[row, start : start + _SHUFFLE_BATCH] = source[row, start : start + _SHUFFLE_BATCH]
+    return out.reshape(-1)
+
+
+class Zstd(ByteCodec):
+    Options = ZstdOptions
+    module_name, name = "zstandard", "Zstd"
+
+    def threads(self, job: Job) -> Threads:
+        """Each thread takes a piece of four windows, and of at least 1 MiB. Decoding has no threads."""
+        parameters = self.module.ZstdCompressionParameters.from_level(
+            self.options.level, source_size=job.nbytes
+        )
+        pieces = divide_up(job.nbytes, max(4 << parameters.window_log, 2**20))
+        return Threads(min(usable_threads(self.options.threads), pieces), 1)
+
+    def pack(self, raw: NDArray[np.uint8], job: Job) -> bytes:
+        count = self.threads(job).compress
+        compressor = self.module.ZstdCompressor(self.options.level, threads=count if count > 1 else 0)
+        payload: bytes = compressor.compress(raw)
+        return payload
+
+    def unpack(self, payload: bytes, job: Job) -> bytes:
         with _as_damage(self.module.ZstdError):
             _check_size(self.module.frame_content_size(payload), job)
-            return np.frombuffer(self.module.decompress(payload), job.dtype)
+            raw: bytes = self.module.decompress(payload)
+        return raw
 
 
-class Lz4(PackageCodec):
-    """A payload is a frame that the `lz4` program reads."""
-
+class Lz4(ByteCodec):
     Options = Lz4Options
-    kind = Kind.LOSSLESS
-    module_name = "lz4.frame"
-    label = "LZ4"
+    module_name, name = "lz4.frame", "LZ4"
 
-    def encode(self, data: NDArray[Any], job: Job) -> bytes:
-        payload: bytes = self.module.compress(as_bytes(data), compression_level=self.options.level)
+    def pack(self, raw: NDArray[np.uint8], job: Job) -> bytes:
+        payload: bytes = self.module.compress(raw, compression_level=self.options.level)
         return payload
 
-    def decode(self, payload: bytes, job: Job) -> NDArray[Any]:
+    def unpack(self, payload: bytes, job: Job) -> bytes:
         with _as_damage(RuntimeError):
             _check_size(self.module.get_frame_info(payload)["content_size"], job)
             # A frame can hold more than it states.
-            decoded = self.module.LZ4FrameDecompressor().decompress(payload, max_length=job.nbytes + 1)
-            _check_size(len(decoded), job)
-            return np.frombuffer(decoded, job.dtype)
+            raw: bytes = self.module.LZ4FrameDecompressor().decompress(payload, max_length=job.nbytes + 1)
+        return raw
 
 
 def _check_size(nbytes: int, job: Job) -> None:

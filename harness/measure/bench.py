@@ -55,9 +55,10 @@ def time_round_trip(prepare: Callable[[], Plan], verifier: Verifier, settings: T
         payload = verifier.take_payload(plan, buffer)
         decompress = time_call(plan, lambda: plan.decompress(payload, out), plan.wait, settings, out)
         state = gpu_state() if plan.job.device == "gpu" else None
+        threads = dict(zip(("threads", "decompress_threads"), plan.threads() or (), strict=False))
     with prepare() as reader:
         verifier.decompress(reader, payload, out)
-    details = {"gpu_state": state, "effective_bound": plan.effective_bound}
+    details = {"gpu_state": state, "effective_bound": plan.effective_bound, **threads}
     return RoundTrip(payload.size, out, {"compress": compress, "decompress": decompress}, details)
 
 

@@ -57,6 +57,7 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
         "scratch_bytes",
         "peak_device_bytes",
         "match_trials",
+        *("threads", "decompress_threads"),
         *(f"{direction}_samples" for direction in DIRECTIONS),
         *(f"{direction}_throttled_samples" for direction in DIRECTIONS),
     ]

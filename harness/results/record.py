@@ -67,6 +67,9 @@ class Record(pydantic.BaseModel):
     options: dict[str, Any] = {}
     device: Device | None = None
     device_name: str | None = None
+    threads: int | None = None
+    decompress_threads: int | None = None
+    """The CPU threads that compressed, and those that decompressed, if the codec says."""
     copy_gb_s: float | None = None
     gpu_state: GpuState | None = None
     """Just after the timing."""

@@ -1,13 +1,16 @@
 """The CPU references, against the real packages."""
 
 import itertools
+import os
 import sys
 
+import netCDF4
 import numpy as np
 import pytest
 
 import compressors
 from compressors import CodecError, Kind, StreamError, UnavailableError
+from compressors.stream.container import unpack
 from harness.check.checker import Checker
 from harness.check.round_trips import Verdict
 from harness.run.worker import Worker
@@ -95,3 +98,33 @@ def test_missing_package_gives_the_fix(monkeypatch):
     monkeypatch.setitem(sys.modules, "zfpy", None)
     with pytest.raises(UnavailableError, match=r"pip install 'gpress\[cpu\]'"):
         compressors.compress(waves((9,)), "zfp", abs_bound=1)
+
+
+@pytest.mark.parametrize(("name", "module"), [("zstd", "zstandard"), ("lz4", "lz4.frame")])
+@pytest.mark.parametrize(("dtype", "size"), [("u1", 5), ("f8", 1), ("f8", 3), ("f4", 70_000), ("c8", 9)])
+def test_shuffle_groups_the_bytes_by_their_place_in_a_value(name, module, dtype, size):
+    data = np.arange(size).astype(dtype)
+    stream = compressors.compress(data, name, shuffle=True)
+    width = data.real.itemsize
+    assert sys.modules[module].decompress(unpack(stream)[1]) == data.view("u1").reshape(-1, width).T.tobytes()
+    np.testing.assert_array_equal(compressors.decompress(stream), data)
+    assert unpack(compressors.compress(data, name))[0].options == {}
+
+
+def test_shuffled_zstd_reaches_the_ratio_that_users_get(samples):
+    with netCDF4.Dataset(samples / "cesm_ts.nc") as file:
+        data = np.asarray(file["TS"][:])
+    ratios = [data.nbytes / len(compressors.compress(data, "zstd", shuffle=each)) for each in (False, True)]
+    assert ratios[0] == pytest.approx(1.38, abs=0.01)
+    assert ratios[1] > 1.79
+
+
+def test_zstd_reports_only_threads_that_have_a_core_and_work(monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
+    for asked, mebibytes, ran in [(1, 8, 1), (8, 8, 3), ("all", 3, 2), (2, 1, 1)]:
+        data = np.zeros(mebibytes * 2**20, "u1")  # level 1 has a window of 512 KiB
+        with compressors.create("zstd", level=1, threads=asked).prepare(data.shape, data.dtype) as plan:
+            plan.compress(data, buffer := plan.new_buffer())
+            plan.decompress(buffer[: plan.payload_size()], out := np.ones_like(data))
+            assert plan.threads() == (ran, 1)
+        assert not out.any()

@@ -1,0 +1,1 @@
+"""Chains of codecs from the numcodecs registry, and the presets that are such chains."""
