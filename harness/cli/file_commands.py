@@ -18,7 +18,9 @@ _INPUT = "About the input"
 
 @app.command()
 def compress(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="Raw, .npy, .npz, HDF5, netCDF or RSF.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="IN", help="Raw, NumPy, HDF5, netCDF, Zarr, SEG-Y, RSF or safetensors.")
+    ],
     target: Target,
     rel_bound: Annotated[
         float | None, typer.Option("--rel", help="The largest error, as a share of the values' range.")

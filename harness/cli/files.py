@@ -20,7 +20,7 @@ from rich.filesize import decimal
 
 import compressors
 from compressors import Codec, CodecError, Kind, LimitError, StreamError
-from compressors.arrays import Device, as_bytes, move
+from compressors.arrays import Device, as_bytes, is_narrow, move
 from compressors.atomic import writing_atomically
 from compressors.bounds import Bound, survey_range
 from compressors.options import ByteCount
@@ -30,7 +30,8 @@ from compressors.stream.slabbed import SlabbedStream, SlabWriter
 from compressors.stream.slabs import Slabbing, choose_slab_shape, shape_of, stored_shape
 from harness.data.field import check_fills, listed
 from harness.data.files import file_fields
-from harness.data.formats import format_by_suffix
+from harness.data.formats import format_by_suffix, is_store
+from harness.data.formats.checkpoints import checkpoint_in
 from harness.data.reading import FileSource, SlabReader
 from harness.errors import UsageError
 from harness.sweep.dataset_entry import DatasetEntry, as_text
@@ -104,19 +105,24 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
             "a file never names code to load; give gpress decompress the same %s", " and ".join(flags)
         )
     quality = codec.kind if bound is None else f"errors at most {bound.value:.6g}{basis}"
-    return (
-        f"{target}: {decimal(header.nbytes)} in {decimal(size)}, ratio {header.nbytes / size:.2f}, {quality}"
-    )
+    ratio = f"ratio {header.nbytes / size:.2f}"
+    if (stored := source.stored_dtype).itemsize < dtype.itemsize:
+        stored_bytes = math.prod(header.shape) * stored.itemsize
+        ratio += f" as {dtype.name} ({stored_bytes / size:.2f} against the stored {stored.name})"
+    return f"{target}: {decimal(header.nbytes)} in {decimal(size)}, {ratio}, {quality}"
 
 
 def _find_array(entry: DatasetEntry) -> FileSource:
     path = Path(str(entry.path))
     if not path.exists():
         raise UsageError(f"there is no file {path}")
-    with _open_input(path) as start:
-        if not entry.shape and start[: len(container.MAGIC)] == container.MAGIC:
-            raise UsageError(f"{path} is compressed already; gpress decompress reads it")
+    if not (is_store(path) or checkpoint_in(path)):
+        with _open_input(path) as start:
+            if not entry.shape and start[: len(container.MAGIC)] == container.MAGIC:
+                raise UsageError(f"{path} is compressed already; gpress decompress reads it")
     field, *others = fields = file_fields(entry, path, {}, "--field")
+    if field.skip_reason:
+        raise UsageError(f"{path}: {field.skip_reason}")
     if others:
         raise UsageError(f"{path} holds {listed([each.name for each in fields])}; choose one with --field")
     check_fills(field, entry.fill_value or [], "--fill-value")
@@ -171,7 +177,9 @@ def decompress_file(
             typed |= parse_options(codec or header.codec, options)
         with _writing(target, force) as file:
             if file_format == "npy":
-                layout = {"descr": header.dtype.str, "fortran_order": _order_of(header) == "F"}
+                # NumPy's format has no name for a narrow float, so its values are opaque, as from np.save.
+                descr = f"|V{header.dtype.itemsize}" if is_narrow(header.dtype) else header.dtype.str
+                layout = {"descr": descr, "fortran_order": _order_of(header) == "F"}
                 np.lib.format.write_array_header_1_0(file, layout | {"shape": header.shape})
             for values in _pieces(stream, header, payload, typed, cast(Device | None, device), limit):
                 file.write(as_bytes(values.astype(header.dtype, copy=False)))

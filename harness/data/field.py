@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
-from compressors.arrays import Array, Device, array_module, device_of, move
+from compressors.arrays import NUMBERS, Array, Device, array_module, as_bits, device_of, move
 from compressors.errors import did_you_mean
 from harness.data.formats.variable import Encoding, check_exact, storable, with_room_for_nan
 from harness.errors import UsageError
@@ -53,6 +53,8 @@ class Field:
     """Whatever its origin."""
     stored_dtype: np.dtype[Any] | None = None
     """The type in the file, if the values were unpacked or widened to `dtype`."""
+    skip_reason: str | None = None
+    """Set if it stands for a file that cannot be read on this machine. It then has no shape or type."""
 
     @property
     def nbytes(self) -> int:
@@ -63,20 +65,41 @@ class Field:
         return move(self.source.read(device), device)
 
 
+@dataclass(frozen=True)
+class _Unread:
+    reason: str
+
+    def read(self, device: Device) -> Array:
+        raise UsageError(self.reason)
+
+    def fingerprint(self) -> str:
+        return "not read"
+
+
+def unread_field(dataset: str, name: str, reason: str) -> Field:
+    return Field(dataset, name, (), np.dtype("V"), "real", _Unread(reason), skip_reason=reason)
+
+
 def select(wanted: Sequence[str], names: Collection[str], key: str = "fields") -> list[str]:
     """In the order asked for, each once. `key` is where the user typed them."""
     return list(dict.fromkeys(name for word in wanted for name in _matches(word.strip("/"), names, key)))
 
 
-def _matches(word: str, names: Collection[str], key: str) -> list[str]:
+def matching(word: str, names: Collection[str]) -> list[str]:
+    """By the first rule that finds any."""
     rules: list[Callable[[str], bool]] = [
         lambda name: name == word,
         lambda name: f"/{word}/" in f"/{name}/",  # a group, or a variable in every file or step
         lambda name: fnmatchcase(name, word),
+        lambda name: f".{word}." in f".{name.replace('/', '.')}.",  # a module of a model
+        lambda name: fnmatchcase(name, f"*/{word}"),
     ]
-    for rule in rules:
-        if found := list(filter(rule, names)):
-            return found
+    return next(filter(None, (list(filter(rule, names)) for rule in rules)), [])
+
+
+def _matches(word: str, names: Collection[str], key: str) -> list[str]:
+    if found := matching(word, names):
+        return found
     hint = did_you_mean(word, {part for name in names for part in (name, *name.split("/"))})
     hint = hint if hint.endswith("?") else f"Choose from: {listed(names)}."
     raise UsageError(f"{key}: there is no {word!r}. {hint}")
@@ -117,9 +140,9 @@ def check_fills(field: Field, fills: Sequence[float], key: str = "fill_value") -
 def masked(field: Field, fills: Sequence[float]) -> Field:
     """Turns the fill values into NaN, so that they stay out of the range."""
     check_fills(field, fills)
-    typed = fills if field.dtype.kind == "f" else storable(fills, field.dtype)
+    typed = fills if field.dtype.name in NUMBERS and field.dtype.kind == "f" else storable(fills, field.dtype)
     source = _Masked(field.source, tuple(typed), f"{field.dataset} {field.name}")
-    stored_dtype = field.stored_dtype if field.dtype.kind == "f" else field.dtype
+    stored_dtype = field.dtype if field.dtype.kind in "iu" else field.stored_dtype
     return replace(field, dtype=with_room_for_nan(field.dtype), stored_dtype=stored_dtype, source=source)
 
 
@@ -168,7 +191,8 @@ class _Mirrored:
     shape: tuple[int, ...]
 
     def read(self, device: Device) -> Array:
-        return reflect_to(move(self.source.read(device), device), self.shape)
+        values = move(self.source.read(device), device)
+        return reflect_to(as_bits(values), self.shape).view(values.dtype)
 
     def fingerprint(self) -> str:
         return f"{self.source.fingerprint()} mirrored to {self.shape}"

@@ -1,6 +1,7 @@
 """Reads an array in a file, whole for a sweep or by boxes for `gpress compress`, and notices a change."""
 
 import contextlib
+import hashlib
 import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, Device
+from compressors.arrays import Array, Device, as_bits, is_narrow
 from compressors.stream.slabbed import missing_or_equal
 from compressors.stream.slabs import Box, Slabbing, choose_slab_shape, stored_shape
 from harness.data.formats import FORMATS
@@ -28,6 +29,7 @@ from harness.data.hashing import file_sha256, stamp
 from harness.errors import UsageError
 
 _SCAN_VALUES = 2**24
+_MOST_PARTS_SPELT = 8
 
 _log = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ class FileSource:
     """The one that describes the variable."""
     file_format: str
     stamps: tuple[str, ...] = ()
-    """Of the files when the variable was described. That of `file` is first."""
+    """Of the files when the variable was described: that of the first, and a hash of all."""
     decodes: bool = False
     """Whether missing values become NaN, and packed ones are unpacked. Integers then become floats."""
 
@@ -67,7 +69,7 @@ class FileSource:
     @property
     def stored_dtype(self) -> np.dtype[Any]:
         """Of what `open` gives."""
-        dtype = self.variable.dtype.newbyteorder("=")
+        dtype = np.dtype(self.variable.dtype.type)
         return np.dtype(f"u{dtype.itemsize}") if self.variable.encoding.unsigned else dtype
 
     @property
@@ -82,15 +84,20 @@ class FileSource:
 
     def paths(self) -> list[Path]:
         with reading(self.file):
-            return [self.file, *(path for path, _ in self.variable.parts())]
+            return [
+                *([] if self.file.is_dir() else [self.file]),
+                *(path for path, _ in self.variable.parts()),
+            ]
 
     def fingerprint(self) -> str:
         with reading(self.file):
             parts = self.variable.parts()
             hashes = {path: file_sha256(path) for path in dict(parts)}
         encoding = self.variable.encoding
-        meaning = "" if encoding == Encoding() else f" {encoding} as {self.dtype}"
-        return " ".join(f"{hashes[path]} {what}" for path, what in parts) + meaning
+        plain = encoding == Encoding() and not is_narrow(self.dtype)
+        meaning = "" if plain else f" {encoding} as {self.dtype}"
+        spelt = " ".join(f"{hashes[path]} {what}" for path, what in parts)
+        return (spelt if len(parts) <= _MOST_PARTS_SPELT else _hashed(spelt)) + meaning
 
     def read(self, device: Device) -> Array:
         variable = self.variable
@@ -110,7 +117,7 @@ class FileSource:
             with reading(self.file):
                 values = read_stored(box)
             if not values.dtype.isnative:
-                values.byteswap(inplace=True)
+                as_bits(values).byteswap(inplace=True)
             return values.view(self.stored_dtype)
 
         before = self.current_stamps()
@@ -125,20 +132,26 @@ class FileSource:
 
     def current_stamps(self) -> tuple[str, ...]:
         with reading(self.file):
-            return tuple(map(stamp, self.paths()))
+            stamps = list(map(stamp, self.paths()))
+        return stamps[0], _hashed("".join(stamps))  # a store can have a million chunks
 
     def _is_as_described(self, stamps: tuple[str, ...]) -> bool:
         if self.file_format == "raw":
             return stamps[0].split()[0] == self.stamps[0].split()[0]  # the size
-        return repr(self.variable) in _descriptions(self.file, self.file_format, stamps)
+        narrow = self.dtype.name if is_narrow(self.dtype) else None
+        return repr(self.variable) in _descriptions(self.file, self.file_format, stamps, narrow)
 
     def _changed(self, when: str) -> UsageError:
         return UsageError(f"{self.file} changed {when}; run again once nothing writes to it")
 
 
 @lru_cache(1)
-def _descriptions(file: Path, file_format: str, stamps: tuple[str, ...]) -> set[str]:
-    return set(map(repr, FORMATS[file_format].variables(file)))
+def _descriptions(file: Path, file_format: str, stamps: tuple[str, ...], narrow: str | None) -> set[str]:
+    return {repr(each.holding(narrow) if narrow else each) for each in FORMATS[file_format].variables(file)}
+
+
+def _hashed(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
 
 
 class SlabReader:
@@ -153,7 +166,7 @@ class SlabReader:
         if self._encoding.packed:
             self.dtype, self._encoding = source.dtype, Encoding()
             _log.info("%s is packed, so it is read as %s, with NaN for any fill", source.file, self.dtype)
-        elif self.dtype.kind != "f" and (source.decodes or fills) and self.dtype.name not in dtypes:
+        elif self.dtype.kind in "iu" and (source.decodes or fills) and self.dtype.name not in dtypes:
             self.dtype = with_room_for_nan(self.dtype)
             _log.info("%s has integers with missing values, so it is read as %s", source.file, self.dtype)
         declared = [*self._encoding.fills, *(self._encoding.default_fills if source.decodes else ())]

@@ -28,13 +28,17 @@ def resolve_fields(entry: DatasetEntry, folder: Path) -> list[Field]:
         fields = generated_fields(entry, known)
     else:
         fields = sdrbench_fields(entry)
+    return [field if field.skip_reason else _adjusted(field, entry) for field in fields]
+
+
+def _adjusted(field: Field, entry: DatasetEntry) -> Field:
     if entry.fill_value:
-        fields = [masked(field, entry.fill_value) for field in fields]
+        field = masked(field, entry.fill_value)
     if entry.cast:
-        fields = [widened(field, entry.cast) for field in fields]
+        field = widened(field, entry.cast)
     if entry.mirror:
-        fields = [mirrored(field, entry.mirror) for field in fields]
-    return [replace(field, citation=entry.citation or field.citation) for field in fields]
+        field = mirrored(field, entry.mirror)
+    return replace(field, citation=entry.citation or field.citation)
 
 
 def with_stand_ins(file: SweepFile) -> SweepFile:

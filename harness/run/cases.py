@@ -49,6 +49,8 @@ class RoundTripCase:
         return self.case.codec.folder
 
     def examination(self) -> Callable[[], Availability] | Availability:
+        if self.field.skip_reason:
+            return Availability(skip_reason=self.field.skip_reason)
         return partial(in_worker.examine_codec, self.case.codec, self.field.shape, self.field.dtype)
 
     def description(self, fingerprint: str, found: Availability, sweep: Sweep) -> Fields:

@@ -94,7 +94,10 @@ class DatasetEntry(Section):
             return title
         parts = PurePath(os.path.expandvars(self.path or "")).parts
         plain = [part for part in parts if not re.search(r"[*?]", part) and part not in ("/", "..")]
-        return as_text(PurePath(plain[-1]).stem) if plain else "files"
+        name = (
+            re.sub(r"(?<=\.zarr)\.zip$|(?<=\.safetensors)\.index\.json$", "", plain[-1]) if plain else "files"
+        )
+        return as_text(PurePath(name).stem)
 
     def allow_only(self, keys: Collection[str], subject: str) -> None:
         """Refuses every other key, except those that suit any entry."""

@@ -6,15 +6,20 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from compressors.arrays import dtype_named
+from compressors.stream.slabs import Box, shape_of
 from harness.data.formats.variable import CF_ATTRIBUTES, BrokenLink, Encoding, ReadBox, Variable, slices
 
 _FIRST_PLUGIN = 256  # filters with lower numbers are HDF5's own
+# By bytes, bits of the exponent and of the mantissa, and the exponent's bias.
+_NARROW_FLOATS = {(2, 8, 7, 127): "bfloat16", (1, 4, 3, 7): "float8_e4m3fn", (1, 5, 2, 15): "float8_e5m2"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +27,7 @@ class _Dataset(Variable):
     @contextlib.contextmanager
     def open(self) -> Iterator[ReadBox]:
         with _opened(self.path, self.name) as dataset:
-            yield lambda box: dataset[slices(box)]
+            yield partial(_read_bits, dataset) if _is_widened(dataset) else lambda box: dataset[slices(box)]
 
     def parts(self) -> list[tuple[Path, str]]:
         with _opened(self.path, self.name) as dataset:
@@ -73,7 +78,32 @@ def variables(path: Path) -> list[Variable]:
     return found
 
 
+def _is_widened(dataset: Any) -> bool:
+    """h5py converts a float that NumPy lacks to a wider one."""
+    import h5py
+
+    stored = dataset.id.get_type()
+    return isinstance(stored, h5py.h5t.TypeFloatID) and stored.get_size() < dataset.dtype.itemsize
+
+
+def _read_bits(dataset: Any, box: Box) -> NDArray[Any]:
+    import h5py
+
+    stored, shape, space = dataset.id.get_type(), shape_of(box), dataset.id.get_space()
+    bits = np.empty(shape, f"{'>' if stored.get_order() == h5py.h5t.ORDER_BE else '<'}u{stored.get_size()}")
+    space.select_hyperslab(tuple(each.start for each in box), shape)
+    dataset.id.read(h5py.h5s.create_simple(shape), space, bits, stored)
+    return bits
+
+
 def _describe(path: Path, name: str, dataset: Any, same_as: str | None) -> Variable:
+    if _is_widened(dataset):
+        stored = dataset.id.get_type()
+        size, (_, _, exponent, _, mantissa) = stored.get_size(), stored.get_fields()
+        narrow = _NARROW_FLOATS.get((size, exponent, mantissa, stored.get_ebias()))
+        refusal = None if narrow else f"holds {8 * size}-bit floats that NumPy has no type for"
+        dtype, shape = dtype_named(narrow or "V"), dataset.shape or ()
+        return _Dataset(path=path, name=name, shape=shape, dtype=dtype, same_as=same_as, refusal=refusal)
     attributes = {key: dataset.attrs[key] for key in CF_ATTRIBUTES if key in dataset.attrs}
     # HDF5's own fill value is zero unless it was chosen, and in integers it is rarely a mask.
     chosen = dataset.dtype.kind == "f" and dataset.fillvalue and not np.isnan(dataset.fillvalue)

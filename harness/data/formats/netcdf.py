@@ -97,6 +97,8 @@ def _describe(path: Path, group: Any) -> Iterator[Variable]:
             coordinates.update(str(holder.getncattr(key)).split())
     for name, each in group.variables.items():
         dtype = np.dtype(object if isinstance(each.datatype, netCDF4.VLType) else each.dtype)
+        if dtype.names == ("r", "i") and dtype[0] == dtype[1] and dtype[0].kind == "f":
+            dtype = np.dtype(f"c{dtype.itemsize}")
         attributes = {key: each.getncattr(key) for key in each.ncattrs() if key in CF_ATTRIBUTES}
         default_fill = netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.itemsize > 1 else None
         yield _Variable(

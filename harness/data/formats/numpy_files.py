@@ -1,6 +1,7 @@
 """NumPy's .npy and .npz files. Nothing in them is ever unpickled."""
 
 import contextlib
+import io
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -50,7 +51,10 @@ def npz_variables(path: Path) -> list[Variable]:
 
 def _read_header(file: IO[bytes]) -> dict[str, Any]:
     if np.lib.format.read_magic(file) == (1, 0):
-        shape, fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        length = file.read(2)
+        # NumPy saves float8_e5m2 under a name that it cannot read.
+        header = file.read(int.from_bytes(length, "little")).replace(b"'<f1'", b"'|V1'")
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(io.BytesIO(length + header))
     else:  # version 3 differs only in the names of records
         shape, fortran, dtype = np.lib.format.read_array_header_2_0(file)
     return {"shape": shape, "dtype": dtype, "order": "F" if fortran else "C", "offset": file.tell()}

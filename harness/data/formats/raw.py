@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import as_bytes
+from compressors.arrays import as_bytes, as_real, dtype_named, move
 from compressors.stream.slabs import Box, Order, shape_of, stored_shape
 from harness.data.formats.variable import ReadBox, Variable
 from harness.errors import UsageError
@@ -69,7 +69,7 @@ def raw_variables(path: Path, entry: DatasetEntry) -> list[Variable]:
     size = path.stat().st_size
     if entry.shape is None or entry.dtype is None:
         raise UsageError(f"{path} has {size} bytes of raw binary; {_ask_for_layout(entry, size)}")
-    dtype = np.dtype(entry.dtype).newbyteorder(">" if entry.byte_order == "big" else "<")
+    dtype = dtype_named(entry.dtype).newbyteorder(">" if entry.byte_order == "big" else "<")
     order: Order = "C" if entry.order in (None, "c") else "F"
     array = RawArray(path=path, shape=entry.shape, dtype=dtype, offset=entry.offset or 0, order=order)
     if size != array.end and not (array.offset == _RECORD_MARKER and _is_one_record(array, size)):
@@ -86,7 +86,7 @@ def _ask_for_layout(entry: DatasetEntry, size: int) -> str:
     if entry.shape:
         fitting = _type_that_fits(size, entry.shape)
         return "give its dtype" + (f" ({fitting} would fit)" if fitting else "")
-    dtypes = map(np.dtype, [entry.dtype] if entry.dtype else ["float32", "float64"])
+    dtypes = map(dtype_named, [entry.dtype] if entry.dtype else ["float32", "float64"])
     counts = [f"{size // each.itemsize} values of {each}" for each in dtypes if size % each.itemsize == 0]
     request = "give its shape, slowest axis first" + ("" if entry.dtype else ", and its dtype")
     return request + (f" (it would hold {' or '.join(counts)})" if counts else "")
@@ -150,6 +150,7 @@ def _roughness(flat: NDArray[Any], lag: int) -> float:
     starts = np.linspace(0, flat.size - lag - length, _RUNS, dtype=np.int64)
     positions = starts[:, None] + np.arange(length)
     with np.errstate(all="ignore"):
-        differences = np.abs(flat[positions + lag].astype(np.float64) - flat[positions])
+        here, there = (as_real(move(flat[each], "cpu")) for each in (positions, positions + lag))
+        differences = np.abs(there.astype(np.float64) - here)
         finite = differences[np.isfinite(differences)]
         return float(finite.mean()) if finite.size else math.nan

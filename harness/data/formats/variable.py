@@ -4,14 +4,14 @@ import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import NUMBERS
+from compressors.arrays import DTYPES, NUMBERS, dtype_named
 from compressors.stream.slabs import Box, Order
 from harness.errors import UsageError
 
@@ -114,16 +114,21 @@ class Encoding:
 
 def storable(values: Iterable[float], dtype: np.dtype[Any]) -> list[Any]:
     """Each as the type holds it. Floats may be rounded, but not to 0 or infinity. The rest are left out."""
-    if dtype.kind != "f":
+    if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         return [int(each) for each in values if limits.min <= each <= limits.max and each == int(each)]
     with np.errstate(over="ignore"):
-        pairs = [(each, dtype.type(each).item()) for each in values]
-    return [stored for each, stored in pairs if stored == each or abs(stored) not in (0, math.inf)]
+        pairs = [(each, dtype.type(each).item().real) for each in values]
+    # A float8 that has no infinity overflows to NaN.
+    return [
+        stored
+        for each, stored in pairs
+        if not math.isfinite(each) or stored == each or 0 < abs(stored) < math.inf
+    ]
 
 
 def with_room_for_nan(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    return dtype.newbyteorder("=") if dtype.kind == "f" else np.promote_types(dtype, np.float32)
+    return np.promote_types(dtype, np.float32) if dtype.kind in "iu" else dtype.newbyteorder("=")
 
 
 def check_exact(
@@ -132,7 +137,7 @@ def check_exact(
     missing: NDArray[np.bool_] | np.bool_,
     subject: str = "integers with missing values",
 ) -> None:
-    if stored.dtype.kind != "f" and stored.itemsize == floats.itemsize:
+    if stored.dtype.kind in "iu" and stored.itemsize == floats.itemsize:
         with np.errstate(invalid="ignore"):
             rounded = (floats.astype(stored.dtype) != stored) | (floats == float(np.iinfo(stored.dtype).max))
         if (rounded := rounded & ~missing).any():
@@ -152,6 +157,8 @@ class Variable(ABC):
     is_coordinate: bool = False
     same_as: str | None = None
     """The first name of an array that has several."""
+    refusal: str | None = None
+    """Why its reader cannot or will not read it."""
 
     @abstractmethod
     def open(self) -> contextlib.AbstractContextManager[ReadBox]:
@@ -164,11 +171,27 @@ class Variable(ABC):
     @property
     def problem(self) -> str | None:
         """Why it cannot be a field."""
-        if self.dtype.name not in NUMBERS:
-            return f"holds {self.dtype.name}, not real numbers"
+        if self.refusal:
+            return self.refusal
+        if self._is_opaque and self.dtype.itemsize in (1, 2):
+            likely = "bfloat16" if self.dtype.itemsize == 2 else "float8_e4m3fn"
+            return f"holds values of no stated type; give their dtype, such as {likely}"
+        if self.dtype.name not in DTYPES:
+            return f"holds {self.dtype.name}, not numbers"
         if not self.shape:
             return "is a scalar"
         return "is empty" if 0 in self.shape else None
+
+    @property
+    def _is_opaque(self) -> bool:
+        return self.dtype.type is np.void and not self.dtype.names
+
+    def holding(self, narrow: str) -> Self:
+        """Formats that lack the narrow floats store their bits as opaque values or as integers."""
+        dtype = dtype_named(narrow)
+        if self.dtype.itemsize != dtype.itemsize or not (self._is_opaque or self.dtype.kind in "iu"):
+            return self
+        return replace(self, dtype=dtype.newbyteorder(self.dtype.byteorder), encoding=Encoding())
 
 
 @dataclass(frozen=True, kw_only=True)

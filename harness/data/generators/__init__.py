@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compressors.arrays import Array, Device, divide_up
+from compressors.arrays import Array, Device, divide_up, dtype_named
 from compressors.cuda import gpu_problem
 from harness.data.catalogue import CatalogueEntry
 from harness.data.field import Field, Source, select
@@ -63,7 +63,7 @@ def generated_fields(entry: DatasetEntry, known: CatalogueEntry) -> list[Field]:
 
     entry.allow_only(("shape", "dtype", "steps" if known.steps else "seed"), name)
     shape = entry.shape or default_shape(known)
-    dtype = np.dtype(entry.dtype or known.dtype)
+    dtype = dtype_named(entry.dtype or known.dtype)
     if dtype.name not in ("float32", "float64"):
         raise UsageError(f"dtype: {name} is generated as float32 or float64, not {dtype}")
     sources: Mapping[str, Source]

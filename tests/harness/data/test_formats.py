@@ -21,7 +21,7 @@ def test_npy(tmp_path, load, array):
     ("array", "message"),
     [
         (np.array([{}], object), "holds object"),
-        (np.ones(3, "c8"), "holds complex64"),
+        (np.ones(3, bool), "holds bool"),
         (np.ones((0, 3)), "is empty"),
         (np.float32(1), "is a scalar"),
     ],

@@ -78,7 +78,7 @@ def test_numbers_are_read_beside_variables_of_other_types(tmp_path, fields):
         file.createVariable("lat", "f4", ("y", "x"))
         file["T"].coordinates = "lat lon"
     assert list(fields("{path: x.nc}")) == ["T"]
-    with pytest.raises(UsageError, match=r"ragged in .* not real numbers"):
+    with pytest.raises(UsageError, match=r"ragged in .* not numbers"):
         fields("{path: x.nc, fields: ragged}")
 
 
