@@ -12,7 +12,9 @@ from functools import partial
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.command", "harness.cli.main", "harness.cli.run", "pytest"])
+_CONTEXT.set_forkserver_preload(
+    ["tests.command", "harness.cli.main", "harness.cli.run", "ml_dtypes", "pytest"]
+)
 
 
 class _Forked:

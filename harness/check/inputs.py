@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 import compressors
 from compressors import Codec, CodecError, Kind, Plan
-from compressors.arrays import FLOATS, Array, Device, array_module, divide_up, move
+from compressors.arrays import FLOATS, Array, Device, array_module, as_bits, divide_up, dtype_named, move
 from compressors.bounds import Bound
 from harness.sweep.options import parse_options
 
@@ -41,7 +41,9 @@ class Sample:
 
     def on(self, device: Device) -> Array:
         values = move(self.values, device)
-        return array_module(device).resize(values, self.repeated_to) if self.repeated_to else values
+        if not self.repeated_to:
+            return values
+        return array_module(device).resize(as_bits(values), self.repeated_to).view(values.dtype)
 
     def __str__(self) -> str:
         return f"{self.values.dtype} {'x'.join(map(str, self.shape))}"
@@ -57,7 +59,7 @@ def smooth_field(shape: tuple[int, ...], dtype: str) -> Sample:
     """Between 10 and 110, which every dtype can hold, and different along every axis."""
     indices = np.indices(shape, sparse=True)
     waves = sum(np.sin(index / (9 + 4 * axis) + axis) for axis, index in enumerate(indices))
-    return Sample(np.asarray(60 + 50 * waves / len(shape)).astype(dtype), 0.05, smooth=True)
+    return Sample(np.asarray(60 + 50 * waves / len(shape)).astype(dtype_named(dtype)), 0.05, smooth=True)
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,7 @@ def find_codec(name: str, options: list[str], device: str | None) -> CodecUnderT
     taken = [
         (dtype, dimensions)
         for dtype, dimensions in declared
-        if not codec.unsupported(folded(ORDINARY_SIZE, dimensions), np.dtype(dtype))
+        if not codec.unsupported(folded(ORDINARY_SIZE, dimensions), dtype_named(dtype))
     ]
     dtypes, dimensions = (tuple(dict.fromkeys(column)) for column in zip(*taken or declared, strict=True))
     return CodecUnderTest(
@@ -187,7 +189,19 @@ def inputs_for(tested: CodecUnderTest) -> dict[str, list[Sample]]:
         if tested.kind is not Kind.ERROR_BOUNDED:  # bounds alone make no difference to it
             samples = list({id(sample.values): sample for sample in samples}.values())
         inputs[name] = [fitted(tested, sample) for sample in samples]
+    if tested.kind is Kind.LOSSLESS:
+        inputs["bfloat16, float8 and complex"] = _any_bits(tested.dimensions[0])
     return inputs
+
+
+def _any_bits(dimensions: int) -> list[Sample]:
+    """A codec may get them as its own floats, among which they make every kind of NaN."""
+    shape, rng = (*[3] * (dimensions - 1), 4099), np.random.default_rng(0)
+    dtypes = map(dtype_named, ("bfloat16", "float8_e4m3fn", "complex64"))
+    return [
+        Sample(np.frombuffer(rng.bytes(math.prod(shape) * each.itemsize), each).reshape(shape), 0.0)
+        for each in dtypes
+    ]
 
 
 def fitted(tested: CodecUnderTest, sample: Sample) -> Sample:
@@ -222,5 +236,5 @@ def _retyped(tested: CodecUnderTest, values: NDArray[Any]) -> NDArray[Any]:
             return cast
     if not lossless:
         return values
-    dtype = min(map(np.dtype, tested.dtypes), key=lambda each: each.itemsize)
+    dtype = min(map(dtype_named, tested.dtypes), key=lambda each: each.itemsize)
     return np.frombuffer(values.tobytes() + bytes(-values.nbytes % dtype.itemsize), dtype)

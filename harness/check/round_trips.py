@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compressors import CodecError, Kind, Plan, StreamError, UnavailableError
-from compressors.arrays import Device, array_module, move
+from compressors.arrays import Device, array_module, as_bits, move
 from compressors.bounds import Bound
 from compressors.codec import PAYLOAD_ALIGNMENT
 from compressors.errors import InputChangedError, PayloadOverflowError
@@ -131,7 +131,7 @@ def watch_round_trip(
     offset = max(plan.alignment, job.dtype.itemsize) if least_aligned else 0
     data, out = (_Guarded(job.shape, job.dtype, job.device, offset) for _ in range(2))
     buffer = _Guarded((plan.max_payload_bytes,), np.uint8, job.device, PAYLOAD_ALIGNMENT * least_aligned)
-    array_module(job.device).copyto(data.array, sample.on(job.device))
+    array_module(job.device).copyto(as_bits(data.array), as_bits(sample.on(job.device)))
     verifier = Verifier(data.array)
     try:
         payload = verifier.compress(plan, buffer.array)

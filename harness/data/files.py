@@ -92,8 +92,8 @@ def file_fields(
     misfits: dict[Path, UsageError] = {}
     unread: list[Field] = []
     for prefix, file in files.items():
-        if reason := missing_library(formats[file]):
-            unread.append(unread_field(entry.title, as_text(prefix or file.stem), reason))
+        if missing := missing_library(formats[file]):
+            unread.append(unread_field(entry.title, as_text(prefix or file.stem), missing))
             continue
         raw = formats[file] == "raw"
         try:

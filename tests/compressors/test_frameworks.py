@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors.arrays import address_of
+from compressors.arrays import address_of, dtype_named, move
 from tests.helpers import assert_within_bound, waves
 
 BOUND = 1e-3
+OTHER_TYPES = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64"]
 DATA = waves((30, 40, 50))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of the GPU
 
 
 @pytest.fixture
@@ -36,7 +38,6 @@ def torch():
 
 @pytest.fixture
 def jax():
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or it takes most of the GPU
     module = pytest.importorskip("jax")
     if module.default_backend() != "gpu":
         pytest.skip("this JAX has no CUDA")
@@ -101,9 +102,40 @@ def test_torch_tensor_on_the_host_gives_bytes(torch):
 
 
 @pytest.mark.gpu
-def test_bfloat16_is_refused_in_one_line(torch):
-    with pytest.raises(compressors.CodecError):
+def test_bfloat16_is_not_widened_for_a_lossy_codec(torch):
+    with pytest.raises(compressors.CodecError, match="not bfloat16"):
         compressors.compress(torch.ones(8, dtype=torch.bfloat16, device="cuda"), abs_bound=BOUND)
+
+
+def assert_lossless(array, expected, device):
+    stream = compressors.compress(array, "zstd")
+    assert isinstance(stream, bytes) == (device == "cpu")
+    np.testing.assert_array_equal(move(compressors.decompress(stream), "cpu"), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", OTHER_TYPES)
+def test_torch_tensors_keep_their_type(device, dtype):
+    torch, values = pytest.importorskip("torch"), DATA.astype(dtype_named(dtype))
+    tensor = torch.tensor(values.astype("c8" if dtype == "complex64" else "f4")).to(getattr(torch, dtype))
+    tensor = tensor.to("cuda" if device == "gpu" else "cpu").requires_grad_()
+    assert_lossless(tensor, values, device)
+    assert_lossless(tensor.permute(2, 1, 0)[1:].conj(), values.T[1:], device)
+
+
+@pytest.mark.parametrize("dtype", OTHER_TYPES)
+def test_jax_arrays_keep_their_type(device, dtype, request):
+    jax = request.getfixturevalue("jax") if device == "gpu" else pytest.importorskip("jax")
+    values = DATA.astype(dtype_named(dtype))
+    assert_lossless(jax.device_put(values, jax.devices(device)[0]), values, device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", OTHER_TYPES)
+def test_other_types_reach_nvcomp_where_they_lie_and_go_back(torch, addresses, dtype):
+    tensor = torch.tensor(DATA, device="cuda").to(getattr(torch, dtype))
+    decoded = compressors.decompress(compressors.compress(tensor, "nvcomp-ans"))
+    assert addresses == [tensor.data_ptr()]
+    assert torch.equal(torch.from_dlpack(decoded.view("uint8")), tensor.view(torch.uint8))
 
 
 @pytest.mark.gpu

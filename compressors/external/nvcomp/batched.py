@@ -11,14 +11,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 import pydantic
 
-from compressors.arrays import INTEGERS, Array, Device, array_module, divide_up, pointer, round_up
+from compressors.arrays import INTEGERS, Array, Device, array_module, divide_up, is_narrow, pointer, round_up
 from compressors.codec import Job, Kind, Plan
 from compressors.cuda.availability import device_attribute
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
-from compressors.external.nvcomp.library import NvcompCodec, call
-from compressors.options import ByteCount, CodecOptions, DtypeName
+from compressors.external.nvcomp.library import NvcompCodec, TypedOptions, call
+from compressors.options import ByteCount, CodecOptions
 
 CHUNK_KERNELS = Source(Path(__file__).with_name("chunks.cu"))
 _ALIGNMENT = 16  # enough for every algorithm
@@ -184,23 +184,14 @@ class _BatchedPlan(Plan):
         return answer.value
 
 
-_TYPE_CODES = {name: code for code, name in enumerate(INTEGERS)} | {"float16": 10, "float32": 11}
+_TYPE_CODES = {name: code for code, name in enumerate(INTEGERS)} | {
+    "float8_e4m3fn": 9,
+    "float16": 10,
+    "float32": 11,
+}
 
 
-class _TypedOptions(ChunkOptions):
-    data_type: DtypeName | None = None
-    """By default, the type of the data or the nearest that the algorithm knows."""
-    known_types: ClassVar[tuple[str, ...]]
-
-    @pydantic.field_validator("data_type")
-    @classmethod
-    def _is_known(cls, name: str | None) -> str | None:
-        if name not in (None, *cls.known_types):
-            raise ValueError(f"choose from {', '.join(cls.known_types)}")
-        return name
-
-
-class Lz4Options(_TypedOptions, BackendOptions):
+class Lz4Options(TypedOptions, BackendOptions):
     known_types = INTEGERS[:6]
     bitshuffle: Literal["none", "msb-first", "lsb-first"] = "none"
 
@@ -211,7 +202,7 @@ class Lz4(BatchedCodec):
     stored_options = ("chunk_size", "data_type", "bitshuffle")
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        return f"u{min(dtype.itemsize, 4)}"
+        return f"uint{8 * min(dtype.itemsize, 4)}"
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         shuffle = ("none", "msb-first", "lsb-first").index(self.options.bitshuffle)
@@ -255,8 +246,8 @@ class Gzip(Deflate):
     symbol = "Gzip"
 
 
-class AnsOptions(_TypedOptions):
-    known_types = ("uint8", "int8", "float16", "float32")
+class AnsOptions(TypedOptions, ChunkOptions):
+    known_types = ("uint8", "int8", "float8_e4m3fn", "float16", "float32")
     max_sub_chunk_count: Literal[4, 8, 16, 32, 64] = 8
     states_per_lane: Literal[1, 2] = 2
     histogram_reduction_log2: Annotated[int, pydantic.Field(ge=0, le=8)] = 0
@@ -269,7 +260,11 @@ class Ans(BatchedCodec):
     stored_options = ("chunk_size", "data_type", "max_sub_chunk_count", "states_per_lane")
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        return str(dtype.name) if dtype.name in AnsOptions.known_types else "uint8"
+        if dtype.name.startswith("float8_e4m3"):
+            return "float8_e4m3fn"
+        # Its float16 mode is for every float of 16 bits.
+        name = {"bfloat16": "float16", "complex64": "float32"}.get(dtype.name, str(dtype.name))
+        return name if name in AnsOptions.known_types else "uint8"
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         options, rans = self.options, struct.pack("<i", 0)
@@ -285,7 +280,7 @@ class Ans(BatchedCodec):
 _ENCODINGS = ("delta", "rle", "for")
 
 
-class CascadedOptions(_TypedOptions):
+class CascadedOptions(TypedOptions, ChunkOptions):
     known_types = INTEGERS
     mode: Literal["asymmetric", "symmetric"] = "asymmetric"
     level: Annotated[int, pydantic.Field(ge=0, le=7)] = 3
@@ -307,7 +302,8 @@ class Cascaded(BatchedCodec):
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
         smallest = 4 if self.options.mode == "symmetric" else 1
-        return f"{'u' if dtype.kind == 'u' else 'i'}{max(dtype.itemsize, smallest)}"
+        width = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
+        return f"{'uint' if dtype.kind == 'u' or is_narrow(dtype) else 'int'}{8 * max(width, smallest)}"
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         mode, bitpack, no_coarse_encoding = 1 if self.options.mode == "asymmetric" else 2, 1, 0

@@ -8,8 +8,8 @@ import numpy as np
 
 from compressors.arrays import FLOATS, Array, array_module, pointer
 from compressors.codec import Job, Kind, Plan
-from compressors.external.nvcomp.library import NvcompCodec, call, load_library
-from compressors.options import CodecOptions, DtypeName
+from compressors.external.nvcomp.library import NvcompCodec, TypedOptions, call, load_library
+from compressors.options import CodecOptions
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", *FLOATS)
 _MODES = ("lossless", "signed", "unsigned")
@@ -20,8 +20,8 @@ class _AlgorithmOptions(CodecOptions):
     algorithm: Literal["default", "sparse"] = "default"
 
 
-class BitcompOptions(_AlgorithmOptions):
-    data_type: DtypeName | None = None
+class BitcompOptions(TypedOptions, _AlgorithmOptions):
+    known_types = _TYPES
 
 
 class LossyBitcompOptions(_AlgorithmOptions):
@@ -35,7 +35,8 @@ class Bitcomp(NvcompCodec):
     label = "nvCOMP Bitcomp"
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        return str(dtype.name)
+        # It codes each element against the one before, so a complex64 is best taken whole.
+        return str(dtype.name) if dtype.name in _TYPES else f"uint{8 * min(dtype.itemsize, 8)}"
 
     def make_plan(self, job: Job) -> Plan:
         return _BitcompPlan(job, self.element_type(job.dtype), self.options.algorithm)

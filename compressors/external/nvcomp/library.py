@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pydantic
 
-from compressors.arrays import Device
+from compressors.arrays import DTYPES, Device, dtype_named
 from compressors.codec import Codec, source_hash
 from compressors.cuda.availability import cupy_cuda_version, driver_major_version, install_hint, installed
+from compressors.options import CodecOptions, DtypeName
 
 _RELEASE = 6  # whose option structures we lay out
 
@@ -58,8 +60,22 @@ def library_problem() -> str | None:
     return f"{problem}; another package may need that one, so install 'gpress[{extra}]' in a new environment"
 
 
+class TypedOptions(CodecOptions):
+    data_type: DtypeName | None = None
+    """By default, the one that suits the data best."""
+    known_types: ClassVar[tuple[str, ...]]
+
+    @pydantic.field_validator("data_type")
+    @classmethod
+    def _is_known(cls, name: str | None) -> str | None:
+        if name not in (None, *cls.known_types):
+            raise ValueError(f"choose from {', '.join(cls.known_types)}")
+        return name
+
+
 class NvcompCodec(Codec):
     devices: ClassVar[tuple[Device, ...]] = ("gpu",)
+    dtypes: ClassVar[tuple[str, ...]] = DTYPES
 
     @property
     def version(self) -> str:
@@ -73,10 +89,11 @@ class NvcompCodec(Codec):
 
     def element_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """What nvCOMP is told that data of this dtype consists of."""
-        return np.dtype(getattr(self.options, "data_type", None) or self.natural_type(dtype))
+        return dtype_named(getattr(self.options, "data_type", None) or self.natural_type(dtype))
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        """The nearest type that the algorithm knows."""
+        """The best of the types that the algorithm knows, by benchmarks/nvcomp_types.py. A stream does not
+        hold a default, so a released choice cannot change."""
         return "uint8"
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:

@@ -16,6 +16,7 @@ from harness.data.formats import hdf5
 from harness.data.formats.variable import CF_ATTRIBUTES, Encoding, ReadBox, Variable, slices
 from harness.data.hashing import stamp
 
+_COMPLEX = [[("r", part), ("i", part)] for part in ("<f4", "<f8")]  # netCDF has no such type of its own
 _MANY_VARIABLES = 50
 _HEADER_BLOCK = 4096  # bytes; the library reads a classic header in blocks, and so past its end
 
@@ -97,7 +98,7 @@ def _describe(path: Path, group: Any) -> Iterator[Variable]:
             coordinates.update(str(holder.getncattr(key)).split())
     for name, each in group.variables.items():
         dtype = np.dtype(object if isinstance(each.datatype, netCDF4.VLType) else each.dtype)
-        if dtype.names == ("r", "i") and dtype[0] == dtype[1] and dtype[0].kind == "f":
+        if dtype.descr in _COMPLEX:
             dtype = np.dtype(f"c{dtype.itemsize}")
         attributes = {key: each.getncattr(key) for key in each.ncattrs() if key in CF_ATTRIBUTES}
         default_fill = netCDF4.default_fillvals.get(dtype.str[1:]) if dtype.itemsize > 1 else None

@@ -96,9 +96,8 @@ def _walk(node: _Node, name: str) -> Iterator[tuple[str, _Metadata]]:
         metadata["attributes"] = _read(node / ".zattrs") if (node / ".zattrs").is_file() else {}
     yield name, metadata
     if "shape" not in metadata:
-        for child in sorted(node.iterdir(), key=lambda each: each.name):
-            if child.is_dir() and _is_node(child):
-                yield from _walk(child, f"{name}/{child.name}".lstrip("/"))
+        for child in sorted(each.name for each in node.iterdir() if each.is_dir() and _is_node(each)):
+            yield from _walk(node / child, f"{name}/{child}".lstrip("/"))
 
 
 def _read(file: _Node) -> _Metadata:
@@ -158,8 +157,8 @@ def _opened(store: Any, key: str, metadata: _Metadata) -> Any:
     if "pickle" in json.dumps([metadata.get(each) for each in ("filters", "compressor", "codecs")]).lower():
         raise ValueError("it is stored with pickle, which could run any code")
     if narrow := _narrow_type(metadata):  # TensorStore writes these, and zarr-python can read their bits
-        fill = metadata.get("fill_value") or 0
-        bits = int(fill, 16) if str(fill).startswith("0x") else int(as_bits(np.array(float(fill), narrow)))
+        fill = str(metadata.get("fill_value") or 0)
+        bits = int(fill, 16) if fill.startswith("0x") else int(as_bits(np.array(float(fill), narrow)))
         if metadata["zarr_format"] == 2:
             metadata = metadata | {"dtype": np.dtype(f"<u{narrow.itemsize}").str, "fill_value": bits}
         else:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import compressors
-from compressors.arrays import move
+from compressors.arrays import DTYPES, NARROW_FLOATS, dtype_named, move
 from compressors.external.nvcomp import batched, library
 from compressors.stream.container import pack, unpack
 from tests.helpers import compress_with_guard, decompress_with_guard
@@ -35,7 +35,8 @@ def assert_round_trip(name, data, **options):
     with compressors.create(name, **options).prepare(data.shape, data.dtype) as plan:
         assert decompress_with_guard(plan, compress_with_guard(plan, data)).tobytes() == data.tobytes()
     stream = compressors.compress(data, name, **options)
-    np.testing.assert_array_equal(compressors.decompress(stream), data, strict=True)
+    decoded = compressors.decompress(stream)
+    assert (decoded.dtype, decoded.shape, decoded.tobytes()) == (data.dtype, data.shape, data.tobytes())
     return data.nbytes / len(stream)
 
 
@@ -51,9 +52,9 @@ def test_odd_sizes_and_incompressible_bytes(name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.parametrize("dtype", compressors.codec.NUMBERS)
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(name, dtype):
-    assert_round_trip(name, (50 * FLOATS[:40001] + 60).astype(dtype))
+    assert_round_trip(name, (50 * FLOATS[:40001] + 60).astype(dtype_named(dtype)))
 
 
 @pytest.mark.gpu
@@ -67,7 +68,7 @@ def test_options(name, options):
 @pytest.mark.gpu
 def test_each_data_type_works_or_is_refused_at_once(name):
     accepted = []
-    for data_type in compressors.codec.NUMBERS:
+    for data_type in DTYPES:
         try:
             compressors.create(name, data_type=data_type)
         except compressors.CodecError:
@@ -83,6 +84,37 @@ def test_element_type_is_taken_from_the_data(name):
     assert assert_round_trip(name, FLOATS) > assert_round_trip(name, FLOATS, data_type="uint8")
 
 
+@pytest.mark.parametrize(
+    ("dtype", "told"),
+    [
+        ("bfloat16", ["float16", "uint16", "uint16", "uint16"]),
+        ("float8_e4m3fn", ["float8_e4m3fn", "uint8", "uint8", "uint8"]),
+        ("float8_e5m2", ["uint8", "uint8", "uint8", "uint8"]),
+        ("complex64", ["float32", "uint64", "int32", "uint32"]),
+        ("complex128", ["uint8", "uint64", "int64", "uint32"]),
+        ("float32", ["float32", "float32", "int32", "uint32"]),
+    ],
+)
+def test_default_types_stay_since_streams_depend_on_them(dtype, told):
+    codecs = [compressors.create(f"nvcomp-{name}") for name in ("ans", "bitcomp", "cascaded", "lz4")]
+    assert [each.element_type(dtype_named(dtype)).name for each in codecs] == told
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["nvcomp-ans", "nvcomp-bitcomp"])
+def test_bfloat16_weights_lose_their_exponents_redundancy(name):
+    assert assert_round_trip(name, RNG.normal(0, 0.02, 2**20).astype(dtype_named("bfloat16"))) > 1.3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", NARROW_FLOATS[:3])
+@pytest.mark.parametrize("name", ["nvcomp-ans", "nvcomp-bitcomp"])
+def test_float_modes_keep_any_bits_at_any_length(name, dtype):
+    for length in (1, 3, 37, 65537):
+        narrow = dtype_named(dtype)
+        assert_round_trip(name, RNG.integers(0, 256, length * narrow.itemsize, dtype="u1").view(narrow))
+
+
 @pytest.mark.gpu
 def test_payload_that_is_cut_short_is_refused():
     header, payload = unpack(compressors.compress(FLOATS, "nvcomp-lz4"))
@@ -96,7 +128,7 @@ def test_payload_that_is_cut_short_is_refused():
     [
         ("nvcomp-lz4", {"data_type": "int64"}, "choose from int8"),
         ("nvcomp-ans", {"data_type": "float64"}, "choose from uint8"),
-        ("nvcomp-bitcomp", {"data_type": "complex64"}, "unknown dtype"),
+        ("nvcomp-bitcomp", {"data_type": "complex64"}, "choose from uint8"),
         ("nvcomp-bitcomp", {"data_type": "float"}, "write float32 or float64"),
         ("nvcomp-lz4", {"chunk_size": "512,000"}, "write a size such as"),
         ("nvcomp-lz4", {"chunk_size": "32MiB"}, "chunk_size"),
