@@ -196,7 +196,7 @@ def inputs_for(tested: CodecUnderTest) -> dict[str, list[Sample]]:
 
 def _any_bits(dimensions: int) -> list[Sample]:
     """A codec may get them as its own floats, among which they make every kind of NaN."""
-    shape, rng = (*[3] * (dimensions - 1), 4099), np.random.default_rng(0)
+    shape, rng = (*[3] * (dimensions - 1), 4111), np.random.default_rng(0)
     dtypes = map(dtype_named, ("bfloat16", "float8_e4m3fn", "complex64"))
     return [
         Sample(np.frombuffer(rng.bytes(math.prod(shape) * each.itemsize), each).reshape(shape), 0.0)

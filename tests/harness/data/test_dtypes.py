@@ -22,7 +22,7 @@ from tests.helpers import waves
 
 W = waves((40, 50))
 NARROW = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
-ZSTD = Request("zstd", [], None, None, None, "1KiB")
+ZSTD = Request("zstd", [], None, None, None, None, "1KiB")
 
 
 def typed(dtype):
