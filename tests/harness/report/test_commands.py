@@ -358,3 +358,52 @@ def test_compare_ignores_an_option_that_a_codec_has_gained(gpress, tmp_path):
         [record(options={"chunk": chunk, "backend": "cuda"}, run_id="later") for chunk in (1, 3)],
     )
     assert "The ratios are equal, to the byte, in the one case" in gpress("compare", "a", "b")
+
+
+def judged(label, size, dssim, **changes):
+    columns = {"dssim": {"label": "DSSIM", "better": "higher", "nines": True}}
+    metrics = {"dssim": dssim, "pearson": 1 - 1 / size**3, "sources": {"dssim": {"columns": columns}}}
+    return record(size, **{"label": label, "codec": label, "metrics": metrics} | changes)
+
+
+def test_advice_names_the_smallest_that_meets_every_condition_on_each_field(gpress, tmp_path):
+    records = [
+        judged("A", 10, 0.99),
+        judged("A", 40, 0.995, bound=1e-4),
+        judged("B", 50, 0.999, **OFF_STREAM),
+    ]
+    records += [judged("Broken", 5, 1, status="violated", max_error=9), judged("Filled", 5, 1, **FILLED)]
+    records += [judged("A", 10, 0.994996, field="b"), judged("B", 20, 0.9, field="b")]
+    records += [judged("A", 10, None, field="line"), judged("L", 300, None, field="line", **LOSSLESS)]
+    save(tmp_path / "r", records)
+    said = gpress("advise", "r", "--require", "dssim>=0.995")
+    assert (
+        "set a: use A at rel 1e-4 on the GPU. At a ratio of 10.0 it is the smallest with dssim >= 0.995."
+        in said
+    )
+    assert "set b: no setting passes." in said
+    assert "The nearest dssim is 0.994996, from A at rel 1e-3" in said
+    assert "set line: use L on the GPU" in said
+    several = ["advise", "r", "--field", "a", "--require", "dssim>=0.995", "--require"]
+    assert "set a: use B at" in gpress(*several, "pearson >= 0.99999, ratio > 2")
+    assert "no setting passes" in gpress(*several, "pearson >= 0.99999, compress_gb_s > 1")
+    assert "no setting passes" in gpress(*several, "ratio > 2", "--min-psnr", "50")
+    assert "set b: use A at" in gpress("advise", "r", "--min-psnr", "40")
+    assert "use A at rel 1e-4" in gpress(*several, "ratio > 2", "--bandwidth", "100MB/s")
+
+
+def test_advice_on_a_condition_that_cannot_be_tested(gpress, tmp_path):
+    save(tmp_path / "r", [judged("A", 10, 0.99)])
+    for condition, message in {
+        "dssim": "cannot read the condition 'dssim'",
+        "dsim>1": "these results have no 'dsim'. Did you mean 'dssim'?",
+        "ks_p>0.05": "add `metrics: [ks]` to the sweep",
+        "codec>1": "these results have no 'codec'",
+    }.items():
+        assert message in gpress("advise", "r", "--require", condition, status=2)
+
+
+def test_a_workload_meets_a_condition_if_its_round_trip_does(gpress, tmp_path):
+    trips = [judged("A", 10, 0.9), judged("B", 20, 0.999)]
+    save(tmp_path / "r", trips, [workload(seconds=3), workload("A"), workload("B", 2)])
+    assert "use B at rel 1e-3 on the GPU. It takes 2.00 s" in gpress("advise", "r", "--require", "dssim>0.99")

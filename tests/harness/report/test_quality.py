@@ -1,0 +1,92 @@
+"""Each metric's table and rate curve, from its records alone."""
+
+import pytest
+
+from harness.report import figures
+from harness.report.figures.gallery import draw_figures
+from harness.report.latex import to_latex
+from harness.report.style import Style
+from harness.report.tables import build_tables
+from harness.results.frame import to_csv
+from harness.sweep.report_settings import ReportSettings
+from tests.harness.report.made_up import HOSTILE, LOSSLESS, cases, record
+
+
+def having(name, value, column=None, **changes):
+    source = {"entry": {"name": f"qoi.py:{name}"}, "columns": {name: {"label": name} | (column or {})}}
+    return record(metrics={name: value, "sources": {name: source}}, **changes)
+
+
+def table_of(frame, name):
+    return next(each for each in build_tables(frame) if each.name == name)
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "best"),
+    [
+        ({}, [-1, 1.5], []),
+        ({"better": "higher"}, [-3, 1], ["B"]),
+        ({"better": "lower"}, [1, 2], ["A"]),
+        ({"better": "zero"}, [-3, 2], ["B"]),
+        ({"better": "lower", "mean": True}, [-1, 1.5], ["A"]),
+    ],
+)
+def test_fields_are_pooled_and_codecs_ranked_as_the_record_says(column, values, best):
+    # The report has a column `variant` of its own, and no codec has a value for the field c.
+    results = {"A": (1, -3, None), "B": (2, 1, None)}
+    records = [
+        having("variant", value, column, label=label, field=field)
+        for label, own in results.items()
+        for field, value in zip("abc", own, strict=True)
+    ]
+    table = table_of(cases(*records), "variant")
+    assert [row[-1].value for row in table.cells] == values
+    assert [row[1].text for row in table.cells if row[-1].rank == 1] == best
+    assert "Left out, as it has no value there: set c." in table.notes
+
+
+def test_a_field_that_only_one_codec_lacks_is_not_passed_over():
+    results = [("A", "a", 0.9), ("A", "b", None), ("B", "a", 0.9999999), ("B", "b", 0.99999982)]
+    column = {"better": "higher", "nines": True}
+    frame = cases(*(having("q", value, column, label=label, field=field) for label, field, value in results))
+    assert [row[-1].text for row in table_of(frame, "q").cells] == ["no value", "0.99999982"]
+
+
+def test_the_metrics_of_every_case_have_tables_and_curves():
+    frame = cases(record(max_pw_rel_error=2, sign_change_share=0.52, metrics={"pearson": 0.9}))
+    for name, value in (("max_pw_rel_error", 2), ("sign_change_share", 0.52), ("pearson", 0.9)):
+        assert table_of(frame, name).cells[0][-1].value == value
+    assert figures.rate_metric(frame, "sign_change_share").traces[0].y == [0.52]
+
+
+def test_a_curve_takes_the_scale_that_its_values_need():
+    def drawn(values, column, *more):
+        own = (having("q", x, column, bound=10.0**-n, size=10 * n) for n, x in enumerate(values, 1))
+        figure = figures.rate_metric(cases(*own, *more), "q")
+        return figure.axes[0].get_yscale(), figure.traces[0].y, figure.caption
+
+    assert drawn([-5, 3], {})[:2] == ("linear", [-5, 3])
+    assert drawn([0.9, 0.999], {"nines": True})[1] == pytest.approx([1, 3])
+    scale, heights, caption = drawn(
+        [-1, 1e-4], {"better": "zero"}, having("q", 0, {"better": "zero"}, label="L", **LOSSLESS)
+    )
+    assert (scale, heights) == ("log", [1, 1e-4])
+    assert "off the scale: L" in caption
+
+
+@pytest.mark.full
+def test_a_metric_takes_no_file_of_another_table_or_figure():
+    frame = cases(having("distortion", 1), having("means", 2, label="D"), having("problems", 3, label="E"))
+    drawn = {each.name: each.title for each in draw_figures(frame, ReportSettings(), Style()).figures}
+    assert (drawn["rate-distortion"], drawn["rate-distortion-2"]) == ("Rate-distortion", "distortion")
+    tables = {each.name: each.title for each in build_tables(frame)}
+    assert (tables["means-2"], tables["problems-2"]) == ("means", "problems")
+
+
+def test_a_label_stays_text():
+    frame = cases(having("q", 1, {"label": HOSTILE[0] + HOSTILE[1]}))
+    table = table_of(frame, "q")
+    assert r"\input{" not in to_latex(table, None)
+    assert ",=cmd" not in table.to_csv()
+    assert b"cmd" not in to_csv(frame)
+    figures.rate_metric(frame, "q").draw_without_rendering()
