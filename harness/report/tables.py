@@ -41,12 +41,12 @@ def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> li
     """Each with a `file` of its own. By default all, but the claims only if some codec is ours."""
     if asked is None:
         names = (name for name in get_args(TableName) if name not in _OF_OURS or cases["ours"].any())
-        asked = [TableEntry(name=name) for name in names]
-        further = (
-            name for name in quality.further_metrics(cases) if name != "spectrum_error"
-        )  # in `spectrum`
-        after = asked.index(TableEntry(name="ssim")) + 1
-        asked = [*asked[:after], *(TableEntry(name=name, metric=name) for name in further), *asked[after:]]
+        asked = []
+        for name in names:
+            asked.append(TableEntry(name=name, file=name))  # so that no metric takes that file
+            if name == "ssim":  # the spectrum's error has a table of its own
+                further = (each for each in quality.further_metrics(cases) if each != "spectrum_error")
+                asked += [TableEntry(name=each, metric=each) for each in further]
     distinct = list({entry.model_dump_json(): entry for entry in asked}.values())
     files = FileNames(distinct, "problems", "stored-ratio", "workload-problems")
     return [entry.model_copy(update={"file": files.new(entry)}) for entry in distinct]

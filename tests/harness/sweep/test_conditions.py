@@ -32,7 +32,7 @@ def test_an_interval():
     ["", "dssim", "dssim 0.9", ">= 1", "a => 1", "a > nan", "a > 0,5", "a > 1 or b > 1", {"a": "0.9"}],
 )
 def test_a_mistake_is_shown_the_form(typed):
-    with pytest.raises(UsageError, match="cannot read the condition .* as in 'dssim >= 0.995'"):
+    with pytest.raises(UsageError, match=r"cannot read the condition .* as in 'dssim >= 0.995'"):
         parse_conditions(typed)
 
 
