@@ -1,6 +1,6 @@
 """Runs `gpress` in a process of its own. It and its workers are forked after the slow imports.
 
-The tests under MPI, and those that make a `Worker` themselves, start theirs as the product does.
+The tests under MPI start theirs as the product does.
 """
 
 import multiprocessing
@@ -12,9 +12,7 @@ from functools import partial
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    ["tests.command", "harness.cli.main", "harness.cli.run", "ml_dtypes", "pytest"]
-)
+_CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
 
 class _Forked:
@@ -62,15 +60,20 @@ def run_gpress(arguments, folder=".", status=0, **variables):
     return printed
 
 
+def fork_worker(connection, environment, log=None):
+    return _Forked(partial(_serve, connection), os.getcwd(), environment, log)
+
+
 def _enter(function, folder, environment, log):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     sys.path[:0] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     sys.dont_write_bytecode |= "PYTHONDONTWRITEBYTECODE" in environment
-    with log.open("a") as file:
-        for descriptor in (1, 2):
-            os.dup2(file.fileno(), descriptor)
+    if log:
+        with log.open("a") as file:
+            for descriptor in (1, 2):
+                os.dup2(file.fileno(), descriptor)
     function()
 
 
@@ -79,9 +82,7 @@ def _main(arguments, log, preexec_fn):
     from harness.run import worker
 
     multiprocessing.forkserver._forkserver.ensure_running = lambda: None  # it would start a server of its own
-    worker._spawn = lambda connection, environment: _Forked(
-        partial(_serve, connection), os.getcwd(), environment, log
-    )
+    worker._spawn = partial(fork_worker, log=log)
     sys.argv = ["gpress", *map(str, arguments)]
     if preexec_fn:
         preexec_fn()

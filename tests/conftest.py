@@ -1,9 +1,16 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 from compressors.cuda import gpu_problem
+from harness.run import worker
+from tests.command import fork_worker
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules stay to the end, so no collection need visit them
 
 
 def pytest_runtest_setup(item):
@@ -44,6 +51,20 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPRESS_CACHE", os.environ.get("GPRESS_CACHE") or str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _forked_workers():
+    """Yields the product's own way to start one."""
+    spawn = worker._spawn
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "_spawn", fork_worker)
+        yield spawn
+
+
+@pytest.fixture
+def _spawned_workers(_forked_workers, monkeypatch):
+    monkeypatch.setattr(worker, "_spawn", _forked_workers)
 
 
 @pytest.fixture(autouse=True, scope="session")

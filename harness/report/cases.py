@@ -22,7 +22,7 @@ from harness.report.names import (
 )
 from harness.report.style import Style
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
-from harness.results.frame import DIRECTIONS, compared, to_frame
+from harness.results.frame import DIRECTIONS, compared, retyped, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
 from harness.sweep.report_settings import Entry
@@ -107,13 +107,13 @@ def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.Da
         name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype", "metric_problems")
     }
     frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
-    frame = frame.astype(dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
+    frame = retyped(frame, dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
     numbers = ["bound", "abs_bound", "effective_bound", "value_range", "compressed_bytes", "excess"]
     numbers += ["max_error", "nrmse", "psnr", "copy_gb_s", "histogram_limit", "other_processes"]
     numbers += [str(name) for name in frame if str(name).endswith(("_seconds", "_spread", "_samples"))]
     words = dict.fromkeys(["dataset", "field", "label"], str)
     perhaps_empty = dict.fromkeys(["codec_version", "device", "device_name"], object)
-    cases = _judged(with_names(frame.astype(dict.fromkeys(numbers, float) | words | perhaps_empty), style))
+    cases = _judged(with_names(retyped(frame, dict.fromkeys(numbers, float) | words | perhaps_empty), style))
     repeated = cases.sort_values("measured", kind="stable").duplicated(case, keep="last").sort_index()
     if count := int((repeated & cases["measured"]).sum()):
         _log.info(

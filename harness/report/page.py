@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from functools import cache
 from importlib.resources import files
 
 import jinja2
@@ -21,6 +22,13 @@ from harness.results.folder import RunInfo
 _MOST_ROWS = 400  # of a table
 
 
+@cache
+def page_template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["base64"] = lambda contents: base64.b64encode(contents).decode()
+    return environment.from_string(files("harness.report").joinpath("page.html").read_text("utf-8"))
+
+
 def page(
     title: str,
     cases: pd.DataFrame,
@@ -31,13 +39,9 @@ def page(
     runs: list[RunInfo],
     citations: dict[str, list[str]],
 ) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters["base64"] = lambda contents: base64.b64encode(contents).decode()
-    template, script = (
-        (files("harness.report") / name).read_text("utf-8") for name in ("page.html", "page.js")
-    )
+    script = files("harness.report").joinpath("page.js").read_text("utf-8")
     about = [_data_table(cases), _codec_table(cases)] if len(cases) else []
-    return environment.from_string(template).render(
+    return page_template().render(
         title=title,
         verdict=verdict,
         descriptions=dict.fromkeys(filter(None, (run.sweep.get("description") for run in runs))),

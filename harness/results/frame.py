@@ -61,7 +61,13 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
         *(f"{direction}_samples" for direction in DIRECTIONS),
         *(f"{direction}_throttled_samples" for direction in DIRECTIONS),
     ]
-    return frame.astype(dict.fromkeys(counts, "Int64"))
+    return retyped(frame, dict.fromkeys(counts, "Int64"))
+
+
+def retyped(frame: pd.DataFrame, types: Mapping[str, Any]) -> pd.DataFrame:
+    """`astype` would take every column apart, which is slow and slows all that follows."""
+    changed = {name: frame[name].astype(kind) for name, kind in types.items() if frame[name].dtype != kind}
+    return frame.assign(**changed)
 
 
 def taken_columns(record: Record | None = None) -> set[str]:
@@ -90,7 +96,7 @@ def breakdown_frames(frame: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {
         name: pd.DataFrame(
             {column: case[column] for column in _CASE_COLUMNS} | row
-            for case in frame[frame[name].notna()].to_dict("records")
+            for case in (frame.loc[at].to_dict() for at in frame[name].dropna().index)
             for row in rows_of(case)
         )
         for name, rows_of in makers.items()

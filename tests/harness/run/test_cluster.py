@@ -114,6 +114,7 @@ def test_missing_mpi_library_is_named(monkeypatch, tmp_path):
     assert "gpress[mpi]" not in str(caught.value)
 
 
+@pytest.mark.usefixtures("_spawned_workers")
 def test_local_run_has_one_worker_per_gpu(project, monkeypatch):
     """The GPUs are made up, so the workers find none and run on the CPU."""
     started, start = [], runner.Worker._start
