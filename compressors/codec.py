@@ -298,6 +298,8 @@ class ProgramReport:
     verified: bool = True
     """Whether it wrote both a stream and a reconstruction."""
     claimed_violation: str | None = None
+    effective_bound: float | None = None
+    """If it is known to tighten the one asked for."""
 
 
 class Kind(enum.StrEnum):

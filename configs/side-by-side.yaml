@@ -1,4 +1,4 @@
-description: The native codecs against Bitcomp and the authors' builds of six peers; needs $GPRESS_SAMPLES
+description: The native codecs against Bitcomp and the authors' builds of nine peers; needs $GPRESS_SAMPLES
 datasets:
   - name: isabel
     path: $GPRESS_SAMPLES/isabel_pressure.raw
@@ -23,6 +23,9 @@ codecs:
   - {name: upstream-cuszi, predictor: [spline, lorenzo], runs: 1, scratch: /dev/shm}
   - {name: upstream-fzgpu, runs: 1, scratch: /dev/shm}
   - {name: upstream-pfpl, runs: 1, scratch: /dev/shm}
+  - {name: upstream-cuszhi, mode: [ratio, speed], runs: 1, scratch: /dev/shm}
+  - {name: upstream-sleek, mode: [lossy, lossless], runs: 1, scratch: /dev/shm}
+  - {name: upstream-fpcompress, mode: [ratio, speed], runs: 1, scratch: /dev/shm}
 bounds:
   rel: [1e-2, 1e-3, 1e-4]
 timing: {max_seconds: 0.25}
@@ -43,9 +46,9 @@ report:
     - psnr
     - compliance
   figures:
-    # All but cuZFP, which takes no bound.
+    # All that take a bound.
     - name: bars
       bounds: {rel: 1e-3}
-      codecs: &bounded ['cusz*', 'nvcomp-*', 'upstream-f*', upstream-pfpl]
+      codecs: &bounded ['cusz*', 'nvcomp-*', upstream-fsz, upstream-fzgpu, upstream-pfpl, SLEEK]
     - {name: pareto, bounds: {rel: 1e-3}, codecs: *bounded}
     - {name: throughput, bounds: {rel: 1e-3}, codecs: *bounded}

@@ -76,6 +76,7 @@ def run_program(
     }
     claim = f"its own check printed: {report.claimed_violation}" if report.claimed_violation else ""
     details = {"timed_by": "self-reported", "verified": report.verified, "reason": claim}
+    details["effective_bound"] = report.effective_bound
     decoded = None if report.decoded is None else move(report.decoded, device)
     return RoundTrip(report.payload_bytes, decoded, timings, details)
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -56,7 +56,10 @@ class Command(Codec):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.kind, self.foreign_gpu = self.recipe.kind, self.recipe.gpu_name
-        self.decodes, self.writes_output = bool(self.recipe.decompress), self.recipe.writes_output
+        self.decodes = bool(self.recipe.decompress) and not self.recipe.decompress_needs_input
+        self.writes_output = self.recipe.writes_output
+        if "pw_rel_bound" in used_in(self.recipe.compress):
+            self.bound_modes = ("pw_rel",)
 
     @property
     def recipe(self) -> CommandOptions:
@@ -97,7 +100,7 @@ class Command(Codec):
     def make_plan(self, job: Job) -> Plan:
         if not self.decodes:
             raise CodecError(
-                f"{self.label} has no program that decodes a stream, so it can only be benchmarked"
+                f"{self.label} has no program that decodes a stream alone, so it can only be benchmarked"
             )
         return _CommandPlan(self, job)
 
@@ -114,21 +117,22 @@ class Command(Codec):
             ProgramReport(verified=recipe.writes_stream and recipe.writes_output),
             recipe.runs if timed else 1,
         )
-        prints_times = recipe.compress_time_pattern or (recipe.decompress_time_pattern and not self.decodes)
+        prints_times = recipe.compress_time_pattern or (
+            recipe.decompress_time_pattern and not recipe.decompress
+        )
         for _ in range(runs if prints_times else 1):
             (compression := self.run_compress(data, job)).add_to(report)
         report.payload_bytes = compression.payload_bytes
-        if self.decodes:
+        if recipe.decompress:
+            original = data if recipe.decompress_needs_input else None
             for _ in range(runs if recipe.decompress_time_pattern else 1):
-                self.run_decompress(compression.payload, job).add_to(report)
+                self.run_decompress(compression.payload, job, original).add_to(report)
         return report
 
     def run_compress(self, data: Array, job: Job) -> Run:
         """Without a `decompress` command, this one run must give all that there is to know."""
-        recipe, values = self.recipe, self.values_for(job)
-        if "rel_bound" in used_in(recipe.compress):
-            values["rel_bound"] = repr(self._relative_bound(data, job))
-        with self._running(recipe.compress, values, "input", data) as (run, printed, files):
+        recipe = self.recipe
+        with self._running(recipe.compress, job, input=data) as (run, printed, files):
             run.seconds["compress"] = printed.seconds(
                 recipe.compress_time_pattern, recipe.time_unit, job.nbytes
             )
@@ -141,10 +145,10 @@ class Command(Codec):
                 self._take_decoding(run, printed, files, job)
         return run
 
-    def run_decompress(self, payload: Array, job: Job) -> Run:
-        """The program finds nothing but the stream in its scratch folder."""
+    def run_decompress(self, payload: Array, job: Job, original: Array | None = None) -> Run:
+        """The program finds nothing but the stream in its scratch folder, unless it needs the original."""
         assert self.recipe.decompress
-        with self._running(self.recipe.decompress, self.values_for(job), "stream", payload) as ended:
+        with self._running(self.recipe.decompress, job, stream=payload, input=original) as ended:
             self._take_decoding(*ended, job)
         return ended[0]
 
@@ -157,7 +161,7 @@ class Command(Codec):
         """What the program will multiply a relative bound by."""
         return value_range(data).scaled(1)
 
-    def _relative_bound(self, data: Array, job: Job) -> float:
+    def relative_bound(self, data: Array, job: Job) -> float:
         assert job.abs_bound is not None
         if not (span := self.range_of(data)):
             raise BoundError(f"{self.label}: it takes a relative bound, which a constant field does not have")
@@ -165,12 +169,18 @@ class Command(Codec):
 
     @contextlib.contextmanager
     def _running(
-        self, arguments: list[str], values: Values, role: str, contents: Array
+        self, arguments: list[str], job: Job, **contents: Array | None
     ) -> Iterator[tuple[Run, Printed, dict[str, Path]]]:
+        """`contents` are those of the files that it finds, by their placeholders."""
+        values = self.values_for(job)
+        if "rel_bound" in used_in(arguments):
+            values["rel_bound"] = repr(self.relative_bound(contents["input"], job))
         with contextlib.closing(Scratch(self._scratch())) as scratch:
             files = {each: scratch.path / name for each, name in self.recipe.file_names.items()}
             try:
-                files[role].write_bytes(as_bytes(move(contents, "cpu")).data)
+                for role, array in contents.items():
+                    if array is not None:
+                        files[role].write_bytes(as_bytes(move(array, "cpu")).data)
             except OSError as error:
                 raise OSError(
                     f"{error.strerror} in {scratch.path.parent}; set scratch to another folder"
@@ -206,8 +216,11 @@ class Command(Codec):
         return [self._line(each, values) for each in (self.recipe.compress, self.recipe.decompress) if each]
 
     def _kinds_of_job(self) -> list[Job]:
-        """The dtype can be part of a program's name."""
-        return [Job((1,), dtype_named(dtype), 1.0, "cpu") for dtype in self.own_dtypes]
+        """The dtype and the kind of bound can be part of a program's name."""
+        jobs = [Job((1,), dtype_named(dtype), 1.0, "cpu") for dtype in self.own_dtypes]
+        if "pw_rel" in self.bound_modes:
+            jobs += [replace(job, abs_bound=None, pw_rel_bound=0.5) for job in jobs]
+        return jobs
 
     @property
     def own_dtypes(self) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ Values: TypeAlias = dict[str, str | list[str]]
 
 FILES = ("input", "stream", "output", "scratch")
 SHAPES = ("shape", "shape_reversed")
-BOUNDS = ("abs_bound", "rel_bound")
+BOUNDS = ("abs_bound", "rel_bound", "pw_rel_bound")
 PLACEHOLDERS = (
     *FILES,
     *SHAPES,
@@ -57,9 +57,8 @@ def values_describing(job: Job) -> Values:
     numbers = {"nx": nx, "ny": ny, "nz": nz, "ndim": len(lengths), "count": job.size}
     numbers |= {"nbytes": job.nbytes, "bits": 8 * job.dtype.itemsize}
     values: Values = {"shape": lengths, "shape_reversed": lengths[::-1], "dtype": job.dtype.name}
-    return (
-        values | {name: str(number) for name, number in numbers.items()} | {"abs_bound": repr(job.abs_bound)}
-    )
+    values |= {"abs_bound": repr(job.abs_bound), "pw_rel_bound": repr(job.pw_rel_bound)}
+    return values | {name: str(number) for name, number in numbers.items()}
 
 
 def fill_in(arguments: Sequence[str], values: Mapping[str, str | list[str]]) -> list[str]:
@@ -129,6 +128,7 @@ class LaunchOptions(CodecOptions):
 class CommandOptions(LaunchOptions):
     compress: _Arguments
     decompress: _Arguments | None = None
+    decompress_needs_input: bool = False
     variables: dict[str, str] = {}  # noqa: RUF012
     environment: dict[str, str] = {}  # noqa: RUF012
     kind: Kind = Kind.ERROR_BOUNDED
@@ -173,7 +173,7 @@ class CommandOptions(LaunchOptions):
         for argument in arguments:
             if problem := misused_in(argument):
                 raise ValueError(problem)
-        if "rel_bound" in used_in(self.decompress or []):
+        if "rel_bound" in used_in(self.decompress or []) and not self.decompress_needs_input:
             raise ValueError("decompress cannot have {rel_bound}, which needs the data; use {abs_bound}")
         return self
 
@@ -183,6 +183,8 @@ class CommandOptions(LaunchOptions):
         used = used_in([*self.compress, *(self.decompress or [])])
         if foreign := used & {*BOUNDS, "rate"} - set(needs):
             raise ValueError(f"{{{min(foreign)}}} has no value when kind is {self.kind}; change one of them")
+        if "pw_rel_bound" in used and used & {"abs_bound", "rel_bound"}:
+            raise ValueError("a case has one bound; give {pw_rel_bound} an entry of its own")
         if needs and not used_in(self.compress) & set(needs):
             wanted = " or ".join(f"{{{name}}}" for name in needs)
             raise ValueError(
@@ -199,7 +201,7 @@ class CommandOptions(LaunchOptions):
         names = self.file_names
         # Otherwise the untouched input would pass for a stream, or for a perfect reconstruction.
         if names["stream"] in (names["input"], names["output"]) or (
-            names["output"] == names["input"] and not self.decompress
+            names["output"] == names["input"] and (not self.decompress or self.decompress_needs_input)
         ):
             raise ValueError("input_file, stream_file and output_file must differ")
         return self

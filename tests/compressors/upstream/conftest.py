@@ -1,5 +1,6 @@
 """The stand-ins work on host memory, so the adapters are moved there for them."""
 
+import itertools
 import shutil
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from compressors.external.upstream.programs import Preset
 
 HERE = Path(__file__).parent
 VARIABLES = [f"GPRESS_{name}" for name in ("CUSZP", "FSZ", "CUZFP", "CUSZI", "FZGPU", "PFPL")]
+VARIABLES += [f"GPRESS_{name}" for name in ("CUSZHI", "SLEEK", "FPCOMPRESS")]
 
 
 @pytest.fixture
@@ -39,8 +41,12 @@ def library(tmp_path_factory):
 def programs(tmp_path, monkeypatch):
     """A folder of builds, whose name would break a careless command line."""
     folder = tmp_path / "my {input} builds"
-    pfpl = [f"bin/{t}/gpu/{t}_abs_{way}_cuda" for t in ("f32", "f64") for way in ("compress", "decompress")]
-    for name in ("build/cuszi", "fz-gpu", *pfpl):
+    names = ["build/cuszi", "build/cuszhi", "fz-gpu"]
+    for (t, precision), way in itertools.product([("f32", "single"), ("f64", "double")], ["", "de"]):
+        names += [f"bin/{t}/gpu/{t}_{mode}_{way}compress_cuda" for mode in ("abs", "rel")]
+        names += [f"sleek_{precision}_{way}compressor_{mode}" for mode in ("lossy", "lossless")]
+        names += [f"{precision}_src/bin/{mode}-gpu-{way}compress.exe" for mode in ("speed", "ratio")]
+    for name in names:
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"#!{sys.executable} -S\n" + (HERE / "stand_in_program.py").read_text())
         path.chmod(0o755)

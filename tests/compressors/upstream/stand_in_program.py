@@ -1,4 +1,4 @@
-"""A toy compressor that is called like cuSZ-I, FZ-GPU or PFPL, by the name of its file, and prints alike."""
+"""A toy compressor that is called like one of the peers, by the name of its file, and prints alike."""
 
 import itertools
 import math
@@ -28,7 +28,7 @@ def cuszi(*arguments):
     flags = dict(itertools.pairwise(arguments))
     if "-z" in arguments:
         values = read(flags["-i"])
-        assert math.prod(map(int, flags["-l"].split("x"))) == len(values)
+        assert math.prod(map(int, (flags.get("-l") or flags["--dim3"]).split("x"))) == len(values)
         compress(values, float(flags["-e"]) * (max(values) - min(values)), flags["-i"] + ".cusza")
         print("  (subtotal)  1.000000  9.99\n\x1b[2m\x1b[0m  (total)\x1b[0m   2.500000  9.99")
     else:
@@ -45,13 +45,36 @@ def fzgpu(path, x, y, z, relative):
     print("compression e2e time: 2e-05 s\ndecompression e2e time: 3e-05 s")
 
 
+def sleek(source, target, relative, original=None):
+    """As the real one, it stores no bound, and rounds it down to a power of two."""
+    values = read(original or source, code := "f" if "single" in name else "d")
+    step = 2.0 ** math.frexp(array(code, [float(relative) * (max(values) - min(values))])[0])[1]
+    if original:
+        result = array(code, (each * step for each in read(source, "i")))
+    else:
+        result = array("i", (round(value / step) for value in values))
+    Path(target).write_bytes(result.tobytes())
+
+
 name, arguments = Path(sys.argv[0]).name, sys.argv[1:]
 with open(os.environ["STAND_IN_LOG"], "a") as log:
     print(name, *arguments, file=log)
-if name == "cuszi":
+if name in ("cuszi", "cuszhi"):
     cuszi(*arguments)
 elif name == "fz-gpu":
     fzgpu(*arguments)
+elif name.startswith("sleek") or name.endswith(".exe"):
+    if name.endswith("lossy"):
+        sleek(*arguments)
+    elif name == "speed-gpu-compress.exe":
+        sys.exit("CUDA error 700 on line 318: an illegal memory access was encountered")
+    else:
+        Path(arguments[1]).write_bytes(Path(arguments[0]).read_bytes()[::-1])
+    if not name.endswith(".exe") or arguments[2:] == ["y"]:
+        print("decoding time: 0.000456 s" if "decompress" in name else "encoding time: 0.000727 s")
+elif "_rel_" in name:
+    Path(arguments[1]).write_bytes(Path(arguments[0]).read_bytes())
+    print("lc comp ecltime,  0.001\nlc decomp ecltime,  0.002")
 elif "decompress" in name:
     decompress(*arguments)
     print(*(f"lc decomp ecltime,  {seconds}" for seconds in (9, 0.004, 0.005, 0.006)), sep="\n")
