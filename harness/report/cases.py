@@ -11,6 +11,7 @@ import pandas as pd
 
 from compressors import Kind
 from harness.errors import UsageError
+from harness.measure.metrics.interface import RELEASED
 from harness.measure.timer import Timing
 from harness.report import marks
 from harness.report.names import (
@@ -20,6 +21,7 @@ from harness.report.names import (
     told_apart,
     with_names,
 )
+from harness.report.quality import values_of
 from harness.report.style import Style
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
 from harness.results.frame import DIRECTIONS, compared, retyped, to_frame
@@ -45,7 +47,10 @@ def load_results(*folders: str | PathLike[str], style: Style | None = None) -> p
     records = [record for path in paths for record in read_records(path)]
     if not records:
         raise no_cases_in(paths)
-    return cases_of(records, paths, style or Style())
+    cases = cases_of(records, paths, style or Style())
+    return cases.assign(
+        **{name: values_of(cases, name) for name in _of_plugins(records) if name not in cases}
+    )
 
 
 def load_by_kind(*folders: str | PathLike[str]) -> dict[str, pd.DataFrame]:
@@ -75,8 +80,14 @@ def results_folder(path: Path) -> Path:
 
 
 def cases_of(records: list[Record], folders: Sequence[Path], style: Style) -> pd.DataFrame:
-    frame = to_frame(records)
+    """A plugin's metric gets no column here, where it could pass for the report's own; see `values_of`."""
+    frame = to_frame(records).drop(columns=_of_plugins(records))
     return prepared(frame.assign(slices=frame["case_id"].map(saved_slices(folders))), style)
+
+
+def _of_plugins(records: list[Record]) -> list[str]:
+    sources = (own for record in records if record.metrics for own in record.metrics.sources.values())
+    return list({name: None for own in sources if own.entry for name in own.columns if name not in RELEASED})
 
 
 def workload_cases(records: Sequence[WorkloadRecord], style: Style) -> pd.DataFrame:

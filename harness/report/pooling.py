@@ -81,7 +81,7 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         stored_ratio=pools["stored_bytes"] / pools["compressed_bytes"],
         bit_rate=8 * pools["compressed_bytes"] / pools["values"],
         psnr=psnr,
-        quality=_quality(cases) if "quality" in cases else np.nan,
+        quality=_quality(cases) if "has_quality" in cases else np.nan,
         **{f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9 for each in DIRECTIONS},
         **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in DIRECTIONS},
     ).reset_index()

@@ -30,9 +30,9 @@ def description(cases: pd.DataFrame, name: str) -> Column:
 
 def values_of(cases: pd.DataFrame, name: str) -> "pd.Series[float]":
     """NaN where there is none. The records come first, since a report's own column may have that name."""
-    own = [dict(each).get(name) if isinstance(each, Metrics) else None for each in cases.get("metrics", ())]
-    if any(isinstance(each, float) for each in own):
-        return pd.Series(own, cases.index, float)
+    held = [dict(each) if isinstance(each, Metrics) else {} for each in cases.get("metrics", ())]
+    if any(name in each for each in held) and name not in Metrics.model_fields:
+        return pd.Series([each.get(name) for each in held], cases.index, float)
     column = cases.get(name, pd.Series(math.nan, cases.index))
     return pd.to_numeric(column, errors="coerce").astype(float)
 

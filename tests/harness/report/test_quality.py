@@ -9,7 +9,7 @@ from harness.report.style import Style
 from harness.report.tables import build_tables
 from harness.results.frame import to_csv
 from harness.sweep.report_settings import ReportSettings
-from tests.harness.report.made_up import HOSTILE, LOSSLESS, cases, record
+from tests.harness.report.made_up import HOSTILE, LOSSLESS, cases, record, save
 
 
 def having(name, value, column=None, **changes):
@@ -81,6 +81,17 @@ def test_a_metric_takes_no_file_of_another_table_or_figure():
     assert (drawn["rate-distortion"], drawn["rate-distortion-2"]) == ("Rate-distortion", "distortion")
     tables = {each.name: each.title for each in build_tables(frame)}
     assert (tables["means-2"], tables["problems-2"]) == ("means", "problems")
+
+
+@pytest.mark.parametrize("name", ["quality", "bound_name", "in_common", "time_seconds"])
+def test_a_metric_may_have_a_name_that_the_report_uses(name):
+    assert table_of(cases(having(name, 0.5)), name).cells[0][-1].value == 0.5
+
+
+def test_a_loaded_frame_has_the_column(tmp_path):
+    frame = figures.load_results(save(tmp_path, [having("quality", 0.5)]))
+    assert list(frame["quality"]) == [0.5]
+    assert figures.rate_distortion(frame).traces[0].y == [40]
 
 
 def test_a_label_stays_text():
