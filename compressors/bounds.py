@@ -39,8 +39,9 @@ class Bound(NamedTuple):
     """What is asked of a lossy codec. A codec works to `abs`, or to `pw_rel`, which is a share of each
     value. Every other mode is turned into `abs`: `rel` by the range, and the targets by a search."""
 
-    mode: Literal["rel", "abs", "pw_rel", "psnr", "ratio"]
+    mode: Literal["rel", "abs", "pw_rel", "psnr", "ratio", "require"]
     value: float
+    """For `require` it means nothing: the case has the conditions."""
 
     @classmethod
     def absolute(cls, value: float | None) -> Self | None:
@@ -64,7 +65,7 @@ class Bound(NamedTuple):
     @property
     def is_target(self) -> bool:
         """Whether a codec's bound or rate is to be searched for it."""
-        return self.mode in ("psnr", "ratio")
+        return self.mode in ("psnr", "ratio", "require")
 
     @property
     def is_workable(self) -> bool:

@@ -1,6 +1,8 @@
 """The arrays that a codec is tried on, and how they are fitted to what the codec under test declares."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -26,6 +28,8 @@ class Sample:
     """A shape that is filled with the values, over and over, where the codec runs."""
     smooth: bool = False
     """So easy that any working codec, at any rate, comes closer to it than its mean does."""
+    pw_rel: float | None = None
+    """A pointwise bound, in place of the absolute one."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -46,7 +50,8 @@ class Sample:
         return array_module(device).resize(as_bits(values), self.repeated_to).view(values.dtype)
 
     def __str__(self) -> str:
-        return f"{self.values.dtype} {'x'.join(map(str, self.shape))}"
+        at = f" at {self.pw_rel:g}" if self.pw_rel else ""
+        return f"{self.values.dtype} {'x'.join(map(str, self.shape))}{at}"
 
 
 def folded(size: int, dimensions: int) -> tuple[int, ...]:
@@ -83,6 +88,8 @@ class CodecUnderTest:
         return compressors.create(self.name, **self.options)
 
     def bound(self, sample: Sample) -> Bound | None:
+        if sample.pw_rel:
+            return Bound("pw_rel", sample.pw_rel)
         return Bound("abs", sample.bound) if self.kind is Kind.ERROR_BOUNDED else None
 
     def prepare(self, sample: Sample) -> Plan:
@@ -191,6 +198,8 @@ def inputs_for(tested: CodecUnderTest) -> dict[str, list[Sample]]:
         inputs[name] = [fitted(tested, sample) for sample in samples]
     if tested.kind is Kind.LOSSLESS:
         inputs["bfloat16, float8 and complex"] = _any_bits(tested.dimensions[0])
+    if tested.kind is Kind.ERROR_BOUNDED:
+        inputs["pointwise-relative bounds"] = [fitted(tested, each) for each in _pointwise_samples()]
     return inputs
 
 
@@ -202,6 +211,14 @@ def _any_bits(dimensions: int) -> list[Sample]:
         Sample(np.frombuffer(rng.bytes(math.prod(shape) * each.itemsize), each).reshape(shape), 0.0)
         for each in dtypes
     ]
+
+
+def _pointwise_samples() -> Iterator[Sample]:
+    """Both signs over many octaves, among zeros and subnormals. Other checks have NaN and infinities."""
+    wave = smooth_field((64, 128), "float64").values - 60
+    values = _every(29, np.resize([0, 1e-44, -0.0, -3e-39], wave.size), (np.sinh(wave / 2) / 1e4).ravel())
+    for dtype, bound in itertools.product(FLOATS, (1e-1, 1e-3)):
+        yield Sample(values.astype(dtype).reshape(wave.shape), 0, pw_rel=bound)
 
 
 def fitted(tested: CodecUnderTest, sample: Sample) -> Sample:

@@ -155,7 +155,9 @@ def _varied_options(cases: Sequence[dict[str, Any]]) -> dict[str, set[str]]:
 def _describe(case: dict[str, Any], shown: set[str]) -> str:
     options = [f"{key}={json.dumps(value)}" for key, value in case["options"].items() if key in shown]
     codec = " ".join([f"{case['codec']} ({case['label']})", *options])
-    return f"{codec}  {case['bound_mode']} {case['bound']:g}" if case["bound_mode"] else codec
+    if not case["bound_mode"]:
+        return codec
+    return f"{codec}  {case['bound_mode']} {case['criteria'] or format(case['bound'], 'g')}"
 
 
 def _action(planned: PlannedCase) -> tuple[str, str]:

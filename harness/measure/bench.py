@@ -20,10 +20,18 @@ from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, 
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
 from harness.measure.gpu_state import gpu_state
 from harness.measure.machine import copy_bandwidth
-from harness.measure.matching import Knob, Match, match_target
-from harness.measure.metrics.registry import ALWAYS, compute_metrics, is_built_in, name_of
+from harness.measure.matching import Knob, Match, loosest_passing, match_target
+from harness.measure.metrics.registry import (
+    ALWAYS,
+    MetricError,
+    compute_metrics,
+    is_built_in,
+    measure_columns,
+    name_of,
+)
 from harness.measure.timer import Timing, time_call, timing_of, transfer_seconds
 from harness.sweep.cases import Case
+from harness.sweep.conditions import Condition
 from harness.sweep.schema import MetricEntry, Sweep, TimingSettings
 
 Inspect: TypeAlias = Callable[[Array, Array], None]
@@ -115,6 +123,8 @@ class Bench:
         except BoundError as error:
             self.verifier.check_input()
             return {"status": "skipped", "reason": str(error)}
+        except MetricError as error:
+            return {"status": "failed", "reason": f"the conditions cannot be tested: {error}"}
 
     def revisit(self, case: Case, match: Match | None) -> Array:
         """The reconstruction of a case that was measured earlier, from one untimed round trip."""
@@ -166,13 +176,22 @@ class Bench:
 
         measured = trip.details | trip.timings
         if trip.decoded is not None:  # a program's own verdict counts only where there is none of ours
-            measured |= self._judge(trip.decoded, codec.kind, bound, sweep.metrics)
+            measured |= self._judge(trip.decoded, codec.kind, bound, (*case.metrics, *sweep.metrics))
             if inspect:
                 inspect(self.data, trip.decoded)
+        status = "violated" if measured["reason"] else "ok"
+        if match and case.conditions:  # judged again, since a codec need not repeat itself
+            if unmet := self._unmet(case, trip.decoded, case.conditions):
+                opening = "only the search passed" if match.met else "no setting meets the conditions"
+                verdict = (
+                    f"{opening}; at the {'same' if match.met else 'tightest'} setting, {' and '.join(unmet)}"
+                )
+                measured["reason"] = "; ".join(filter(None, [measured["reason"], verdict]))
+            match = match.model_copy(update={"met": not unmet})
         size = self._stream_size(case, codec, bound, trip.payload_bytes)
         floor = None if codec.foreign_gpu else (self.data.nbytes + size) / copy_gb_s / 1e9
         return measured | {
-            "status": "violated" if measured["reason"] else "ok",
+            "status": status,
             "copy_gb_s": floor and copy_gb_s,
             "value_range": self.verifier.value_range.scaled(1),
             "range_doubt": "" if codec.kind is Kind.LOSSLESS else self._range_doubt(),
@@ -225,7 +244,7 @@ class Bench:
     def _configure(self, case: Case, found: float | None) -> tuple[Codec, Bound | None]:
         """The codec and its absolute bound. `found` is a searched relative bound or rate."""
         codec = case.codec.create()
-        if case.bound is None:
+        if case.bound is None or codec.kind is Kind.LOSSLESS:
             return codec, None
         if codec.kind is Kind.FIXED_RATE:
             return case.codec.create(**{codec.rate_option: found}), None
@@ -254,12 +273,43 @@ class Bench:
             return int(self.data.nbytes) / self._stream_size(case, codec, bound, trip.payload_bytes)
 
         codec = case.codec.create()
-        if target.mode == "psnr" and not codec.writes_output:
-            raise BoundError("it writes no output, so its PSNR cannot be matched")
+        if target.mode != "ratio" and not codec.writes_output:
+            what = "conditions cannot be tested" if case.conditions else "PSNR cannot be matched"
+            raise BoundError(f"it writes no output, so its {what}")
+        if codec.kind is Kind.LOSSLESS:
+            return Match(setting=None, met=False, trials=0)  # until its round trip has been judged
+        knob, option = Knob.relative_bound(target), None
         if codec.kind is Kind.FIXED_RATE:
             allowed = getattr(codec.Options.model_fields.get(codec.rate_option), "annotation", float)
-            return match_target(target, Knob.rate(target, 8 * self.data.itemsize, allowed), achieve)
-        return match_target(target, Knob.relative_bound(target), achieve)
+            knob, option = Knob.rate(target, 8 * self.data.itemsize, allowed), codec.rate_option
+        match = self._search(case, knob) if case.conditions else match_target(target, knob, achieve)
+        return match.model_copy(update={"option": option})
+
+    def _search(self, case: Case, knob: Knob) -> Match:
+        conditions = list(case.conditions)
+
+        def passes(setting: float) -> bool:
+            decoded = self._untimed(*self._configure(case, setting)).decoded
+            for position, condition in enumerate(conditions):
+                if self._unmet(case, decoded, [condition]):
+                    conditions.insert(0, conditions.pop(position))  # it is likely to fail the next too
+                    return False
+            return True
+
+        return loosest_passing(knob, passes)
+
+    def _unmet(self, case: Case, decoded: Array, conditions: Collection[Condition]) -> list[str]:
+        """Why each fails that does. Where a metric is undefined, only an exact copy passes."""
+        columns = {each.column for each in conditions}
+        values = measure_columns(columns, self.verifier, decoded, case.metrics, case.codec.folder)
+        unmet = []
+        for condition in conditions:
+            if (value := values[condition.column]) is None:
+                if not self.verifier.compare(decoded).identical:
+                    unmet.append(f"{condition.column} is undefined")
+            elif not condition.holds(value):
+                unmet.append(f"{condition} fails with {value:.8g}")
+        return unmet
 
     def _with_transfers(self, costs: Costs, trip: RoundTrip) -> Costs:
         """The reconstruction is overwritten."""

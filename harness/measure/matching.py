@@ -1,8 +1,8 @@
-"""Searches a codec's bound or rate for a given PSNR or ratio, so that unlike codecs can be compared."""
+"""Searches a codec's bound or rate for a PSNR, a ratio or the user's conditions, to compare unlike codecs."""
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, get_args, get_origin
 
@@ -10,21 +10,27 @@ import pydantic
 
 from compressors import CodecError
 from compressors.bounds import Bound
+from compressors.errors import ContractError
 
 _PSNR_TOLERANCE_DB, _RATIO_TOLERANCE = 0.1, 0.01
 _MAX_REFINEMENTS = 24
 _SMALLEST_STRIDE = 0.01
+_STEPS_PER_OCTAVE = 32  # so the loosest setting is found to about 2%
+_LOOK_AHEAD = 3  # strides beyond a failing setting, where another may pass again
+_CLOSE_RUNGS = 14  # beyond these, the way to a tighter setting is taken in longer strides
 _FAR = 1000.0  # stands in for an infinite distance from the target
 
 
 class Match(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
-    setting: int | float
-    """The relative bound, or the rate in bits per value, that came closest."""
-    achieved: float
+    setting: int | float | None
+    """The relative bound or the rate that came closest. A lossless codec has none."""
+    option: str | None = None
+    """The name of the rate, if that is what was searched."""
+    achieved: float | None = None
     met: bool
-    """Within 0.1 dB, or 1% of the ratio."""
+    """Within 0.1 dB, within 1% of the ratio, or on every condition."""
     trials: int
 
 
@@ -43,6 +49,12 @@ class Knob:
         wanted = math.exp(log_setting)
         return min(self.choices, key=lambda choice: abs(choice - wanted), default=wanted)
 
+    def ladder(self) -> list[float]:
+        """The settings that conditions are tried at, from the tightest to the loosest."""
+        steps = range(round(_STEPS_PER_OCTAVE * math.log2(self.highest / self.lowest)) + 1)
+        spaced = (float(f"{self.highest * 2 ** (-step / _STEPS_PER_OCTAVE):.3g}") for step in steps)
+        return sorted(self.choices or spaced, reverse=not self.raises_ratio)
+
     @classmethod
     def relative_bound(cls, target: Bound) -> "Knob":
         # Errors spread evenly over ±bound have an RMSE of bound / √3.
@@ -56,6 +68,8 @@ class Knob:
         if get_origin(annotation) is Literal:
             choices = get_args(annotation)
         guess = target.value / 6.02 if target.mode == "psnr" else value_bits / target.value
+        if target.mode == "require":
+            guess, choices = value_bits / 4, range(value_bits + 1) if annotation is int else choices
         return cls(guess, 1 / 64, value_bits, raises_ratio=False, choices=choices)
 
 
@@ -108,3 +122,42 @@ def _bracket(distance: Callable[[float], float], knob: Knob, rises: bool) -> tup
         else:
             here, stride = there, growth * stride
     return None
+
+
+def loosest_passing(knob: Knob, passes: Callable[[float], bool]) -> Match:
+    """The loosest of the settings that were tried and passed, or else the tightest that the codec took.
+
+    Passing need not be monotonic, as a p-value is not. So nothing is inferred of a setting that was not
+    tried, and the search looks beyond each failure.
+    """
+    ladder = knob.ladder()
+    passed: dict[int, bool] = {}
+    refusals: dict[int, Exception] = {}
+
+    def first_to_pass(rungs: Iterable[int]) -> int | None:
+        for rung in rungs:
+            if 0 <= rung < len(ladder) and rung not in passed and rung not in refusals:
+                try:
+                    passed[rung] = passes(ladder[rung])
+                except ContractError:
+                    raise
+                except (CodecError, RuntimeError) as error:  # beyond the codec's range, or its program's
+                    refusals[rung] = error.with_traceback(None)  # whose frames hold arrays
+            if passed.get(rung):
+                return rung
+        return None
+
+    start = min(range(len(ladder)), key=lambda rung: abs(ladder[rung] - knob.first_guess))
+    stride = 1 if knob.choices else _STEPS_PER_OCTAVE // (1 if knob.raises_ratio else 4)
+    tighter = range(start, -1, -stride)
+    far_apart = tighter[_CLOSE_RUNGS :: 1 if knob.choices else 4]
+    best = first_to_pass([*tighter[:_CLOSE_RUNGS], *far_apart, 0, *range(start, len(ladder), stride)])
+    while best is not None and stride:
+        if (looser := first_to_pass(best + stride * each for each in range(1, _LOOK_AHEAD + 1))) is None:
+            stride //= 2
+        else:
+            best = looser
+    if not passed:
+        raise refusals[start]
+    found = min(passed) if best is None else best
+    return Match(setting=ladder[found], met=best is not None, trials=len(passed) + len(refusals))

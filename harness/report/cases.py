@@ -28,7 +28,7 @@ from harness.results.frame import DIRECTIONS, compared, retyped, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
 from harness.sweep.report_settings import Entry
-from harness.sweep.values import Bounds
+from harness.sweep.values import REQUIRE, Bounds
 
 CASE = ["data", "field", "setting", "ran_on", "bound_name"]
 # The first release's names for some columns.
@@ -115,10 +115,13 @@ def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.Da
     if frame.empty or ("bound_name" in frame and (not asked or (frame["naming"] == naming).all())):
         return _coloured(frame, style)
     newer = {
-        name: frame.get(name, "") for name in ("time_doubt", "range_doubt", "stored_dtype", "metric_problems")
+        name: frame.get(name, "")
+        for name in ("time_doubt", "range_doubt", "stored_dtype", "metric_problems", "criteria", "wrapper")
     }
     frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
     frame = retyped(frame, dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
+    # Reports know a case with a bound by its number.
+    frame["bound"] = frame["bound"].mask(frame["bound_mode"] == REQUIRE.mode, REQUIRE.value)
     numbers = ["bound", "abs_bound", "effective_bound", "value_range", "compressed_bytes", "excess"]
     numbers += ["max_error", "nrmse", "psnr", "copy_gb_s", "histogram_limit", "other_processes"]
     numbers += [str(name) for name in frame if str(name).endswith(("_seconds", "_spread", "_samples"))]
@@ -143,7 +146,7 @@ def _coloured(cases: pd.DataFrame, style: Style) -> pd.DataFrame:
 def _judged(cases: pd.DataFrame) -> pd.DataFrame:
     violated, tolerated = cases["status"] == "violated", cases["excess"].between(1, TOLERATED_EXCESS, "right")
     measured, time_doubt = cases["status"].isin(["ok", "violated"]), _time_doubt(cases)
-    noise = {}
+    noise, pointwise = {}, cases["bound"].where(cases["bound_mode"] == "pw_rel")
     for each in (*DIRECTIONS, *["time"] * ("time_seconds" in cases)):
         too_few = cases[f"{each}_samples"] < _FEWEST_SAMPLES
         noise[f"{each}_spread"] = cases[f"{each}_spread"].mask(too_few)  # unknown, which is not zero
@@ -155,7 +158,8 @@ def _judged(cases: pd.DataFrame) -> pd.DataFrame:
         far_broken=violated & ~tolerated,
         missed=cases["match_met"].eq(False),
         unverified=cases["verified"].eq(False),
-        tightened=cases["effective_bound"] < cases["abs_bound"],
+        tightened=cases["effective_bound"] < cases["abs_bound"].fillna(pointwise),
+        wrapped=cases["wrapper"] != "",
         ratio_withheld=(cases["kind"] == Kind.LOSSLESS) & cases["mirrored"],
         self_reported=cases["timed_by"] == "self-reported",
         unpacked=cases["stored_dtype"] != "",

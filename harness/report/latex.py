@@ -24,6 +24,7 @@ _SYMBOLS = {
     **{"`": r"\textasciigrave{}", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "µ": r"$\mu$", "°": r"$^\circ$"},
     **{
         "†": r"$\dagger$",
+        "⊕": r"$\oplus$",
         "‡": r"$\ddagger$",
         "§": r"$\mathsection$",
         "¶": r"$\mathparagraph$",

@@ -13,6 +13,7 @@ Row: TypeAlias = Mapping[Any, Any]
 BROKEN, FAR_BROKEN, NOISY, INCOMPLETE = "!", "✗", "?", "†"
 MISSED, TIGHTENED, SELF_REPORTED, UNVERIFIED = "≠", "‡", "§", "¶"
 TIME_DOUBT, RANGE_DOUBT, UNPACKED, PARTIAL = "⊘", "◊", "°", "⊂"
+WRAPPED = "⊕"
 NEVER_RANKED = {FAR_BROKEN, MISSED, TIME_DOUBT, RANGE_DOUBT}
 
 _MEANINGS = {
@@ -22,11 +23,12 @@ _MEANINGS = {
     RANGE_DOUBT: "It depends on a range that a fill value seems to have set; never ranked.",
     NOISY: "Noisy: spread over 5%, under three samples, or a shared GPU.",
     INCOMPLETE: "The codec did not complete every field.",
-    MISSED: "The codec could not be brought to this target; not ranked.",
+    MISSED: "The codec could not be brought to this target or these criteria; not ranked.",
     TIGHTENED: "The codec worked to a tighter bound than it was given.",
     SELF_REPORTED: "Time reported by the codec itself.",
     UNVERIFIED: "Unverified: the codec gave no stream or no output to measure.",
     UNPACKED: "Unpacked or widened data: it is counted in a wider type than its file stores.",
+    WRAPPED: "Through the logarithmic wrapper, whose bytes and time are included.",
     PARTIAL: "Over only some of the cases: the others failed, are never ranked or give no result.",
 }
 
@@ -43,6 +45,7 @@ _SENTENCES = {
     SELF_REPORTED: "Times are self-reported by {}.",
     UNVERIFIED: "Unverified, with no stream or no output to measure: {}.",
     UNPACKED: "Data is counted in a wider type than its file stores for {}.",
+    WRAPPED: "The logarithmic wrapper, whose bytes and time are included, is used by {}.",
 }
 _ORIGINS = {
     "generated": "Generated data was made by gpress. Its ratios are not those of the data it resembles.",
@@ -51,6 +54,7 @@ _ORIGINS = {
     "unpacked": "Unpacked or widened data counts as larger than it is. See the ratio against stored bytes.",
 }
 
+CRITERIA = "criteria"
 WITHHELD = "withheld"
 WITHHELD_NOTE = "A lossless ratio on mirrored data is withheld, because the repeated bytes inflate it."
 
@@ -64,7 +68,7 @@ CASE_FLAGS = {
 }
 # These mark one kind of result. `time` is that of a workload.
 _FLAGS_ABOUT = {
-    "size": {"tightened": TIGHTENED, "unpacked": UNPACKED},
+    "size": {"tightened": TIGHTENED, "unpacked": UNPACKED, "wrapped": WRAPPED},
     "psnr": {"range_doubted": RANGE_DOUBT},
     "time": {"time_noisy": NOISY, "time_doubted": TIME_DOUBT},
 } | {
@@ -73,6 +77,7 @@ _FLAGS_ABOUT = {
         "time_doubted": TIME_DOUBT,
         "self_reported": SELF_REPORTED,
         "unpacked": UNPACKED,
+        "wrapped": WRAPPED,
     }
     for each in DIRECTIONS
 }
@@ -111,6 +116,14 @@ def is_ranked(row: Row, *about: str) -> bool:
 def origin_notes(cases: pd.DataFrame) -> list[str]:
     present = set(cases["origin"]) | {flag for flag in ("mirrored", "unpacked") if cases[flag].any()}
     return [note for origin, note in _ORIGINS.items() if origin in present]
+
+
+def criteria_notes(cases: pd.DataFrame) -> list[str]:
+    """What the bound called `criteria` stands for."""
+    texts = cases.loc[cases["bound_name"] == CRITERIA, "criteria"].unique()
+    return [
+        f"The criteria are {text}. Each codec is at its loosest setting that meets them." for text in texts
+    ]
 
 
 def counted(count: int, noun: str) -> str:

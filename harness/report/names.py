@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from compressors import Kind
+from harness.report.marks import CRITERIA
 from harness.report.style import Style, palette
 from harness.sweep.values import matches
 
@@ -124,12 +125,17 @@ def _bound_names(frame: pd.DataFrame) -> list[str]:
     exact = list(map(bound_name, *columns))
     rounded = (float(f"{value:.3g}") if float(f"{value:.8g}") != value else value for value in columns[1])
     short = list(map(bound_name, columns[0], rounded, columns[2]))
-    return short if len(set(short)) == len(set(exact)) else exact
+    names = short if len(set(short)) == len(set(exact)) else exact
+    if len(set(frame["criteria"]) - {""}) > 1:
+        return [criteria or name for criteria, name in zip(frame["criteria"], names, strict=True)]
+    return names
 
 
 def bound_name(mode: str | None, value: float | None, kind: str | None) -> str:
     if value is None or math.isnan(value):
         return str(kind) if pd.notna(kind) else "no bound"
+    if mode == "require":
+        return CRITERIA
     if mode == "psnr":
         return f"PSNR {value:.12g} dB"
     mantissa, exponent = f"{value:.11e}".split("e")

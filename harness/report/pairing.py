@@ -16,7 +16,7 @@ from harness.report.marks import Row, marks_of, some_of
 from harness.report.pooling import rows
 from harness.results.previous import Snapshot
 
-_SAME_INPUT = ["dataset", "origin", "mirrored", "field", "shape", "dtype", "bound_mode", "bound"]
+_SAME_INPUT = ["dataset", "origin", "mirrored", "field", "shape", "dtype", "bound_mode", "bound", "criteria"]
 _CODEC_ON_FIELD = ["dataset", "field", "codec"]
 _SAME_TASK = ["workload", "task_key"]
 _SAME_CODEC = ["codec", "label", "options", "device"]
@@ -107,6 +107,8 @@ class Pair:
         faults = [metric for metric, change in self.changes.items() if change and change.is_worse_by(share)]
         if b["far_broken"] > a["far_broken"] or (b["broken"] and a["status"] == "ok"):
             faults.append("bound")
+        if b["criteria"] and b["missed"] > a["missed"]:
+            faults.append("criteria")
         # Or B could pass by no longer being measured.
         if b["unverified"] > a["unverified"]:
             faults.append("unverified")

@@ -223,5 +223,6 @@ def _setup(cases: pd.DataFrame) -> Iterator[str]:
     yield f"The codecs are {some_of(done['setting'], 24)}. They ran on {some_of(done['model'])}."
     yield f"The data sets are {some_of(sets, 24)}."
     yield from marks.naming("The bounds are", bounds_in(done[done["bound"].notna()]), 12)
+    yield from marks.criteria_notes(done)
     yield from marks.origin_notes(done)
     yield "A time is the median of its samples, and GB is 10⁹ bytes of uncompressed data."

@@ -125,7 +125,11 @@ def rows(frame: pd.DataFrame) -> list[dict[Any, Any]]:
 def bounds_in(frame: pd.DataFrame) -> list[str]:
     """By mode, and from loose to tight; then the kinds of codec that take none."""
     distinct = frame.drop_duplicates("bound_name")
-    modes = distinct["bound_mode"].map({"rel": 0, "abs": 1, "pw_rel": 2, "psnr": 3, "ratio": 4}).astype(float)
+    modes = (
+        distinct["bound_mode"]
+        .map({"rel": 0, "abs": 1, "pw_rel": 2, "psnr": 3, "ratio": 4, "require": 5})
+        .astype(float)
+    )
     tightness = distinct["bound"].where(distinct["bound_mode"] == "psnr", -distinct["bound"])
     return list(
         distinct.assign(mode=modes, tightness=tightness).sort_values(["mode", "tightness"])["bound_name"]

@@ -16,10 +16,12 @@ from harness.report.cases import FileNames, bounds_lacking, doubted_times, selec
 from harness.report.claim_tables import MOST_NAMED
 from harness.report.claims import FEWEST_POINTS
 from harness.report.marks import CASE_FLAGS, Row, marks_of, naming, omitted, some_of
+from harness.report.names import bound_name
 from harness.report.pooling import POOL, bounds_in, pooled, pooled_by_field, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
+from harness.sweep.conditions import parse_conditions
 from harness.sweep.report_settings import TableEntry, TableName
 
 _SHORT = {"compress": "comp.", "decompress": "decomp."}
@@ -30,6 +32,7 @@ _NEEDS: dict[str, str] = {
     "gains": "`ours` in the report section, and a baseline that ran at the same bounds",
     "bd-rate": f"`ours` and a baseline, whose curves have {FEWEST_POINTS} points each and overlap in PSNR",
     "ablation": "a codec that completed the same cases with several values of the option",
+    "criteria": "a `require` bound",
     "floor": "a codec that ran on a GPU",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
     "compliance": "a codec that is lossless or takes a bound",
@@ -72,6 +75,7 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
                 "ratio": pivots.ratio,
                 "ratio-range": pivots.ratio_range,
                 "psnr": pivots.psnr,
+                "criteria": partial(criteria, chosen),
                 "means": partial(claim_tables.means, chosen),
                 "compliance": partial(compliance, chosen),
                 **{name: partial(kind.table, chosen) for name, kind in breakdown.TABLES.items()},
@@ -226,6 +230,7 @@ class Pivots:
         place = "field" if self._by_field else "data set"
         ranks = rank_notes(results.cells.values(), f"Within a {place} and bound, the")
         results.notes = [*notes, *pooling_notes(pools, "Over"), *self._skipped, *ranks]
+        results.notes += marks.criteria_notes(cases)
         results.notes += [marks.WITHHELD_NOTE] * any(
             cell.text == marks.WITHHELD for cell in results.cells.values()
         )
@@ -238,7 +243,7 @@ def _ratio_is_free(pool: Row) -> bool:
 
 
 def _quality_is_free(pool: Row) -> bool:
-    return pool["bound_mode"] in ("rel", "abs", "ratio")
+    return pool["bound_mode"] in ("rel", "abs", "pw_rel", "ratio")
 
 
 def _speed(direction: str, pool: Row) -> Cell:
@@ -272,6 +277,50 @@ def _quality(column: Column, pool: Row) -> Cell:
     if math.isnan(pool["quality"]):
         return Cell("no value", marks=marks_of(pool))
     return Cell(quality.printed(column, pool["quality"]), pool["quality"], marks_of(pool))
+
+
+def criteria(cases: pd.DataFrame, _: TableEntry) -> Table:
+    """For each field, the setting that each codec's search ended at. The highest ratio comes first."""
+    searched = cases[cases["measured"] & (cases["criteria"] != "")]
+    conditions = (each for text in searched["criteria"].unique() for each in parse_conditions(text))
+    columns = [name for name in dict.fromkeys(each.column for each in conditions) if name in cases]
+    place = ["data", "field", *["bound_name"] * (searched["bound_name"].nunique() > 1)]
+    body: list[list[str | Cell]] = []
+    for names, own in searched.groupby(place, sort=False):
+        found = rows(own.sort_values(["missed", "far_broken", "ratio"], ascending=[True, True, False]))
+        ratios = [
+            [Cell("", marks=marks.MISSED) if case["missed"] else _ratio("ratio", case)] for case in found
+        ]
+        rank(ratios, float)
+        for case, ratio in zip(found, ratios, strict=True):
+            values = (
+                Cell("") if pd.isna(case[name]) else Cell(f"{case[name]:.7g}", case[name]) for name in columns
+            )
+            body.append(
+                [*map(str, names), case["setting"], case["ran_on"], _setting_found(case), *ratio, *values]
+            )
+    header = [
+        *["Data set", "Field", "Criteria"][: len(place)],
+        "Codec",
+        "Device",
+        "Setting",
+        "Ratio",
+        *columns,
+    ]
+    notes = marks.criteria_notes(searched)
+    notes += ["Where no setting passes, the results are at the tightest."] * bool(searched["missed"].any())
+    notes += naming("Not measured:", omitted(cases[cases["criteria"] != ""], searched), MOST_NAMED)
+    return Table("Loosest setting that meets the criteria", header, body, len(place) + 3, notes)
+
+
+def _setting_found(case: Row) -> str:
+    if case["missed"]:
+        return "none passes"
+    if pd.isna(case["match_setting"]):
+        return str(case["kind"])
+    if pd.isna(case["abs_bound"]):
+        return f"{case['match_option']} {case['match_setting']:g}"
+    return f"abs {case['abs_bound']:.6g} ({bound_name('rel', case['match_setting'], None)})"
 
 
 def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
@@ -317,6 +366,8 @@ def problems(every: pd.DataFrame) -> Table:
         if any(case["reason"] != reason for case in cases):
             reason = f"errors of up to {_times(max(case['excess'] for case in cases))} times the bound"
         body.append([first["status"], codecs, where, reason, str(len(cases))])
+    for case in rows(every[every["missed"] & (every["criteria"] != "") & (every["status"] == "ok")]):
+        body.append(["criteria not met", case["setting"], _place(case), case["reason"], "1"])
     for own in doubted_times(every):
         first = rows(own[:1])[0]
         where = some_of(own["data"], 20) if len(own) > 1 else _place(first)

@@ -41,7 +41,7 @@ _WORKLOAD_COLUMNS = [
     *("workload", "workload_options", "dataset", "field", "origin", "codec", "options", "device"),
     *("bound_mode", "bound", "abs_bound", "status", "reason"),
     *("seconds", "speedup", "ratio", "memory_bytes", "memory_saved"),
-    *("result_error", "guarantee", "rounding", "max_error", "excess"),
+    *("result_error", "guarantee", "rounding", "max_error", "excess", "criteria", "wrapper"),
     *("original_bytes", "compressed_bytes", "spread", "samples", "noisy"),
     *("label", "codec_version", "kind", "effective_bound", "device_name", "ranks", "hosts", "gpus", "mpi"),
     *("workload_version", "case_id", "baseline_id", "run_id", "time_doubt", "range_doubt"),

@@ -111,7 +111,7 @@ def _case(record: Record) -> tuple[Hashable, ...]:
     if record.kind is None:
         return _codec_on_input(record)
     options = json.dumps(record.options, sort_keys=True)
-    return *_codec_on_input(record), record.label, options, record.bound_mode, record.bound
+    return *_codec_on_input(record), record.label, options, record.bound_mode, record.bound, record.criteria
 
 
 def _result(record: Record) -> Hashable:

@@ -76,6 +76,8 @@ class Record(pydantic.BaseModel):
 
     bound_mode: str | None = None
     bound: float | None = None
+    criteria: str | None = None
+    """The conditions of a `require` bound, which has no number."""
     abs_bound: float | None = None
     effective_bound: float | None = None
     """The bound that the codec really worked to, which may be tighter than the absolute or pointwise one."""

@@ -8,9 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
+from compressors import logarithm
 from compressors.arrays import Device
 from harness.data import Field
 from harness.measure.breakdown import region_shapes
+from harness.measure.metrics.registry import is_built_in
 from harness.results.record import BASELINE, Layout, Record, WorkloadRecord, identity
 from harness.run import in_worker
 from harness.run.in_worker import Availability, Measured
@@ -29,6 +31,7 @@ _OF_THE_DATA = (
 _OF_THE_CODEC = (
     *("codec", "label", "codec_version", "kind", "options"),
     *("bound_mode", "bound", "abs_bound", "effective_bound", "match", "value_range", "range_doubt"),
+    *("criteria", "wrapper"),
 )
 
 
@@ -51,7 +54,8 @@ class RoundTripCase:
     def examination(self) -> Callable[[], Availability] | Availability:
         if self.field.skip_reason:
             return Availability(skip_reason=self.field.skip_reason)
-        return partial(in_worker.examine_codec, self.case.codec, self.field.shape, self.field.dtype)
+        plugins = frozenset(each.name for each in self.case.metrics if not is_built_in(each))
+        return partial(in_worker.examine_codec, self.case.codec, self.field.shape, self.field.dtype, plugins)
 
     def description(self, fingerprint: str, found: Availability, sweep: Sweep) -> Fields:
         field, (setting, bound) = self.field, (self.case.codec, self.case.bound)
@@ -59,6 +63,7 @@ class RoundTripCase:
             (field.name, fingerprint),
             (setting.name, setting.version, found.version, setting.options, bound, self.repeat),
             (found.device, found.device_name, found.toolchain, sweep.timing.model_dump()),
+            *self._beyond_the_bound(),
         )
         return {
             "case_id": identity(measurement_id, field.dataset, field.origin, setting.label),
@@ -81,8 +86,15 @@ class RoundTripCase:
             "device": "gpu" if found.foreign_gpu else found.device,
             "device_name": found.device_name,
             "bound_mode": bound and bound.mode,
-            "bound": bound and bound.value,
+            "bound": bound.value if bound and not self.case.conditions else None,
+            "criteria": ", ".join(map(str, self.case.conditions)) or None,
         }
+
+    def _beyond_the_bound(self) -> list[Any]:
+        """What else decides the results. Other cases keep the identity that they have in older folders."""
+        if self.case.conditions:
+            return [self.case.conditions, [each.as_typed for each in self.case.metrics]]
+        return [logarithm.version()] if self.case.bound and self.case.bound.mode == "pw_rel" else []
 
     def measurement(self, device: Device, sweep: Sweep) -> Callable[[], Measured]:
         return partial(in_worker.measure_round_trip, self.case, self.field, device, sweep, self.sliced)
@@ -201,7 +213,7 @@ def round_trip_cases(work: FieldWork, sliced: frozenset[int] = frozenset()) -> l
     """`sliced` are the numbers of the cases whose slices the report shows."""
     cases, seen = [], Counter[str]()
     for number, case in enumerate(work.cases):
-        unlabelled = repr((replace(case.codec, label=""), case.bound))
+        unlabelled = repr((replace(case.codec, label=""), case.bound, case.conditions))
         cases.append(RoundTripCase(work.field, work.path, case, seen[unlabelled], number in sliced))
         seen[unlabelled] += 1
     return cases

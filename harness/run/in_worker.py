@@ -70,12 +70,15 @@ class Measured:
     notices: Sequence[str] = ()
 
 
-def examine_codec(setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Availability:
+def examine_codec(
+    setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype[Any], metrics: frozenset[str] = frozenset()
+) -> Availability:
+    """`metrics` are the plugins that a search for its setting would call."""
     try:
         with dependencies.watching():
             with counting_static_memory(setting.name, "gpu" if _has_context() else "cpu"):
                 codec = setting.create()
-            plugins = dependencies.plugins_in(codec, getattr(codec, "inner", None))
+            plugins = dependencies.plugins_in(codec, getattr(codec, "inner", None)) | metrics
             device = codec.choose_device(setting.device)
             return Availability(
                 str(codec.version),

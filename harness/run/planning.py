@@ -12,7 +12,14 @@ from compressors import CodecError, UnavailableError
 from compressors.bounds import Bound
 from harness.data import Field, obtain, resolve_fields
 from harness.errors import UsageError
-from harness.measure.metrics.registry import ALWAYS, is_built_in, load_metric, name_of, registered_names
+from harness.measure.metrics.registry import (
+    ALWAYS,
+    is_built_in,
+    load_metric,
+    metrics_for,
+    name_of,
+    registered_names,
+)
 from harness.report.quality import check_entries
 from harness.results.frame import taken_columns
 from harness.results.slices import plane_index
@@ -61,12 +68,24 @@ def plan_work(file: SweepFile) -> list[FieldWork]:
 
     work: dict[tuple[str, str], FieldWork] = {}
     for key, entry, found in zip(keys, entries, fields, strict=True):
-        cases = cases_for(_seen_from(file, key, entry), entry)
+        cases = _with_metrics(file, cases_for(_seen_from(file, key, entry), entry))
         for field in found:
             if (field.dataset, field.name) in work:
                 raise file.error(key, f"an earlier entry also gives {field.name}; give one of them a label")
             work[field.dataset, field.name] = FieldWork(field, entry.path, cases)
     return list(work.values())
+
+
+def _with_metrics(file: SweepFile, cases: list[Case]) -> list[Case]:
+    """Those that their conditions name."""
+    try:
+        needed = {
+            conditions: tuple(metrics_for(conditions, file.sweep.metrics, file.folder))
+            for conditions in dict.fromkeys(case.conditions for case in cases if case.conditions)
+        }
+    except UsageError as error:
+        raise file.error("bounds.require", error) from None
+    return [replace(case, metrics=needed[case.conditions]) if case.conditions else case for case in cases]
 
 
 def _seen_from(file: SweepFile, key: str, entry: DatasetEntry) -> SweepFile:

@@ -237,7 +237,7 @@ class Supervisor:
     def _with_metrics(self, task: Task, planned: PlannedCase, case: RoundTripCase, record: Record) -> Record:
         """A plugin's results stand only while the sweep names it, and its code is as it was."""
         assert record.metrics
-        asked = {name_of(entry): entry for entry in task.sweep.metrics}
+        asked = {name_of(entry): entry for entry in (*case.case.metrics, *task.sweep.metrics)}
         record = record.without_metrics(
             name
             for name, own in record.metrics.sources.items()

@@ -40,6 +40,7 @@ TableName: TypeAlias = Literal[
     "floor",
     "ratio",
     "ratio-range",
+    "criteria",
     "psnr",
     "ssim",
     "means",

@@ -11,12 +11,14 @@ import pydantic
 
 from compressors.bounds import Bound
 from compressors.errors import did_you_mean
+from harness.sweep.conditions import Conditions
 
 _Item = TypeVar("_Item")
 
 MAX_FIELD_VALUES = 10**12
 MAX_BOUNDS_IN_RANGE = 1000
 _MAX_AXES = 32
+REQUIRE = Bound("require", 1.0)
 
 
 def as_list(value: Any) -> list[Any]:
@@ -109,6 +111,7 @@ class Bounds(Section):
     pw_rel: BoundValues = []
     psnr: BoundValues = []
     ratio: BoundValues = []
+    require: Conditions = ()
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -120,14 +123,15 @@ class Bounds(Section):
     @pydantic.model_validator(mode="after")
     def _has_a_bound(self) -> Self:
         if not self.expand():
-            raise ValueError("give rel, abs, pw_rel, psnr or ratio")
+            raise ValueError("give rel, abs, pw_rel, psnr, ratio or require")
         for value in self.pw_rel:
             Bound.given(str, pw_rel=value)
         return self
 
     def expand(self) -> list[Bound]:
+        values = dict(self) | {"require": [REQUIRE.value] * bool(self.require)}
         modes = get_args(Bound.__annotations__["mode"])
-        return list(dict.fromkeys(Bound(mode, value) for mode in modes for value in getattr(self, mode)))
+        return list(dict.fromkeys(Bound(mode, value) for mode in modes for value in values[mode]))
 
 
 def matches(name: str, words: Iterable[str]) -> bool:

@@ -47,6 +47,8 @@ class Compression(contextlib.ExitStack):
         super().__init__()
         self._setting, self._round_trip = setting, round_trip
         self._bound = Bound.absolute(round_trip.abs_bound)
+        if round_trip.bound_mode == "pw_rel":
+            self._bound = Bound.given(pw_rel=round_trip.bound)
         self.account: list[Packed] = []
         self.in_process = True
 
@@ -85,7 +87,7 @@ class Compression(contextlib.ExitStack):
 
     def _new_plan(self, like: Array) -> Plan:
         codec, match = self._setting.create(), self._round_trip.match
-        if match and self._bound is None:
+        if match and match.setting is not None and self._bound is None:
             codec = self._setting.create(**{codec.rate_option: match.setting})
         self.in_process = codec.in_process
         if problem := codec.unsupported(like.shape, like.dtype):
