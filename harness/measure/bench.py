@@ -174,7 +174,7 @@ class Bench:
         else:
             trip = run_program(codec, self.verifier, bound, self.device, timed=True)
 
-        measured = trip.details | trip.timings
+        measured: dict[str, Any] = {**trip.details, **trip.timings}
         if trip.decoded is not None:  # a program's own verdict counts only where there is none of ours
             measured |= self._judge(trip.decoded, codec.kind, bound, (*case.metrics, *sweep.metrics))
             if inspect:
@@ -277,7 +277,7 @@ class Bench:
             what = "conditions cannot be tested" if case.conditions else "PSNR cannot be matched"
             raise BoundError(f"it writes no output, so its {what}")
         if codec.kind is Kind.LOSSLESS:
-            return Match(setting=None, met=False, trials=0)  # until its round trip has been judged
+            return Match(met=False, trials=0)  # until its round trip has been judged
         knob, option = Knob.relative_bound(target), None
         if codec.kind is Kind.FIXED_RATE:
             allowed = getattr(codec.Options.model_fields.get(codec.rate_option), "annotation", float)

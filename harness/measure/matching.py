@@ -24,7 +24,7 @@ _FAR = 1000.0  # stands in for an infinite distance from the target
 class Match(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
 
-    setting: int | float | None
+    setting: int | float | None = None
     """The relative bound or the rate that came closest. A lossless codec has none."""
     option: str | None = None
     """The name of the rate, if that is what was searched."""

@@ -124,3 +124,17 @@ def test_record_cannot_point_past_the_stream():
         compressors.decompress(
             container.pack(header, struct.pack("<QQ", 0, 2**64 - 1) + b"".join(slabs)[16:])
         )
+
+
+@pytest.mark.parametrize("codec", ["cuszi", "cuszp"])
+def test_a_pointwise_bound_holds_in_every_slab(gpress, codec):
+    data = np.sinh(8 * (waves((40, 300)) - 3))
+    data[7], data[9, ::5] = 0, np.nan
+    np.save("x.npy", data)
+    decoded, info = gpress.round_trip("x.npy", f"--pw-rel 1e-2 --codec {codec} --slab-size 16kB")
+    np.testing.assert_allclose(decoded, data, rtol=1e-2, atol=0)
+    assert (info["pw_rel_bound"], info["abs_bound"], info["slabs"]) == (1e-2, None, 4)
+    assert info["ratio"] > 2
+    assert "errors at most 0.01 of each value" in gpress.printed
+    assert "broke" not in gpress.printed
+    assert "--pw-rel must be below 1" in gpress("compress x.npy y --pw-rel 5", 2)
