@@ -32,7 +32,7 @@ def gpress(tmp_path_factory):
 
 
 def test_host_codec_keeps_the_contract(gpress):
-    assert "holds: 29, FAILS: 0" in gpress("check", "rounded-zlib", "--option", "level=1")
+    assert "holds: 30, FAILS: 0" in gpress("check", "rounded-zlib", "--option", "level=1")
 
 
 def test_gpu_codec_keeps_the_contract(gpress, device, request):
