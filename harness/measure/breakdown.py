@@ -13,7 +13,7 @@ import numpy as np
 import pydantic
 
 from compressors import Plan
-from compressors.arrays import Array, array_module, as_bytes, device_of
+from compressors.arrays import Array, as_bits, as_bytes, device_of, empty
 from harness.errors import SkipError
 from harness.measure.cupti import Activity, short_names, tracing
 from harness.measure.timer import Timing, flush_l2, time_call
@@ -152,8 +152,8 @@ def time_region(
         plan.settle()
         values = plan.decompress_region(payload, regions[-1])
         plan.wait()
-        wrong |= not _identical(values, decoded[regions[-1]])
-    turns, out = itertools.cycle(regions), array_module(plan.job.device).empty(shape, decoded.dtype)
+        wrong |= not _identical(as_bits(values), as_bits(decoded)[regions[-1]])
+    turns, out = itertools.cycle(regions), as_bits(empty(shape, decoded.dtype, plan.job.device))
 
     def call() -> Array:
         return plan.decompress_region(payload, next(turns))
@@ -161,7 +161,7 @@ def time_region(
     def call_into_out() -> None:
         values = call()
         with plan.stream:
-            out[...] = values
+            out[...] = as_bits(values)
 
     timing = time_call(plan, call, plan.wait, settings, out, call_into_out)
     kernel_seconds = None

@@ -11,7 +11,7 @@ import numpy as np
 import pydantic
 
 from compressors import Plan
-from compressors.arrays import Array, Device, array_module, device_of
+from compressors.arrays import Array, Device, array_module, device_of, empty
 from compressors.verify import checked_payload_size
 
 TRANSFERS = [f"{way}_{what}_seconds" for what in ("raw", "compressed") for way in ("upload", "download")]
@@ -43,7 +43,7 @@ def measure_preparation(prepare: Callable[[], Plan], data: Array, codec: str) ->
     if device == "cpu":
         return Costs(prepare_seconds=_warm_up(prepare, data)[0], first_prepare_seconds=first_seconds)
     cupy = array_module("gpu")
-    buffer, decoded = cupy.empty(buffer_bytes, np.uint8), cupy.empty_like(data)
+    buffer, decoded = cupy.empty(buffer_bytes, np.uint8), empty(data.shape, data.dtype, device)
     with _device_memory_use() as in_use:
         seconds, plan = _timed(prepare)
         with plan:

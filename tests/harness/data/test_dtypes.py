@@ -181,3 +181,24 @@ def test_a_sweep_measures_them_in_their_own_width_and_skips_what_it_cannot_read(
     assert measured.original_bytes.tolist() == [2 * W.size, W.size, 8 * W.size]
     assert measured.ratio.tolist() == measured.stored_ratio.tolist()
     assert measured[["pearson", "ssim"]].to_numpy() == pytest.approx(1)
+
+
+@pytest.mark.gpu
+def test_a_sweep_on_the_gpu_never_asks_cupy_to_work_in_float8(tmp_path):
+    entries = []
+    for dtype in (*NARROW, "complex64", "complex128"):
+        typed(dtype).tofile(tmp_path / dtype)
+        entries.append({"path": dtype, "dtype": dtype, "shape": W.shape, "mirror": [400, 500]})
+    sweep = {"datasets": entries, "codecs": ["nvcomp-ans", "nvcomp-bitcomp"], "metrics": ["ssim", "ks"]}
+    sweep |= {
+        "profile": True,
+        "random_access": [8],
+        "timing": {"max_seconds": 0.01},
+        "report": {"figures": []},
+    }
+    (tmp_path / "sweep.yaml").write_text(json.dumps(sweep))
+    run_gpress(["run", "sweep.yaml", "--out", "out"], tmp_path)
+    rows = pd.read_csv(tmp_path / "out" / "results.csv")
+    assert rows.status.tolist() == ["ok"] * 10
+    assert rows[["pearson", "ssim"]].to_numpy() == pytest.approx(1)
+    assert len(pd.read_csv(tmp_path / "out" / "profile" / "regions.csv")) == 10
