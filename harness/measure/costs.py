@@ -139,7 +139,16 @@ def _in_pool() -> int:
 
 def _outside_pool() -> int:
     """Only its changes mean anything."""
-    return -_free_bytes() - int(array_module("gpu").get_default_memory_pool().total_bytes())
+    return -_free_bytes() - int(array_module("gpu").get_default_memory_pool().total_bytes()) - _stack_bytes()
+
+
+def _stack_bytes() -> int:
+    """The driver keeps a stack for every thread that the GPU can hold, and enlarges them all for good when a
+    kernel needs more. That room is shared, so no codec is charged for having come first."""
+    cuda = array_module("gpu").cuda
+    attributes = cuda.Device().attributes
+    threads = attributes["MultiProcessorCount"] * attributes["MaxThreadsPerMultiProcessor"]
+    return int(threads * cuda.runtime.deviceGetLimit(cuda.runtime.cudaLimitStackSize))
 
 
 def _free_bytes() -> int:
