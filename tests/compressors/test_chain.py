@@ -37,6 +37,8 @@ EVERY_LISTED = {
     "shuffle": {"elementsize": 4},
     "zfpy": {"tolerance": 1e-3},
 }
+# It keeps its bound in float64, and then rounds to float32.
+SPERR_FAULTS = {"ramp beyond float32's resolution", "incompressible data", "relative bounds 1e-1 to 1e-16"}
 
 
 @pytest.fixture(autouse=True)
@@ -212,6 +214,14 @@ def test_sperr_takes_the_shapes_that_its_library_aborts_on(shape):
     )
 
 
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 9.97e36, 1e308])
+def test_sperr_refuses_what_would_crash_it(value):
+    data = waves((9, 9, 9), dtype="f8")
+    data[4, 4, 4] = value
+    with pytest.raises(BoundError, match="SPERR"):
+        compressors.compress(data, "sperr", abs_bound=1e-3)
+
+
 @pytest.mark.parametrize("name", ["pcodec", "blosc"])
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f2", "i8", "f8", "c8"])
 def test_lossless_presets_take_every_width(name, dtype):
@@ -268,7 +278,7 @@ def test_blosc_runs_the_threads_that_it_reports(monkeypatch):
         ("blosc", ["shuffle=bytedelta"], set()),
         ("numcodecs", ["chain=[{id: zlib}]"], set()),
         ("bitround", [], set()),
-        ("sperr", [], set()),
+        ("sperr", [], SPERR_FAULTS),
     ],
 )
 def test_contract(name, options, faults):

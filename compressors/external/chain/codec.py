@@ -307,6 +307,10 @@ class BitRound(Chain):
         elif job.abs_bound and largest is not None:
             keepbits = math.frexp(max(largest, float(limits.tiny)))[1] - 1 - math.frexp(job.abs_bound)[1]
         keepbits = limits.nmant if keepbits is None else min(max(keepbits, 0), limits.nmant)
+        if job.bound and largest:  # which must not round up to infinity
+            share = math.ldexp(largest, -limits.maxexp)
+            while keepbits < limits.nmant and share >= 1 - 2.0 ** -(keepbits + 2):
+                keepbits += 1
         return [{"id": "bitround", "keepbits": keepbits}, {"id": "pcodec", "level": self.options.level}]
 
     def make_plan(self, job: Job) -> Plan:
@@ -321,11 +325,12 @@ class _BitRoundPlan(ChainPlan):
             self.effective_bound = min(2.0 ** -(self._rounding.keepbits + 1), job.pw_rel_bound)
 
     def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
-        if self.job.abs_bound:
+        if self.job.bound:
             largest = float(max(-data.min(), data.max()))
+            fewest = int(math.isnan(largest))  # the first bit tells a NaN from an infinity
             if not math.isfinite(largest):
                 largest = max(map(abs, value_range(data)))
-            self._rounding.keepbits = self._codec.chain_for(self.job, largest)[0]["keepbits"]
+            self._rounding.keepbits = max(self._codec.chain_for(self.job, largest)[0]["keepbits"], fewest)
         super().encode(data, buffer)
 
     def counters(self) -> dict[str, float]:

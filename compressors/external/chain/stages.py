@@ -213,17 +213,17 @@ class _Pcodec(Stage):
     def encode(self, values: NDArray[Any]) -> Any:
         if values.itemsize > 1:
             return super().encode(values)
-        import pcodec
+        from pcodec import ChunkConfig, standalone
 
         # numcodecs has no option for this.
-        config = pcodec.ChunkConfig(compression_level=self.codec.level, enable_8_bit=True)
-        return pcodec.standalone.simple_compress(values.reshape(-1), config)
+        config = ChunkConfig(compression_level=self.codec.level, enable_8_bit=True)
+        return standalone.simple_compress(values.reshape(-1), config)
 
     def decode(self, encoded: NDArray[Any], out: NDArray[Any]) -> None:
         """numcodecs does not look at how much was decoded."""
-        import pcodec
+        from pcodec import standalone
 
-        progress = pcodec.standalone.simple_decompress_into(encoded.tobytes(), out.reshape(-1))
+        progress = standalone.simple_decompress_into(encoded.tobytes(), out.reshape(-1))
         _require(progress.finished and progress.n_processed == out.size)
 
 
@@ -258,6 +258,12 @@ class _Sperr(Stage):
     def encode(self, values: NDArray[Any]) -> Any:
         if not self.codec.level > 0:
             raise BoundError("SPERR needs a bound above 0")
+        # It crashes unless its sums are finite and its coefficients, up to 2^10 times a value, fit an int64.
+        largest = float(max(-values.min(), values.max()))
+        if not math.isfinite(largest * values.size * 2**10):
+            raise BoundError("SPERR takes no NaN, infinities or values near the largest float64")
+        if self.codec.mode == "pwe" and largest > 2**52 * self.codec.level:
+            raise BoundError(f"SPERR cannot work to a bound of {self.codec.level:g} on values of {largest:g}")
         # It takes 2 or 3 axes, and its decoder aborts the process on 3 of which the first has length 1.
         *leading, rows, columns = (1, *without_unit_axes(values.shape))
         planes = math.prod(leading)

@@ -1,6 +1,7 @@
 """The real peers, where their environment variables name them.
 
 authors_ratios.csv holds what their own code reached on the samples, at three relative bounds, on an H100.
+A lossless codec has one ratio, in the first column.
 """
 
 import csv
@@ -44,16 +45,16 @@ def load(samples, field):
 
 def payload_bytes(codec, data, bound):
     if isinstance(codec, Command):
-        return codec.run_compress(
-            data, codec.job_for(data.shape, data.dtype, Bound("abs", bound), "gpu")
-        ).payload_bytes
+        asked = None if codec.kind is compressors.Kind.LOSSLESS else Bound("abs", bound)
+        return codec.run_compress(data, codec.job_for(data.shape, data.dtype, asked, "gpu")).payload_bytes
     with codec.prepare(data.shape, data.dtype, bound) as plan:
         return compress_with_guard(plan, data).size
 
 
 @pytest.mark.parametrize("row", RATIOS, ids=lambda row: f"{row['codec']} {row['field']}")
 def test_ratios_equal_the_authors_own(samples, row):
-    codec, data, bounds = create(row["codec"]), load(samples, row["field"]), ("1e-2", "1e-3", "1e-4")
+    codec, data = create(row["codec"]), load(samples, row["field"])
+    bounds = [rel for rel in ("1e-2", "1e-3", "1e-4") if row[rel]]
     # Their code took the nearest float32, and PFPL's ratio moves by up to 1% with the bound's last bit.
     ratios = [
         data.nbytes / payload_bytes(codec, data, float(np.float32(float(rel) * span(data)))) for rel in bounds
