@@ -66,7 +66,7 @@ def plan_after(data, name, bound=None, **options):
 def test_listed_codec_writes_what_numcodecs_reads(name):
     data, config = waves((40, 50)), {"id": name, **EVERY_LISTED[name]}
     decoded = compressors.decompress(stream := stream_of(data, config))
-    own = numcodecs.get_codec(config).decode(container.unpack(stream)[1])
+    own = numcodecs.get_codec(config).decode(container.unpack(stream)[1].tobytes())
     assert decoded.tobytes() == numcodecs.compat.ensure_bytes(own)
     assert_within_bound(data, decoded, 5e-3)
     assert_within_bound(data, compressors.decompress(stream_of(data, config, ZLIB)), 5e-3)

@@ -31,7 +31,7 @@ class PresetOptions(LaunchOptions):
 class Preset(UsersBuild, Command):
     Options: ClassVar[type[CodecOptions]] = PresetOptions
     kind = Kind.ERROR_BOUNDED
-    kinds = ()
+    kinds: ClassVar[tuple[Kind, ...]] = ()
 
     settings: ClassVar[dict[str, Any]]
     """Options of `command`. `{program}` is the user's build."""
