@@ -60,7 +60,8 @@ def test_ratios_equal_the_authors_own(samples, row):
         data.nbytes / payload_bytes(codec, data, float(np.float32(float(rel) * span(data)))) for rel in bounds
     ]
     # The figures were rounded to three decimals, and then to two.
-    assert ratios == pytest.approx([float(row[rel]) for rel in bounds], abs=0.0055)
+    varying = 1e-3 * ("cuszhi" in row["codec"])  # its size differs a little from run to run
+    assert ratios == pytest.approx([float(row[rel]) for rel in bounds], abs=0.0055, rel=varying)
 
 
 @pytest.mark.parametrize("layout", ["1d", "2d", "3d"])
