@@ -250,6 +250,13 @@ def test_bitround_keeps_the_fewest_bits_that_meet_the_bound(dtype, bound):
     assert compressors.create("bitround", keepbits=0).kind is Kind.FIXED_RATE
 
 
+@pytest.mark.parametrize("value", [1e-41, 3.4e38, np.nan])
+def test_bitround_keeps_more_bits_for_extreme_values(value):
+    data = np.array([0, 1.3, value], "f4")
+    decoded = compressors.decompress(compressors.compress(data, "bitround", pw_rel_bound=0.5))
+    np.testing.assert_allclose(decoded.astype("f8"), data.astype("f8"), rtol=0.5)
+
+
 def test_blosc_runs_the_threads_that_it_reports(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2})
     data, options = np.arange(2**20, dtype="f4"), {"compressor": "lz4", "level": 1}

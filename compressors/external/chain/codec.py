@@ -330,8 +330,18 @@ class _BitRoundPlan(ChainPlan):
             fewest = int(math.isnan(largest))  # the first bit tells a NaN from an infinity
             if not math.isfinite(largest):
                 largest = max(map(abs, value_range(data)))
-            self._rounding.keepbits = max(self._codec.chain_for(self.job, largest)[0]["keepbits"], fewest)
+            keepbits = max(self._codec.chain_for(self.job, largest)[0]["keepbits"], fewest)
+            if self.job.pw_rel_bound:
+                keepbits = min(keepbits + _leading_zeros(data), np.finfo(data.dtype).nmant)
+            self._rounding.keepbits = keepbits
         super().encode(data, buffer)
 
     def counters(self) -> dict[str, float]:
         return {"keepbits": self._rounding.keepbits}
+
+
+def _leading_zeros(data: NDArray[Any]) -> int:
+    """Of the smallest subnormal's mantissa. Kept bits that fall on them give it no precision."""
+    tiny = np.finfo(data.dtype).tiny
+    small = np.abs(data[(data > -tiny) & (data < tiny) & (data != 0)])
+    return math.frexp(tiny)[1] - math.frexp(small.min(initial=tiny))[1]
