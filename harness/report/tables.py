@@ -43,7 +43,8 @@ _NEEDS: dict[str, str] = {
 def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> list[TableEntry]:
     """Each with a `file` of its own. By default all, but the claims only if some codec is ours."""
     if asked is None:
-        names = (name for name in get_args(TableName) if name not in _OF_OURS or cases["ours"].any())
+        applies = dict.fromkeys(_OF_OURS, cases["ours"].any()) | {"criteria": (cases["criteria"] != "").any()}
+        names = (name for name in get_args(TableName) if applies.get(name, True))
         asked = []
         for name in names:
             asked.append(TableEntry(name=name, file=name))  # so that no metric takes that file
