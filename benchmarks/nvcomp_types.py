@@ -72,7 +72,7 @@ def measure(codec: NvcompCodec, verifier: Verifier) -> Result:
 def compare_types(name: str, verifier: Verifier) -> Iterator[list[str]]:
     create: Any = partial(compressors.create, name)
     dtype, default = verifier.data.dtype, create()
-    chosen = default.natural_type(dtype)
+    chosen = default.element_type(dtype, verifier.data.nbytes).name
     results = {each: measure(create(data_type=each), verifier) for each in default.Options.known_types}
     for each, result in results.items():
         verdict = "default" if each == chosen else "better" if result.beats(results[chosen]) else ""

@@ -46,6 +46,10 @@ class Floats(HostCodec):
         return {"values": job.size}
 
 
+class Numbers(Floats):
+    dtypes = HostCodec.dtypes
+
+
 class Rounding(HostCodec):
     kind = Kind.ERROR_BOUNDED
     dtypes = ("bfloat16", "complex64")
@@ -185,7 +189,7 @@ def test_the_verifier_sees_any_changed_byte(dtype):
 def test_arrays_on_the_gpu_stay_there(dtype):
     data = random_bits((3, 5, 7), dtype)
     there = move(data, "gpu")
-    for codec in ("zstd", f"{__name__}:Floats"):
+    for codec in (f"{__name__}:Numbers", f"{__name__}:Floats"):
         stream = compressors.compress(there.T, codec)
         assert isinstance(stream, compressors.DeviceStream)
         assert_same(compressors.decompress(stream, codec=codec), data.T)

@@ -108,9 +108,11 @@ def test_bfloat16_is_not_widened_for_a_lossy_codec(torch):
 
 
 def assert_lossless(array, expected, device):
-    stream = compressors.compress(array, "zstd")
+    stream = compressors.compress(array, codec := "tests.compressors.test_dtypes:Numbers")
     assert isinstance(stream, bytes) == (device == "cpu")
-    np.testing.assert_array_equal(move(compressors.decompress(stream), "cpu"), expected, strict=True)
+    np.testing.assert_array_equal(
+        move(compressors.decompress(stream, codec=codec), "cpu"), expected, strict=True
+    )
 
 
 @pytest.mark.parametrize("dtype", OTHER_TYPES)

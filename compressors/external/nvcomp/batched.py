@@ -82,7 +82,7 @@ class BatchedCodec(NvcompCodec):
         return None
 
     def make_plan(self, job: Job) -> Plan:
-        fields = self.option_fields(self.element_type(job.dtype))
+        fields = self.option_fields(self.element_type(job.dtype, job.nbytes))
         return _BatchedPlan(
             job, self.symbol, int(self.options.chunk_size), *map(_OptionBlock.starting_with, fields)
         )
@@ -200,6 +200,7 @@ class Lz4(BatchedCodec):
     symbol = "LZ4"
     Options = Lz4Options
     stored_options = ("chunk_size", "data_type", "bitshuffle")
+    best_types: ClassVar[dict[str, str]] = {"bfloat16": "uint32", "float8": "uint32", "complex128": "uint16"}
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
         return f"uint{8 * min(dtype.itemsize, 4)}"
@@ -258,13 +259,14 @@ class Ans(BatchedCodec):
     symbol = "ANS"
     Options = AnsOptions
     stored_options = ("chunk_size", "data_type", "max_sub_chunk_count", "states_per_lane")
+    best_types: ClassVar[dict[str, str]] = {
+        "bfloat16": "float16",
+        "float8_e4m3": "float8_e4m3fn",
+        "complex": "float32",
+    }
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        if dtype.name.startswith("float8_e4m3"):
-            return "float8_e4m3fn"
-        # Its float16 mode is for every float of 16 bits.
-        name = {"bfloat16": "float16", "complex64": "float32"}.get(dtype.name, str(dtype.name))
-        return name if name in AnsOptions.known_types else "uint8"
+        return str(dtype.name) if dtype.name in AnsOptions.known_types else "uint8"
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         options, rans = self.options, struct.pack("<i", 0)
@@ -299,11 +301,13 @@ class Cascaded(BatchedCodec):
     symbol = "Cascaded"
     Options = CascadedOptions
     stored_options = ("chunk_size", "data_type", "mode")
+    best_types: ClassVar[dict[str, str]] = {"bfloat16": "uint64", "float8": "uint64", "complex": "int64"}
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
         smallest = 4 if self.options.mode == "symmetric" else 1
-        width = dtype.itemsize // 2 if dtype.kind == "c" else dtype.itemsize
-        return f"{'uint' if dtype.kind == 'u' or is_narrow(dtype) else 'int'}{8 * max(width, smallest)}"
+        return (
+            f"{'uint' if dtype.kind == 'u' or is_narrow(dtype) else 'int'}{8 * max(dtype.itemsize, smallest)}"
+        )
 
     def option_fields(self, element: np.dtype[Any]) -> tuple[bytes, bytes]:
         mode, bitpack, no_coarse_encoding = 1 if self.options.mode == "asymmetric" else 2, 1, 0

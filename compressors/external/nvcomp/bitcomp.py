@@ -33,13 +33,14 @@ class Bitcomp(NvcompCodec):
     stored_options: ClassVar[tuple[str, ...]] = ("algorithm", "data_type")
     kind: Kind = Kind.LOSSLESS
     label = "nvCOMP Bitcomp"
+    best_types: ClassVar[dict[str, str]] = {"float8": "uint32"}
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
         # It codes each element against the one before, so a complex64 is best taken whole.
         return str(dtype.name) if dtype.name in _TYPES else f"uint{8 * min(dtype.itemsize, 8)}"
 
     def make_plan(self, job: Job) -> Plan:
-        return _BitcompPlan(job, self.element_type(job.dtype), self.options.algorithm)
+        return _BitcompPlan(job, self.element_type(job.dtype, job.nbytes), self.options.algorithm)
 
 
 class LossyBitcomp(Bitcomp):

@@ -76,6 +76,8 @@ class TypedOptions(CodecOptions):
 class NvcompCodec(Codec):
     devices: ClassVar[tuple[Device, ...]] = ("gpu",)
     dtypes: ClassVar[tuple[str, ...]] = DTYPES
+    best_types: ClassVar[dict[str, str]] = {}
+    """For types that nvCOMP lacks, by the start of their names. From benchmarks/nvcomp_types.py."""
 
     @property
     def version(self) -> str:
@@ -87,19 +89,23 @@ class NvcompCodec(Codec):
     def unavailable(self, device: Device) -> str | None:
         return super().unavailable(device) or library_problem()
 
-    def element_type(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
-        """What nvCOMP is told that data of this dtype consists of."""
-        return dtype_named(getattr(self.options, "data_type", None) or self.natural_type(dtype))
+    def element_type(self, dtype: np.dtype[Any], nbytes: int) -> np.dtype[Any]:
+        """What nvCOMP is told that such data consists of. A stream does not hold a default, so a released
+        choice cannot change."""
+        best = [name for start, name in self.best_types.items() if dtype.name.startswith(start)]
+        fitting = (name for name in best if nbytes % dtype_named(name).itemsize == 0)
+        return dtype_named(
+            getattr(self.options, "data_type", None) or next(fitting, self.natural_type(dtype))
+        )
 
     def natural_type(self, dtype: np.dtype[Any]) -> str:
-        """The best of the types that the algorithm knows, by benchmarks/nvcomp_types.py. A stream does not
-        hold a default, so a released choice cannot change."""
+        """The nearest that the algorithm knows."""
         return "uint8"
 
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
         if problem := super().unsupported(shape, dtype):
             return problem
-        nbytes, element = math.prod(shape) * dtype.itemsize, self.element_type(dtype)
-        if nbytes % element.itemsize:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes % (element := self.element_type(dtype, nbytes)).itemsize:
             return f"{nbytes} bytes are not a whole number of {element}; choose another data_type"
         return None

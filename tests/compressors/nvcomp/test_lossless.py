@@ -85,19 +85,21 @@ def test_element_type_is_taken_from_the_data(name):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "told"),
+    ("dtype", "nbytes", "told"),
     [
-        ("bfloat16", ["float16", "uint16", "uint16", "uint16"]),
-        ("float8_e4m3fn", ["float8_e4m3fn", "uint8", "uint8", "uint8"]),
-        ("float8_e5m2", ["uint8", "uint8", "uint8", "uint8"]),
-        ("complex64", ["float32", "uint64", "int32", "uint32"]),
-        ("complex128", ["uint8", "uint64", "int64", "uint32"]),
-        ("float32", ["float32", "float32", "int32", "uint32"]),
+        ("bfloat16", 64, ["float16", "uint16", "uint64", "uint32"]),
+        ("bfloat16", 66, ["float16", "uint16", "uint16", "uint16"]),
+        ("float8_e4m3fn", 64, ["float8_e4m3fn", "uint32", "uint64", "uint32"]),
+        ("float8_e5m2", 64, ["uint8", "uint32", "uint64", "uint32"]),
+        ("float8_e5m2", 65, ["uint8", "uint8", "uint8", "uint8"]),
+        ("complex64", 64, ["float32", "uint64", "int64", "uint32"]),
+        ("complex128", 64, ["float32", "uint64", "int64", "uint16"]),
+        ("float32", 64, ["float32", "float32", "int32", "uint32"]),
     ],
 )
-def test_default_types_stay_since_streams_depend_on_them(dtype, told):
+def test_default_types_stay_since_streams_depend_on_them(dtype, nbytes, told):
     codecs = [compressors.create(f"nvcomp-{name}") for name in ("ans", "bitcomp", "cascaded", "lz4")]
-    assert [each.element_type(dtype_named(dtype)).name for each in codecs] == told
+    assert [each.element_type(dtype_named(dtype), nbytes).name for each in codecs] == told
 
 
 @pytest.mark.gpu
