@@ -4,9 +4,10 @@ from pathlib import Path
 
 from compressors.api import compress, decompress
 from compressors.arrays import Array, as_bytes
-from compressors.codec import Codec, HostCodec, Job, Kind, Plan
+from compressors.codec import Codec, HostCodec, Kind
 from compressors.errors import BoundError, CodecError, LimitError, StreamError, UnavailableError
 from compressors.options import CodecOptions, locate
+from compressors.plan import Job, Plan, Threads
 from compressors.registry import create, names
 from compressors.stream.container import DeviceStream
 from compressors.wrapper import Wrapper
@@ -32,6 +33,7 @@ __all__ = [
     "LimitError",
     "Plan",
     "StreamError",
+    "Threads",
     "UnavailableError",
     "Wrapper",
     "as_bytes",

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 
 from compressors.arrays import Array, address_of, array_module, as_bytes, as_real, device_of, is_narrow
 from compressors.bounds import Bound, ValueRange, survey_range
-from compressors.codec import Kind, Plan
+from compressors.codec import Kind
 from compressors.cuda.reduction import launch_reduction, reduce_by_warps
 from compressors.errors import InputChangedError, PayloadOverflowError
+from compressors.plan import Plan
 
 _KERNELS = Path(__file__).with_name("cuda")
 _CPU_BATCH = 2**16  # stays in the cache

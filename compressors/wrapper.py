@@ -1,6 +1,5 @@
 """A codec that transforms the values, and leaves the compressing to another."""
 
-import contextlib
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -8,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from compressors.arrays import Array, Device, as_bytes
-from compressors.codec import Codec, Job, Kind, Plan, Threads
+from compressors.codec import Codec, Kind
 from compressors.errors import CodecError, StreamError
 from compressors.options import CodecOptions
+from compressors.plan import Job, Plan, WrappingPlan
 from compressors.registry import codec_class, create, is_user_code
 
 
@@ -95,44 +95,23 @@ class Wrapper(Codec):
         return super().options_from_stream(own, given) | {"codec": name, "options": inner}
 
 
-class WrappingPlan(Plan):
-    """Holds an inner plan, and the array that it compresses."""
+class TransformingPlan(WrappingPlan):
+    """Holds the array that its inner plan compresses."""
 
     def __init__(self, job: Job, inner: Plan) -> None:
-        super().__init__(job, inner.max_payload_bytes)
-        self.inner, self.transformed = inner, inner.new_array()
-        self.min_payload_bytes, self.leaves_gaps = inner.min_payload_bytes, inner.leaves_gaps
+        super().__init__(job, inner)
+        self.transformed = inner.new_array()
         if inner.job == job:
             self.effective_bound = inner.effective_bound
         # Memory that an earlier plan left could hold the right values, and hide any that a decoder skips.
         as_bytes(self.transformed).fill(0xFF)
         self.settle()
 
-    @property
-    def stream(self) -> Any:
-        return self.inner.stream
-
-    def payload_size(self) -> int:
-        return self.inner.payload_size()
-
     def counters(self) -> dict[str, float]:
         return self.inner.counters()
 
-    def threads(self) -> Threads | None:
-        return self.inner.threads()
 
-    def wait(self) -> None:
-        self.inner.wait()
-        super().wait()
-
-    def close(self) -> None:
-        self.inner.close()
-
-    def on_stream(self) -> Any:
-        return self.stream if self.job.device == "gpu" else contextlib.nullcontext()
-
-
-class _WrapperPlan(WrappingPlan):
+class _WrapperPlan(TransformingPlan):
     def __init__(self, codec: Wrapper, job: Job, inner: Plan) -> None:
         super().__init__(job, inner)
         self._codec = codec

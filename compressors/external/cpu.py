@@ -14,10 +14,11 @@ import pydantic
 from numpy.typing import NDArray
 
 from compressors.arrays import FLOATS, Device, as_bytes, divide_up, without_unit_axes
-from compressors.codec import HostCodec, Job, Kind, Threads
+from compressors.codec import HostCodec, Kind
 from compressors.cuda.availability import install_hint
 from compressors.errors import StreamError
 from compressors.options import CodecOptions, ThreadCount, usable_threads
+from compressors.plan import Job, Threads
 
 _SHUFFLE_BATCH = 2**16  # values, which stay in the cache for all their bytes
 

@@ -7,7 +7,6 @@ breaks the pointwise one too.
 
 import statistics
 import time
-import weakref
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -17,13 +16,14 @@ import numpy as np
 
 from compressors.arrays import FLOATS, Array, Device, array_module, dtype_named, move
 from compressors.bounds import Bound
-from compressors.codec import Codec, EmptyPlan, Job, Plan, ProgramReport, source_hash
+from compressors.codec import Codec, ProgramReport, source_hash
 from compressors.errors import BoundError
 from compressors.logarithm.cpu import CpuTransform
 from compressors.logarithm.gpu import GpuTransform
 from compressors.logarithm.layout import FLOAT32_FROM, HEAD_BYTES, Budget, Head
+from compressors.plan import EmptyPlan, Job, Plan
 from compressors.verify import checked_payload_size
-from compressors.wrapper import WrappingPlan
+from compressors.wrapper import TransformingPlan
 
 _TIMED_RUNS = 5
 
@@ -86,7 +86,7 @@ class Logarithm:
         return transform(self.job, self.inner_job.dtype, self._budget.reach)
 
 
-class _LogarithmPlan(WrappingPlan):
+class _LogarithmPlan(TransformingPlan):
     """On the GPU each call waits once for its stream: the host must know where the inner payload starts."""
 
     def __init__(self, job: Job, inner: Plan, transform: CpuTransform | GpuTransform) -> None:
@@ -118,9 +118,8 @@ class _LogarithmPlan(WrappingPlan):
         self._transform.check()
 
     def counters(self) -> dict[str, float]:
-        own = self.last_compressed()[1][self._start :]  # the view that it wrote to is gone
-        self.inner._last_arrays = weakref.ref(self.transformed), weakref.ref(own)
-        counters = self.inner.counters()
+        own = self.last_compressed()[1][self._start :]
+        counters = self.inner_counters(self.transformed, own)
         if not any(name.endswith("_bytes") for name in counters):
             counters = counters | {"logarithm_bytes": own.size}
         return counters | {"sign_and_zero_bytes": self._start}

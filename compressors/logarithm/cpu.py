@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.codec import Job
 from compressors.errors import StreamError
 from compressors.logarithm import layout
 from compressors.logarithm.layout import CHUNK, Head
+from compressors.plan import Job
 
 _BATCH = 64 * CHUNK  # stays in the cache
 Mask = NDArray[np.bool_]

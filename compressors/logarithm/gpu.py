@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from compressors.arrays import Array, address_of, array_module, divide_up, round_up
-from compressors.codec import Job
 from compressors.cuda.kernel import BoundKernel, c_struct, load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
 from compressors.logarithm import layout
 from compressors.logarithm.layout import CHUNK, LEVELS, Head
+from compressors.plan import Job
 
 _SOURCE = Source(Path(__file__).with_name("logarithm.cu"))
 _WARPS, _WHOLE_BLOCK = 4, 1024

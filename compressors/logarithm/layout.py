@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from compressors.arrays import divide_up, round_up
-from compressors.codec import PAYLOAD_ALIGNMENT, Job
 from compressors.errors import StreamError
+from compressors.plan import PAYLOAD_ALIGNMENT, Job
 
 CHUNK = 1024
 """Values that are marked together, by one warp."""

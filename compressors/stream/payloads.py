@@ -7,9 +7,10 @@ from typing import Any, cast
 
 from compressors.arrays import Array, Device, array_module, move
 from compressors.bounds import Bound
-from compressors.codec import PAYLOAD_ALIGNMENT, Codec, Kind
+from compressors.codec import Codec, Kind
 from compressors.errors import CodecError, LimitError, StreamError, UnavailableError
 from compressors.logarithm import Logarithm
+from compressors.plan import PAYLOAD_ALIGNMENT
 from compressors.registry import USER_PREFIX, codec_class, create, is_user_code, name_in_stream, names
 from compressors.stream.container import Header
 from compressors.verify import checked_payload_size

@@ -10,9 +10,9 @@ import numpy as np
 from compressors import CodecError, Kind, Plan, StreamError, UnavailableError
 from compressors.arrays import Device, array_module, as_bits, move
 from compressors.bounds import Bound
-from compressors.codec import PAYLOAD_ALIGNMENT
 from compressors.errors import InputChangedError, PayloadOverflowError
 from compressors.external.command.program import ProgramError
+from compressors.plan import PAYLOAD_ALIGNMENT
 from compressors.verify import Quality, Verifier, digest
 from harness.check.inputs import ORDINARY_SIZE, CodecUnderTest, Sample
 from harness.measure.bench import run_program

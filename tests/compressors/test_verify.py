@@ -11,7 +11,7 @@ from skimage.metrics import normalized_root_mse, peak_signal_noise_ratio
 from compressors import Job, Kind
 from compressors.arrays import INTEGERS, NUMBERS, move
 from compressors.bounds import Bound, value_range
-from compressors.codec import EmptyPlan
+from compressors.plan import EmptyPlan
 from compressors.verify import Quality, Verifier, compare, digest, wrong_values
 from tests.helpers import span, waves
 

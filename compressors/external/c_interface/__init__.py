@@ -12,11 +12,12 @@ import numpy as np
 import pydantic
 
 from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, pointer
-from compressors.codec import Codec, Job, Kind, Plan
+from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, BuildError, CodecError, StreamError, did_you_mean
 from compressors.external.builds import build_hash
 from compressors.external.c_interface.building import Recipe, build
 from compressors.options import CodecOptions, locate
+from compressors.plan import Job, Plan
 
 INTERFACE_VERSION = 1
 _MESSAGE_BYTES, _MOST_COUNTERS = 1024, 64

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from compressors.arrays import FLOATS, NUMBERS, Device
 from compressors.bounds import value_range
-from compressors.codec import Codec, Job, Kind, Plan, Threads, source_hash
+from compressors.codec import Codec, Kind, source_hash
 from compressors.errors import BoundError, CodecError, PayloadOverflowError, StreamError
 from compressors.external.chain.stages import Config, Stage, flat_bytes, stage_class, unlisted
 from compressors.options import CodecOptions, ThreadCount, usable_threads
+from compressors.plan import Job, Plan, Threads
 
 MOST_STAGES = 8
 # A payload starts with one of these for each array between two stages: its dtype, as in b"f4", and its size.

@@ -19,9 +19,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import NUMBERS, as_bytes, divide_up, without_unit_axes
-from compressors.codec import Threads
 from compressors.cuda.availability import install_hint
 from compressors.errors import BoundError, CodecError, did_you_mean
+from compressors.plan import Threads
 
 Config: TypeAlias = Mapping[str, Any]
 """As numcodecs takes it: `id`, and the codec's options."""

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from compressors.arrays import FLOATS, NUMBERS, Array, Device, as_bytes, dtype_named, move
 from compressors.bounds import value_range
-from compressors.codec import Codec, Job, Kind, Plan, ProgramReport, source_hash
+from compressors.codec import Codec, Kind, ProgramReport, source_hash
 from compressors.errors import BoundError, CodecError, PayloadOverflowError
 from compressors.external.builds import build_hash
 from compressors.external.command.options import (
@@ -26,6 +26,7 @@ from compressors.external.command.options import (
 )
 from compressors.external.command.program import Printed, Scratch
 from compressors.options import CodecOptions, expand, locate
+from compressors.plan import Job, Plan
 
 
 @dataclass

@@ -7,11 +7,12 @@ from typing import Annotated, Any, Self, TypeAlias
 import pydantic
 
 from compressors.arrays import xyz
-from compressors.codec import Job, Kind
+from compressors.codec import Kind
 from compressors.errors import did_you_mean
 from compressors.external.command.program import SizeUnit, TimeUnit
 from compressors.external.cpu import DEFAULT_RATE
 from compressors.options import VARIABLE, CodecOptions, DtypeName, expand
+from compressors.plan import Job
 
 Values: TypeAlias = dict[str, str | list[str]]
 

@@ -12,13 +12,14 @@ import numpy as np
 import pydantic
 
 from compressors.arrays import INTEGERS, Array, Device, array_module, divide_up, is_narrow, pointer, round_up
-from compressors.codec import Job, Kind, Plan
+from compressors.codec import Kind
 from compressors.cuda.availability import device_attribute
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import StreamError
 from compressors.external.nvcomp.library import NvcompCodec, TypedOptions, call
 from compressors.options import ByteCount, CodecOptions
+from compressors.plan import Job, Plan
 
 CHUNK_KERNELS = Source(Path(__file__).with_name("chunks.cu"))
 _ALIGNMENT = 16  # enough for every algorithm

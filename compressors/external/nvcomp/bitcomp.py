@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from compressors.arrays import FLOATS, Array, array_module, pointer
-from compressors.codec import Job, Kind, Plan
+from compressors.codec import Kind
 from compressors.external.nvcomp.library import NvcompCodec, TypedOptions, call, load_library
 from compressors.options import CodecOptions
+from compressors.plan import Job, Plan
 
 _TYPES = ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", *FLOATS)
 _MODES = ("lossless", "signed", "unsigned")

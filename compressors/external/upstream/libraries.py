@@ -20,7 +20,7 @@ from compressors.arrays import (
     without_unit_axes,
     xyz,
 )
-from compressors.codec import Job, Kind, Plan, source_hash
+from compressors.codec import Kind, source_hash
 from compressors.errors import BoundError, CodecError
 from compressors.external.builds import UsersBuild, build_hash
 from compressors.external.cpu import (
@@ -32,6 +32,7 @@ from compressors.external.cpu import (
     rate_problem,
 )
 from compressors.options import CodecOptions
+from compressors.plan import Job, Plan
 
 
 class LibraryOptions(CodecOptions):

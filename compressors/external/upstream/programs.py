@@ -10,7 +10,7 @@ import numpy as np
 
 from compressors.arrays import FLOATS, Array, array_module, device_of, without_unit_axes, xyz
 from compressors.bounds import value_range
-from compressors.codec import Job, Kind, ProgramReport, source_hash
+from compressors.codec import Kind, ProgramReport, source_hash
 from compressors.errors import BoundError
 from compressors.external.builds import UsersBuild
 from compressors.external.command import Command
@@ -19,6 +19,7 @@ from compressors.external.command.options import CommandOptions, LaunchOptions, 
 from compressors.external.command.program import ProgramError
 from compressors.external.upstream.libraries import bound_as
 from compressors.options import CodecOptions
+from compressors.plan import Job
 
 # CUDA would otherwise load each kernel at its first launch, while the program's timer runs.
 _LOAD_KERNELS_AT_START = {"CUDA_MODULE_LOADING": "EAGER"}

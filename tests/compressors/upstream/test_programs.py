@@ -5,8 +5,8 @@ import pytest
 
 import compressors
 from compressors import CodecError, UnavailableError
-from compressors.codec import Job
 from compressors.external.command.program import ProgramError
+from compressors.plan import Job
 from tests.compressors.measuring import measure
 from tests.helpers import waves
 
