@@ -13,8 +13,7 @@ from compressors.arrays import dtype_named
 from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
-from harness.measure.metrics import Metrics
-from harness.measure.metrics.interface import RELEASED
+from harness.measure.metrics.interface import RELEASED, Metrics
 from harness.measure.timer import Timing
 from harness.results.record import Record, WorkloadRecord
 

@@ -15,7 +15,7 @@ from harness.measure.breakdown import KernelTime, RegionTime
 from harness.measure.costs import Costs
 from harness.measure.gpu_state import GpuState
 from harness.measure.matching import Match
-from harness.measure.metrics import Metrics
+from harness.measure.metrics.interface import Metrics
 from harness.measure.timer import Timing
 
 RECORD_VERSION = 1

@@ -23,7 +23,7 @@ from harness.measure.bench import Bench
 from harness.measure.costs import counting_static_memory
 from harness.measure.gpu_state import gpu_state, gpu_uuid
 from harness.measure.machine import Machine, device_name, survey_machine, toolchain
-from harness.measure.metrics import Metrics
+from harness.measure.metrics.interface import Metrics
 from harness.measure.metrics.registry import compute_metrics, is_built_in, name_of
 from harness.results.record import Placement, Record
 from harness.results.slices import Slices

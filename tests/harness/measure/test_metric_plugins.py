@@ -10,7 +10,7 @@ from compressors import registry
 from compressors.arrays import move
 from compressors.verify import Verifier
 from harness.errors import UsageError
-from harness.measure.metrics import Column, Metrics
+from harness.measure.metrics.interface import Column, Metrics
 from harness.measure.metrics.registry import MetricError, compute_metrics, measure_columns, metrics_for
 from harness.run.planning import check_metrics
 from harness.sweep.conditions import parse_conditions

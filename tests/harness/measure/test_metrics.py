@@ -8,7 +8,7 @@ import pytest
 
 from compressors.arrays import NUMBERS, move
 from compressors.bounds import value_range
-from harness.measure.metrics import Metrics
+from harness.measure.metrics.interface import Metrics
 from harness.measure.metrics.registry import ALWAYS, compute_metrics
 from harness.sweep.schema import MetricEntry
 from tests.helpers import waves
