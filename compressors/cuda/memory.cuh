@@ -43,6 +43,40 @@ DEVICE void start_copy(T* shared, const T* global, bool wanted) {
 #endif
 }
 
+#if __CUDA_ARCH__ >= 800
+DEVICE u64 evict_first() {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  return policy;
+}
+#endif
+
+// The same for 16 bytes that are read only once. The L2 cache evicts them first, and so need not write back
+// what earlier kernels left in it.
+template <class T>
+DEVICE void start_streaming_copy(T* shared, const T* global, bool wanted) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
+               "  cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, skip, %3; }"
+               ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "r"(u32(wanted)), "l"(evict_first())
+               : "memory");
+#else
+  start_copy<16 / sizeof(T)>(shared, global, wanted);
+#endif
+}
+
+// The same for the first `count` of four words. It reads none of the others, and may write zeros for them.
+DEVICE void start_partial_copy(u32* shared, const u32* global, u32 count) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "r"(4 * count) : "memory");
+#else
+  if (count == 4) vector_at<4>(shared) = vector_at<4>(global);
+  else
+    for (u32 i = 0; i < count; ++i) shared[i] = global[i];
+#endif
+}
+
 // Returns once every copy that this warp started can be read by all its lanes.
 DEVICE void finish_copies() {
 #if __CUDA_ARCH__ >= 800

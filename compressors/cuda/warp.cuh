@@ -85,6 +85,13 @@ DEVICE u32 select_bits(u32 mask, u32 set, u32 clear) {
   return result;
 }
 
+// In C++ this becomes a selection and an addition, where one conditional addition will do.
+DEVICE u32 add_if(bool wanted, u32 total, u32 addend) {
+  asm("{ .reg .pred wanted; setp.ne.u32 wanted, %1, 0; @wanted add.u32 %0, %0, %2; }"
+      : "+r"(total) : "r"(u32(wanted)), "r"(addend));
+  return total;
+}
+
 // The position of the highest one, or ~0 if there is none: one instruction where __clz takes two.
 DEVICE u32 highest_one(u32 word) {
   u32 position;

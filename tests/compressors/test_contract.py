@@ -14,7 +14,10 @@ from tests.helpers import assert_within_bound, waves
 
 NVCOMP = [name for name in compressors.names() if name.startswith("nvcomp-")]
 BUILT_IN = ["cuszp", "cuszi", *NVCOMP]
-NATIVE = [*(f"cuszp mode={mode}" for mode in MODES), *(f"cuszi predictor={name}" for name in PREDICTORS)]
+NATIVE = [
+    *(f"cuszp mode={mode}" for mode in [*MODES, "lossless"]),
+    *(f"cuszi predictor={name}" for name in PREDICTORS),
+]
 SETTINGS = [
     *(pytest.param(each, "cpu", marks=() if each.endswith("tiled") else pytest.mark.full) for each in NATIVE),
     *(pytest.param(setting, "gpu", marks=pytest.mark.gpu) for setting in NATIVE + NVCOMP),

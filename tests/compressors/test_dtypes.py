@@ -73,6 +73,14 @@ def test_every_bit_comes_back(codec, dtype):
     assert_same(compressors.decompress(compressors.compress(data.T, codec), codec=codec), data.T)
 
 
+@pytest.mark.parametrize("dtype", SOME)
+def test_cuszp_carries_them_without_loss(dtype, device):
+    for data in (random_bits((3, 5, 7), dtype), (np.arange(4098) // 50).astype(dtype)):
+        stream = compressors.compress(data, "cuszp", mode="lossless", device=device)
+        assert_same(compressors.decompress(stream, device=device), data)
+    assert len(stream) < data.nbytes
+
+
 @pytest.mark.parametrize(
     ("codec", "dtype", "shape", "seen"),
     [

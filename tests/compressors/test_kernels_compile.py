@@ -9,27 +9,35 @@ import pytest
 
 import compressors
 import harness
+from compressors.bounds import Bound
 from compressors.cuda.nvrtc import C_TYPES, Source, compile_source
 from compressors.native.cuszi import gpu as cuszi
 from compressors.native.cuszi.layout import choose_layout
 from compressors.native.cuszp.geometry import choose_geometry
 from compressors.native.cuszp.gpu import kernel_source
+from compressors.native.cuszp.quantisers import choose_quantiser
 from tests.compressors.native.inputs import DTYPES, MODES
 
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra")
 
 # The most that a block can have, from the CUDA programming guide's table of compute capabilities.
 SHARED_KIB = {"75": 64, "80": 163, "90": 227, "100": 227, "120": 99, "70": 96}
+USUAL_BOUND = Bound("abs", 0.01)
 USUAL = ("75", "80", "90")  # between them they take every branch on __CUDA_ARCH__
 
 
 def cuszp_variants():
-    """Each layout that some shape is given, with each mode and dtype that it serves."""
+    """Each layout that some shape is given, with each mode and dtype that it serves. The other quantisers
+    take one layout of each kind."""
     shapes = [(*depth, 7680, width) for depth in ((), (2,)) for width in range(1, 33)]
     shapes += [(*depth, height, 1024 // height) for depth in ((), (2,)) for height in (8, 16)]
-    sources = {
-        cuszp_source(*each) for each in itertools.product(("compress", "decompress"), shapes, DTYPES, MODES)
-    }
+    directions, few = ("compress", "decompress"), [(2, 7680, 32), (2, 8, 128), (7680, 3), (7680,)]
+    others = [None, Bound("pw_rel", 0.01), Bound("abs", 1e300)]
+    variants = [
+        *itertools.product(directions, shapes, DTYPES, MODES),
+        *itertools.product(directions, few, DTYPES, ["tiled"], others),
+    ]
+    sources = {cuszp_source(*each) for each in variants}
     return sorted(sources, key=repr)
 
 
@@ -52,9 +60,9 @@ def other_kernels():
                 yield Source(path)
 
 
-def cuszp_source(direction, shape, dtype, mode):
-    dtype = np.dtype(dtype)
-    return kernel_source(direction, choose_geometry(shape, dtype.itemsize, mode), dtype, mode)
+def cuszp_source(direction, shape, dtype, mode, bound=USUAL_BOUND):
+    quantiser = choose_quantiser(np.dtype(dtype), bound)
+    return kernel_source(direction, choose_geometry(shape, quantiser.dtype.itemsize, mode), quantiser, mode)
 
 
 def cuszi_source(name, rank, itemsize):
@@ -64,9 +72,9 @@ def cuszi_source(name, rank, itemsize):
 LARGEST_ENCODER = cuszp_source("compress", (64, 64, 64), "float32", "tiled")
 ONE_OF_EACH_FILE = [
     LARGEST_ENCODER,
-    cuszp_source("decompress", (64, 64, 64), "float64", "tiled"),
+    cuszp_source("decompress", (64, 64, 64), "float32", "tiled", Bound("pw_rel", 0.01)),
     cuszi_source("spline", 1, 8),
-    cuszp_source("compress", (64,), "float64", "outlier"),
+    cuszp_source("compress", (64,), "float64", "outlier", None),
     *(cuszi_source(name, 3, 4) for name in ("lorenzo", "pack", "unpack")),
     *{source.path: source for source in other_kernels()}.values(),
 ]
@@ -118,8 +126,8 @@ def test_no_file_is_left_out_by_default():
     assert {source.path for source in ONE_OF_EACH_FILE} == files
 
 
-def test_encoder_leaves_880_bytes_of_a_t4():
-    assert 64 * 1024 - shared_bytes(compile_source(LARGEST_ENCODER, "75")) == 880
+def test_encoder_leaves_256_bytes_of_a_t4():
+    assert 64 * 1024 - shared_bytes(compile_source(LARGEST_ENCODER, "75")) == 256
 
 
 def test_edited_header_is_compiled_again_and_the_working_folder_is_ignored(tmp_path, monkeypatch):

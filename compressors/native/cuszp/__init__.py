@@ -1,26 +1,34 @@
 """The native codec for speed: CUDA kernels, and a NumPy twin that writes the same bytes."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from compressors.arrays import FLOATS
-from compressors.codec import Codec, Job, Kind, Plan
+from compressors.codec import Codec, Kind
 from compressors.native import native_version
 from compressors.native.cuszp.gpu import GpuPlan
 from compressors.native.cuszp.reference import ReferencePlan
 from compressors.options import CodecOptions
+from compressors.plan import Job, Plan
 
 
 class CuszpOptions(CodecOptions):
-    mode: Literal["tiled", "fixed", "plain", "outlier"] = "tiled"
+    mode: Literal["tiled", "lossless", "fixed", "plain", "outlier"] = "tiled"
 
 
 class Cuszp(Codec):
     Options = CuszpOptions
     stored_options = ("mode",)
-    kind = Kind.ERROR_BOUNDED
+    kinds = (Kind.ERROR_BOUNDED, Kind.LOSSLESS)
+    bound_modes: tuple[str, ...] = ("abs", "pw_rel")
     devices = ("gpu", "cpu")
     dtypes = FLOATS
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.kind = Kind.LOSSLESS if self.options.mode == "lossless" else Kind.ERROR_BOUNDED
+        if self.options.mode != "tiled":  # cuSZp has no pointwise mode, so its stand-ins get the wrapper
+            self.bound_modes = ("abs",)
 
     @property
     def label(self) -> str:
@@ -32,4 +40,5 @@ class Cuszp(Codec):
 
     def make_plan(self, job: Job) -> Plan:
         plan = GpuPlan if job.device == "gpu" else ReferencePlan
-        return plan(job, self.options.mode)
+        # Mode `lossless` is mode `tiled` behind the quantiser of a job with no bound.
+        return plan(job, "tiled" if self.kind is Kind.LOSSLESS else self.options.mode)

@@ -109,6 +109,11 @@ class Geometry:
             follows=(number % self.tile_sheets > 0) & (level > 0),
         )
 
+    def values_in(self, tiles: NDArray[np.int64]) -> int:
+        places = self.locate(tiles)
+        rows = np.minimum(self.height - places.top, self.sheet_height)
+        return int((rows * np.minimum(self.width - places.left, self.sheet_width))[places.exists].sum())
+
 
 @lru_cache(maxsize=64)
 def choose_geometry(shape: tuple[int, ...], itemsize: int, mode: str) -> Geometry:

@@ -2,29 +2,30 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, address_of, array_module, divide_up
-from compressors.codec import Job
 from compressors.cuda.kernel import BoundKernel, c_struct, load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.errors import StreamError
 from compressors.native import SHARED_HEADERS
 from compressors.native.cuszp.geometry import LANES, Geometry
 from compressors.native.cuszp.plan import CuszpPlan, Window
+from compressors.native.cuszp.quantisers import Quantiser
+from compressors.plan import Job
 
 _KERNELS = Path(__file__).with_name("kernels")
 _ALL_TILES = 0  # a null list
 
 
-def kernel_source(direction: str, geometry: Geometry, dtype: np.dtype[Any], mode: str) -> Source:
+def kernel_source(direction: str, geometry: Geometry, quantiser: Quantiser, mode: str) -> Source:
     return Source.of(
         _KERNELS / f"{direction}.cu",
         SHARED_HEADERS,
-        REAL=C_TYPES[dtype.name],
+        REAL=C_TYPES[quantiser.dtype.name],
+        QUANTISER=quantiser.c_type,
         MODE=f"{mode.capitalize()}Mode",
         PATCH_WIDTH=geometry.patch_width,
         LANES_ACROSS=geometry.lanes_across,
@@ -44,10 +45,10 @@ class GpuPlan(CuszpPlan):
         super().__init__(job, mode)
         geometry = self.geometry
         encoder, decoder = (
-            load_kernel(kernel_source(direction, geometry, job.dtype, mode), dynamic_shared=True)
+            load_kernel(kernel_source(direction, geometry, self.quantiser, mode), dynamic_shared=True)
             for direction in ("compress", "decompress")
         )
-        shape, quantiser = _shape_argument(geometry), self.steps.as_struct()
+        shape, quantiser = _shape_argument(geometry), self.quantiser.as_struct()
         whole, threads = _window_argument(Window.whole(geometry)), LANES * geometry.tile_sheets
         with_manager = threads + LANES
         self._encoder_blocks = min(geometry.tiles, encoder.resident_blocks(with_manager))

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, array_module, divide_up, move
-from compressors.codec import Job, Plan
 from compressors.errors import StreamError
 from compressors.native.cuszp.geometry import LANES, Geometry, choose_geometry
-from compressors.native.quantiser import choose_steps, quantise
+from compressors.native.cuszp.quantisers import choose_quantiser
+from compressors.plan import Job, Plan
 
 
 class Window(NamedTuple):
@@ -96,10 +96,22 @@ def _widened(first: int, last: int, unit: int, limit: int) -> range:
 
 INDEX_ENTRY_BYTES = 8
 CODED, RAW, CONSTANT = 0, 1, 2
-KIND_SHIFT = 62  # an index entry is the tile's kind above its end in words
+# An index entry is the tile's kind, above 16 bits that its sheets share, above its end in words.
+KIND_SHIFT, END_BITS = 62, 46
+# Those bits of a sheet. The second has one meaning for each kind of quantiser; only float64 has the third.
+EXTENDED, BEYOND_PLAIN, NEGATIVE, LONG = 1, 2, 2, 4
 # A directory entry is the sheet's words, then a bit for outliers, then the mode's flags.
 OUTLIERS_BIT, FLAGS_SHIFT = 1 << 10, 11
-_COUNTED_AT_ONCE = 2**18
+
+
+def sheet_traits(index: NDArray[np.uint64], tile_sheets: int) -> NDArray[np.int64]:
+    """By tile and sheet."""
+    bits = 16 // tile_sheets
+    return (index >> END_BITS).astype(np.int64)[:, None] >> bits * np.arange(tile_sheets) & (1 << bits) - 1
+
+
+def sheet_words(entries: NDArray[np.int64], traits: NDArray[np.int64]) -> NDArray[np.int64]:
+    return entries % OUTLIERS_BIT + OUTLIERS_BIT * (traits & LONG > 0)
 
 
 class CuszpPlan(Plan):
@@ -107,9 +119,8 @@ class CuszpPlan(Plan):
     """How many tiles could be decoded in the time that one more call of `decode_window` takes."""
 
     def __init__(self, job: Job, mode: str) -> None:
-        assert job.abs_bound is not None
         self.geometry = choose_geometry(job.shape, job.dtype.itemsize, mode)
-        self.steps = choose_steps(job.abs_bound, job.dtype)
+        self.quantiser = choose_quantiser(job.dtype, job.bound)
         self.index_bytes = self.geometry.tiles * INDEX_ENTRY_BYTES
         self.min_payload_bytes = self.index_bytes
         self.alignment = job.dtype.itemsize
@@ -151,21 +162,23 @@ class CuszpPlan(Plan):
         return (axis, list(map(part, range(count)))) if count * (each + self.tiles_per_call) < work else None
 
     def counters(self) -> dict[str, float]:
-        """Worked out on the host, for both devices. Outliers count in tiles of every kind."""
-        data, payload = self.last_compressed()
-        values, payload = data.reshape(-1), move(payload, "cpu")
-        batches = (values[at : at + _COUNTED_AT_ONCE] for at in range(0, values.size, _COUNTED_AT_ONCE))
-        outliers = sum(np.count_nonzero(~quantise(move(each, "cpu"), self.steps)[1]) for each in batches)
-
+        """Worked out on the host, for both devices. The values of raw tiles count as outliers, and so do
+        those of constant tiles that are not finite."""
+        payload, geometry = move(self.last_compressed()[1], "cpu"), self.geometry
         index, body = payload[: self.index_bytes].view(np.uint64), payload[self.index_bytes :].view(np.uint32)
-        kinds, edges = index >> KIND_SHIFT, np.append(0, (index % 2**KIND_SHIFT).astype(np.int64))
+        kinds, edges = index >> KIND_SHIFT, np.append(0, (index % 2**END_BITS).astype(np.int64))
         words = [int(np.diff(edges)[kinds == kind].sum()) for kind in (CODED, RAW, CONSTANT)]
-        directories = edges[:-1][kinds == CODED, None] + np.arange(self.geometry.tile_sheets // 2)
+        directories = edges[:-1][kinds == CODED, None] + np.arange(geometry.tile_sheets // 2)
         entries = body[directories].view(np.uint16).astype(np.int64)
-        sheet_ends = directories[:, -1:] + 1 + np.cumsum(entries % OUTLIERS_BIT, axis=1)
-        outlier_words = self._outlier_words(body, sheet_ends[entries & OUTLIERS_BIT > 0])
+        lengths = sheet_words(entries, sheet_traits(index[kinds == CODED], geometry.tile_sheets))
+        sheet_ends = directories[:, -1:] + 1 + np.cumsum(lengths, axis=1)
+        outliers, outlier_words = self._count_outliers(body, sheet_ends[entries & OUTLIERS_BIT > 0])
+
+        value_words, constant = self.job.dtype.itemsize // 4, np.flatnonzero(kinds == CONSTANT)
+        levels = body[edges[constant, None] + np.arange(value_words)].view(self.job.dtype)[:, 0]
+        outliers += words[RAW] // value_words + geometry.values_in(constant[~np.isfinite(levels)])
         return {
-            "outlier_share": int(outliers) / self.job.size,
+            "outlier_share": outliers / self.job.size,
             "index_bytes": self.index_bytes,
             "directory_bytes": 4 * directories.size,
             "code_bytes": 4 * (words[CODED] - directories.size - outlier_words),
@@ -174,13 +187,20 @@ class CuszpPlan(Plan):
             "raw_bytes": 4 * words[RAW],
         }
 
-    def _outlier_words(self, body: NDArray[np.uint32], ends: NDArray[np.int64]) -> int:
-        """Of the sheets that end there: from the back, two planes, the fill, the masks and the literals."""
-        value_words = self.job.dtype.itemsize // 4
+    def _count_outliers(self, body: NDArray[np.uint32], ends: NDArray[np.int64]) -> tuple[int, int]:
+        """And their words, in the sheets that end there: from the back, two planes, the fill, the masks and
+        the literals."""
+        value_words, lanes = self.job.dtype.itemsize // 4, np.arange(LANES)
         fill_masks, literal_masks = (np.bitwise_count(body[ends - back]).astype(np.int64) for back in (1, 2))
         trailers = 2 + value_words + fill_masks + literal_masks
-        masks = ((ends - trailers)[:, None] + np.arange(LANES))[np.arange(LANES) < literal_masks[:, None]]
-        return int(trailers.sum()) + value_words * int(np.bitwise_count(body[masks]).sum())
+        literals, fills = (
+            int(np.bitwise_count(body[(first[:, None] + lanes)[lanes < count[:, None]]]).sum())
+            for first, count in (
+                (ends - trailers, literal_masks),
+                (ends - trailers + literal_masks, fill_masks),
+            )
+        )
+        return literals + fills, int(trailers.sum()) + value_words * literals
 
     def body_words(self, payload: Array) -> int:
         """The length of what follows the index."""

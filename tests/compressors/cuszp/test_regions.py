@@ -6,6 +6,8 @@ from hypothesis.extra import numpy as arrays
 import compressors
 from compressors.arrays import move
 from compressors.native.cuszp.plan import Window
+from tests.compressors.native.inputs import SETTINGS, bound_for
+from tests.compressors.native.limits import random_bits
 from tests.helpers import compress_with_guard, waves
 
 SHAPES = [(19, 70, 90), (3, 1, 7, 40, 64), (200, 333), (40, 50, 3), (300, 5, 5), (30011,), ()]
@@ -16,14 +18,19 @@ def awkward_field(shape, dtype):
     data = waves(shape, dtype).reshape(-1)
     data[::997] = np.nan
     data[: data.size // 5] = 1
-    data[-data.size // 5 :] *= 1e25
+    data[data.size // 2 :] -= 3
+    data[-data.size // 5 :] = random_bits(np.random.default_rng(0), data.shape, data.dtype)[-data.size // 5 :]
     return data.reshape(shape)
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
-@pytest.mark.parametrize(("mode", "dtype"), [("tiled", "f4"), ("tiled", "f8"), ("outlier", "f4")])
-def test_any_region_equals_that_part_of_the_whole(shape, mode, dtype, device):
-    stream = compressors.compress(move(awkward_field(shape, dtype), device), abs_bound=1e-3, mode=mode)
+@pytest.mark.parametrize(
+    ("setting", "dtype"),
+    [("tiled", "f4"), ("tiled", "f8"), ("outlier", "f4"), ("lossless", "f8"), ("pointwise", "f4")],
+)
+def test_any_region_equals_that_part_of_the_whole(shape, setting, dtype, device):
+    options = SETTINGS[setting][1] | bound_for(setting, 1e-3)
+    stream = compressors.compress(move(awkward_field(shape, dtype), device), **options)
     whole = move(compressors.decompress(stream), "cpu")
 
     @settings(derandomize=True, deadline=None, max_examples=12, database=None)

@@ -24,7 +24,7 @@ import numpy as np
 
 import compressors
 from compressors.arrays import array_module, move
-from tests.compressors.native.inputs import DTYPES, SETTINGS, create, shapes_for, varied_fields
+from tests.compressors.native.inputs import DTYPES, SETTINGS, prepare, shapes_for, varied_fields
 from tests.compressors.native.limits import case_of, check_case
 from tests.helpers import compress_with_guard, decompress_with_guard
 
@@ -110,7 +110,7 @@ def fuzz_once(seed, device):
     rng, (setting, dtype, shape) = np.random.default_rng(seed), TARGETS[seed % len(TARGETS)]
     fields = list(varied_fields(shape, dtype))
     _, data, bound = fields[rng.integers(len(fields))]
-    plan = create(setting).prepare(shape, dtype, bound, device)
+    plan = prepare(setting, shape, dtype, bound, device)
     sound = move(compress_with_guard(plan, data), "cpu")
     expected = decompress_with_guard(plan, sound).tobytes()
 
@@ -121,8 +121,8 @@ def fuzz_once(seed, device):
         outcomes[outcome(plan, payload, region if rng.random() < 0.2 else None)] += 1
     # A sound payload under a wrong header: another bound, and another mode, dtype or shape.
     other, other_dtype, other_shape = TARGETS[rng.integers(len(TARGETS))]
-    outcomes[outcome(create(setting).prepare(shape, dtype, rng.choice(BOUNDS), device), sound)] += 1
-    outcomes[outcome(create(other).prepare(other_shape, other_dtype, bound, device), sound)] += 1
+    outcomes[outcome(prepare(setting, shape, dtype, rng.choice(BOUNDS), device), sound)] += 1
+    outcomes[outcome(prepare(other, other_shape, other_dtype, bound, device), sound)] += 1
 
     assert decompress_with_guard(plan, sound).tobytes() == expected, "the damage outlived its call"
     return outcomes

@@ -4,7 +4,7 @@ import numpy as np
 
 import compressors
 from harness.check.inputs import HARD_VALUES
-from tests.helpers import waves
+from tests.helpers import assert_within_bound, waves
 
 MODES = ["tiled", "fixed", "plain", "outlier"]
 PREDICTORS = ["spline", "lorenzo"]
@@ -13,6 +13,9 @@ SETTINGS = {mode: ("cuszp", {"mode": mode}) for mode in MODES} | {
     for predictor in PREDICTORS
     for suffix in ("", "_once")
 }
+# cuszp's other two quantisers. `prepare` turns an absolute bound into what they take.
+QUANTISERS = ["lossless", "pointwise"]
+SETTINGS |= {"lossless": ("cuszp", {"mode": "lossless"}), "pointwise": ("cuszp", {})}
 DTYPES = ["float32", "float64"]
 
 # One shape for each way in which the geometry can differ.
@@ -49,7 +52,29 @@ def create(setting):
     return compressors.create(name, **options)
 
 
+def bound_for(setting, bound):
+    """As a keyword of `prepare` and `compress`."""
+    if setting == "pointwise":
+        return {"pw_rel_bound": min(max(float(bound), 1e-300), 0.9)}
+    return {} if setting == "lossless" else {"abs_bound": bound}
+
+
+def prepare(setting, shape, dtype, bound, device):
+    return create(setting).prepare(shape, dtype, device=device, **bound_for(setting, bound))
+
+
+def assert_kept(setting, original, decoded, bound):
+    special = np.ones(original.shape, bool) if setting == "lossless" else ~np.isfinite(original)
+    assert decoded[special].tobytes() == original[special].tobytes(), "a value that must be exact changed"
+    if setting == "pointwise":
+        bound = bound_for(setting, bound)["pw_rel_bound"] * np.abs(original[~special].astype("f8"))
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        assert_within_bound(original, decoded, bound)
+
+
 def shapes_for(setting):
+    if setting in QUANTISERS:
+        return SHAPES
     if setting in ("tiled", *PREDICTORS):
         return SHAPES if setting == "tiled" else CUSZI_SHAPES
     return {"line": SHAPES["line"]} if setting in MODES else {"ragged": CUSZI_SHAPES["ragged"]}

@@ -13,8 +13,8 @@ from compressors.native.cuszp.plan import Window
 from compressors.native.cuszp.reference.modes import to_codes
 from compressors.native.cuszp.reference.sheets import Sheets
 from compressors.native.quantiser import choose_steps
-from tests.compressors.native.inputs import DTYPES, SETTINGS, create
-from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
+from tests.compressors.native.inputs import DTYPES, QUANTISERS, SETTINGS, assert_kept, prepare
+from tests.helpers import compress_with_guard, decompress_with_guard, waves
 
 UNIT_STEP_BOUND = np.nextafter(0.5 / (1 - 2**-8), 1)
 
@@ -38,6 +38,11 @@ def random_bits(rng, shape, dtype):
     return np.frombuffer(rng.bytes(int(np.prod(shape)) * dtype.itemsize), dtype).reshape(shape)
 
 
+def random_nans(rng, shape, dtype):
+    bits = f"u{dtype.itemsize}"
+    return (random_bits(rng, shape, dtype).view(bits) | np.array(np.inf, dtype).view(bits)).view(dtype)
+
+
 def sheets_of(shape, dtype, mode):
     geometry = choose_geometry(shape, dtype.itemsize, mode or "tiled")
     return Sheets(geometry, np.arange(geometry.tiles))
@@ -58,8 +63,9 @@ def from_residuals(rng, sheets, patches, shape, dtype):
 
 
 def ends_of_the_codes(rng, shape, dtype, mode):
-    """Ties among them. The ends are ±2^22 for float32, and ±2^30 in cuszi or ±2^31 in cuszp for float64."""
-    edges = 2.0 ** np.array([21, 22, 22, 23] if dtype == "float32" else [22, 29, 30, 30, 31, 31, 32])
+    """Ties among them. In cuszi the ends are ±2^22, or ±2^30 for float64. In cuszp the plain codes end near
+    ±2^14 or ±2^31, and the small ones at ±2^22."""
+    edges = 2.0 ** np.array([14, 21, 22, 22, 23] if dtype == "float32" else [22, 29, 30, 30, 31, 31, 32])
     steps = np.zeros(shape)
     for _ in range(rng.integers(1, 5)):
         signs = rng.choice([-1, 1], shape if rng.random() < 0.5 else ())
@@ -95,14 +101,16 @@ def longest_unary_strings(rng, shape, dtype, mode):
 
 
 def full_sheets(rng, shape, dtype, mode):
-    """So many outliers that a sheet has about 960 words, beyond which its tile is raw."""
+    """So many outliers that a sheet is as long as 960 values, beyond which its tile is raw. For float64, also
+    so many that its length needs another bit."""
     sheets, words = sheets_of(shape, dtype, mode), dtype.itemsize // 4
     count, overhead = len(sheets.exists), 38 if mode in (None, "tiled") else 44
-    outliers = (rng.integers(957, 963) - overhead) // words + 1 - rng.integers(rng.choice([1, 3]), size=count)
+    length = rng.choice([960 * words, 1024 if words == 2 else 960]) + rng.integers(-3, 3)
+    outliers = (length - overhead) // words + 1 - rng.integers(rng.choice([1, 3]), size=count)
     ranks = rng.permuted(np.broadcast_to(np.arange(LANES * SLOTS), (count, LANES * SLOTS)), axis=1)
     chosen = ranks < (outliers * (rng.random(count) < rng.choice([0.3, 1])))[:, None]
     chosen = to_array(sheets, sheets.to_grid(chosen.reshape(count, LANES, SLOTS)), shape)
-    return (chosen * rng.uniform(1e30, 1e31, shape)).astype(dtype), 1e-3
+    return np.where(chosen, random_nans(rng, shape, dtype), 0), 1e-3
 
 
 def extreme_steps(rng, shape, dtype, mode):
@@ -122,7 +130,7 @@ def extreme_steps(rng, shape, dtype, mode):
 def every_width(rng, shape, dtype, mode):
     """Around the largest one-byte symbol, the longest unary code, each switch of mode and each bit width."""
     steps = np.zeros(shape)
-    for size in rng.permutation([1, 8, 16, 127, 127, 2 ** rng.integers(32)])[: rng.integers(1, 7)]:
+    for size in rng.permutation([1, 3, 8, 16, 127, 127, 2 ** rng.integers(32)])[: rng.integers(1, 7)]:
         density = rng.choice([1, 4, 8, 15, 24, 64]) / 64 / rng.choice([1, 2 ** len(shape)])
         spikes = rng.choice([-size, size], shape) + rng.integers(-1, 2, shape)
         steps = np.where(some_of(rng, shape), spikes * (rng.random(shape) < density), steps)
@@ -139,8 +147,7 @@ def barely_compressible(rng, shape, dtype, mode):
 
 def special_values(rng, shape, dtype, mode):
     """Both zeros, infinities, fill values, and NaNs of any sign and bits."""
-    data, bits = (waves(shape, dtype) - 3) * int(rng.integers(2)), f"u{dtype.itemsize}"
-    nans = (random_bits(rng, shape, dtype).view(bits) | np.array(np.inf, dtype).view(bits)).view(dtype)
+    data, nans = (waves(shape, dtype) - 3) * int(rng.integers(2)), random_nans(rng, shape, dtype)
     specials = np.array([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e20, -1e30], dtype)
     for _ in range(rng.integers(1, 4)):
         planted = [nans, rng.choice(specials, shape), rng.choice(specials)][rng.integers(3)]
@@ -148,9 +155,39 @@ def special_values(rng, shape, dtype, mode):
     return data, rng.choice([0, 10 ** rng.uniform(-9, 1)], p=[0.2, 0.8])
 
 
+def edges_of_binades(rng, shape, dtype, mode):
+    """Values around successive powers of two, with a bound from under one of their spacings to thousands."""
+    real, bits = np.finfo(dtype), f"u{dtype.itemsize}"
+    top = 2 * real.maxexp - 1
+    exponent = rng.choice([rng.integers(14), rng.integers(top), top - rng.integers(14)])
+    spacings = rng.choice([rng.integers(1, 9), 2 ** rng.uniform(-2, 13), 3 * 2.0 ** rng.integers(10)])
+    bound = np.ldexp(spacings, int(max(exponent, 1) + real.minexp - 1 - real.nmant))
+    edges = np.clip(exponent + some_of(rng, shape) * rng.integers(-3, 14, rng.choice([1, shape[-1]])), 0, top)
+    offsets = (waves(shape, "f8") - 3 + rng.normal(size=shape)) * (spacings + 1) * 2 ** rng.uniform(0, 8)
+    magnitudes = np.clip((edges << real.nmant) + offsets.astype("i8"), 0, (top << real.nmant) - 1)
+    data = np.where(some_of(rng, shape), -1, 1).astype(dtype) * magnitudes.astype(bits).view(dtype)
+    return data, rng.choice([bound, np.nextafter(bound, 0), spacings * real.eps], p=[0.5, 0.2, 0.3])
+
+
+def frames_and_sets(rng, shape, dtype, mode):
+    """Magnitudes that span about 32 bits and whole bytes more, or end alike, among signs and zeros."""
+    real, bits = np.finfo(dtype), f"u{dtype.itemsize}"
+    span = 2 ** min(rng.choice([32, 40, 48, 56, rng.integers(1, 62)]), real.nmant + 6) + rng.integers(-2, 3)
+    shares = [rng.random(shape) < 0.01, rng.random(shape), waves(shape, "f8") / 8 % 1][rng.integers(3)]
+    offsets = np.where(shares == 1, span, (shares * span).astype("i8"))
+    offsets &= -1 << rng.choice([0, rng.integers(real.nmant)])
+    data = (np.array(rng.choice([1e-30, 1, np.pi, 1e19]), dtype).view(bits) + offsets.astype(bits)).view(
+        dtype
+    )
+    for factor in rng.choice([-1, 0, 1], 3):
+        data = np.where(some_of(rng, shape), data * int(factor), data)
+    return data, rng.choice([1e-44, 1e-15, 1e-12, 1e-7, 1e-2])
+
+
 AIMS = [
     *(ends_of_the_codes, largest_residuals, longest_unary_strings, full_sheets),
     *(extreme_steps, every_width, barely_compressible, special_values),
+    *(edges_of_binades, frames_and_sets),
 ]
 KINDS = [(aim, setting, dtype) for aim in AIMS for setting in SETTINGS for dtype in DTYPES]
 WHOLE_SHEETS = [(2048,), (9216,), (64, 64), (16, 128), (9, 32, 32), (512, 8)]
@@ -172,24 +209,28 @@ class Case(NamedTuple):
 
 def case_of(seed):
     """Successive seeds take the kinds in turn. From the hundredth round on, a few arrays are large."""
-    rng, (aim, setting, dtype) = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
-    shape = any_shape(rng, 2_000_000 if seed >= 100 * len(KINDS) and rng.random() < 0.02 else 20_000)
+    turn, (aim, setting, dtype) = seed // len(KINDS), KINDS[seed % len(KINDS)]
+    # By name, so that a new kind leaves the cases of the others as they are.
+    rng = np.random.default_rng([turn, *f"{aim.__name__} {setting} {dtype}".encode()])
+    shape = any_shape(rng, 2_000_000 if turn >= 100 and rng.random() < 0.02 else 20_000)
     with np.errstate(all="ignore"):
-        data, bound = aim(rng, shape, np.dtype(dtype), SETTINGS[setting][1].get("mode"))
+        data, bound = aim(
+            rng,
+            shape,
+            np.dtype(dtype),
+            "tiled" if setting in QUANTISERS else SETTINGS[setting][1].get("mode"),
+        )
     return Case(f"seed {seed}: {aim.__name__}, {setting}, {dtype} {shape}", setting, data, float(bound))
 
 
 def check_case(case, device):
     """The bound holds. On the GPU, the payload and the decoded bits are also those of the CPU."""
     name, setting, data, bound = case
-    on_cpu = create(setting).prepare(data.shape, data.dtype, bound, "cpu")
+    on_cpu = prepare(setting, data.shape, data.dtype, bound, "cpu")
     payload = compress_with_guard(on_cpu, data)
     decoded = decompress_with_guard(on_cpu, payload)
-    with np.errstate(invalid="ignore"):  # signalling NaNs
-        assert_within_bound(data, decoded, bound)
-    special = ~np.isfinite(data)
-    assert decoded[special].tobytes() == data[special].tobytes(), f"{name}: a NaN or an infinity changed"
+    assert_kept(setting, data, decoded, bound)
     if device == "gpu":
-        on_gpu = create(setting).prepare(data.shape, data.dtype, bound, "gpu")
+        on_gpu = prepare(setting, data.shape, data.dtype, bound, "gpu")
         assert compress_with_guard(on_gpu, data).get().tobytes() == payload.tobytes(), f"{name}: other bytes"
         assert decompress_with_guard(on_gpu, payload).tobytes() == decoded.tobytes(), f"{name}: other values"

@@ -13,20 +13,21 @@ from tests.compressors.native.inputs import (
     HARD_INPUTS,
     MODES,
     PREDICTORS,
-    create,
+    QUANTISERS,
+    assert_kept,
+    prepare,
     shapes_for,
     varied_fields,
 )
-from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, span, waves
+from tests.helpers import compress_with_guard, decompress_with_guard, span, waves
 
-each_mode = pytest.mark.parametrize("mode", MODES + PREDICTORS)
+each_mode = pytest.mark.parametrize("mode", MODES + PREDICTORS + QUANTISERS)
 
 
 def round_trip(data, bound, mode, device):
-    with create(mode).prepare(data.shape, data.dtype, bound, device) as plan:
+    with prepare(mode, data.shape, data.dtype, bound, device) as plan:
         payload = compress_with_guard(plan, data)
-        with np.errstate(invalid="ignore"):  # signalling NaNs
-            assert_within_bound(data, decompress_with_guard(plan, payload), bound)
+        assert_kept(mode, data, decompress_with_guard(plan, payload), bound)
     assert payload.size <= 1.02 * data.nbytes + 8
     return payload.size
 
@@ -38,10 +39,10 @@ def test_hard_inputs(name, mode, device):
 
 
 def layouts():
-    """The NumPy decoder of cuszi is slow, so by default its predictors and dtypes take the shapes in turn."""
-    for turn, (mode, dtype) in enumerate(itertools.product(PREDICTORS + MODES, DTYPES)):
+    """To save time, the predictors of cuszi and the other quantisers of cuszp take the shapes in turn."""
+    for turn, (mode, dtype) in enumerate(itertools.product(PREDICTORS + MODES + QUANTISERS, DTYPES)):
         for position, shape in enumerate(shapes_for(mode)):
-            marks = pytest.mark.full if mode in PREDICTORS and position % 4 != turn else ()
+            marks = pytest.mark.full if mode not in MODES and position % 4 != turn % 4 else ()
             yield pytest.param(mode, dtype, shape, marks=marks)
 
 
@@ -53,8 +54,11 @@ def test_varied_fields(mode, dtype, shape, device):
 
 @each_mode
 def test_incompressible_data_is_stored_at_its_own_size(mode, device):
-    data = np.random.default_rng(0).uniform(-1e3, 1e3, (200, 300)).astype("f4")
-    assert round_trip(data, 1e-7, mode, device) == pytest.approx(data.nbytes, rel=1e-3)
+    rng = np.random.default_rng(0)
+    data = rng.uniform(-1e3, 1e3, (200, 300)).astype("f4")
+    assert round_trip(data, 1e-7, mode, device) <= 1.001 * data.nbytes
+    data = np.frombuffer(rng.bytes(data.nbytes), "f4").reshape(data.shape)
+    assert round_trip(data, 1e-44, mode, device) == pytest.approx(data.nbytes, rel=1e-3)
 
 
 @each_mode

@@ -5,12 +5,12 @@ import pytest
 
 from compressors import CodecError
 from compressors.arrays import move
-from tests.compressors.native.inputs import DTYPES, SETTINGS, create, shapes_for, varied_fields
+from tests.compressors.native.inputs import DTYPES, SETTINGS, prepare, shapes_for, varied_fields
 from tests.helpers import waves
 
 
 def counters(setting, data, bound, device="cpu"):
-    with create(setting).prepare(data.shape, data.dtype, bound, device) as plan:
+    with prepare(setting, data.shape, data.dtype, bound, device) as plan:
         data, buffer = move(data, device), plan.new_buffer()
         plan.compress(data, buffer)
         size, found = plan.payload_size(), plan.counters()
@@ -34,10 +34,10 @@ def test_cuszp_outliers_take_the_bytes_that_the_format_gives_them(dtype, device)
 
 
 def test_cuszp_counts_the_outliers_of_raw_and_constant_tiles(device):
-    noise = np.random.default_rng(0).normal(size=(8, 32, 32)).astype("f4")
+    noise = np.frombuffer(np.random.default_rng(0).bytes(2**15), "f4").reshape(8, 32, 32)
     raw = counters("tiled", noise, 0.0, device)
     assert (raw["outlier_share"], raw["raw_bytes"]) == (1, noise.nbytes)
-    constant = counters("tiled", noise * np.nan, 0.1, device)
+    constant = counters("tiled", np.full_like(noise, np.nan), 0.1, device)
     assert (constant["outlier_share"], constant["constant_bytes"]) == (1, constant["index_bytes"] // 2)
 
 
@@ -60,7 +60,7 @@ def test_sections_add_up_on_any_data(setting):
 
 
 def test_plan_does_not_keep_the_arrays_for_its_counters(device):
-    with create("tiled").prepare((64,), "f4", 0.1, device) as plan:
+    with prepare("tiled", (64,), "f4", 0.1, device) as plan:
         with pytest.raises(CodecError, match="compress first"):
             plan.counters()
         plan.compress(move(waves((64,)), device), buffer := plan.new_buffer())

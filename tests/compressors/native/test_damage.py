@@ -20,7 +20,9 @@ def test_decoder_stays_within_its_buffers(target, device):
 @pytest.mark.parametrize("mode", ["tiled", "spline", "lorenzo"])
 @pytest.mark.parametrize("values", ["coded", "raw", "constant"])
 def test_payload_that_is_cut_short_is_reported(values, mode, device):
-    data = waves((16, 64, 64)) * np.float32({"coded": 1, "raw": 1e20, "constant": 0}[values])
+    data = waves((16, 64, 64)) * np.float32(values == "coded")
+    if values == "raw":
+        data = np.random.default_rng(0).normal(size=data.shape).astype("f4") ** 9 * np.float32(1e25)
     plan = create(mode).prepare(data.shape, data.dtype, 1e-3, device)
     payload = compress_with_guard(plan, data)
     for length in (4, payload.size - 4, payload.size - 1):

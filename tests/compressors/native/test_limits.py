@@ -5,9 +5,10 @@ import pytest
 
 import compressors
 from compressors.native.cuszi.reference import coder
+from compressors.native.cuszp.plan import BEYOND_PLAIN, EXTENDED
 from compressors.native.cuszp.reference import modes, tiles
 from tests.compressors.native import fuzz, limits
-from tests.compressors.native.inputs import SETTINGS, create, read
+from tests.compressors.native.inputs import SETTINGS, prepare, read
 from tests.compressors.native.limits import AIMS, KINDS, case_of, check_case
 from tests.helpers import assert_within_bound, compress_with_guard
 
@@ -39,15 +40,17 @@ def seen_by(module, function, measure, aim, setting):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, function, watched)
         for _, _, data, bound in cases(aim, setting):
-            compress_with_guard(create(setting).prepare(data.shape, data.dtype, bound, "cpu"), data)
+            compress_with_guard(prepare(setting, data.shape, data.dtype, bound, "cpu"), data)
     return seen
 
 
 def test_cases_reach_the_limits_of_cuszp():
-    codes = seen_by(
-        tiles, "quantise", lambda both, *_: both[0][both[1]].view("i4"), limits.ends_of_the_codes, "tiled"
+    def traits(labels_and_words, *_):
+        return labels_and_words[0] & 7
+
+    assert {0, BEYOND_PLAIN, BEYOND_PLAIN | EXTENDED} <= seen_by(
+        tiles, "encode_tiles", traits, limits.ends_of_the_codes, "tiled"
     )
-    assert {-(2**22), 2**22 - 1, -(2**31), 2**31 - 1} <= codes
     classes = seen_by(modes, "_parameters", lambda _, classes: classes, limits.largest_residuals, "tiled")
     assert max(classes) == modes.DENSE + 32
     words = seen_by(modes, "_string_section", lambda s, *_: s.lengths, limits.longest_unary_strings, "tiled")
@@ -62,7 +65,8 @@ def test_cases_reach_the_limits_of_cuszi():
         codes = seen_by(coder, "_choose_modes", lambda _, codes, *__: codes, limits.every_width, setting)
         assert {15, 16, 17, 253, 254, 255, 256} <= codes
     for aim, wanted in ((limits.every_width, range(8)), (limits.largest_residuals, [coder.LAST_MODE])):
-        assert set(wanted) <= seen_by(coder, "_choose_modes", lambda chosen, *_: chosen, aim, "lorenzo")
+        seen = (seen_by(coder, "_choose_modes", lambda m, *_: m, aim, s) for s in ("lorenzo", "lorenzo_once"))
+        assert set(wanted) <= set.union(*seen)
 
 
 def test_long_run_finds_a_wrong_rice_parameter(monkeypatch, capfd):
@@ -84,6 +88,29 @@ def test_long_run_finds_a_wrong_rice_parameter(monkeypatch, capfd):
     monkeypatch.setattr(modes, "pack_rice", faulty)
     failing = next(run for run in runs if fuzz.main(run))
     assert f"seed {failing[-1].removeprefix('--seed=')} failed" in capfd.readouterr().out
+
+
+@pytest.mark.parametrize("shift", [0, 8, 16, 24])
+def test_float64_codes_at_both_sides_of_each_shift(shift, device):
+    """One sheet, whose extension starts after the index and the directory."""
+    for excess in (-1, 0):
+        offsets = np.zeros(1024, np.uint64)
+        offsets[:3] = 1, 2 ** (32 + shift) + excess, 3
+        data = (np.float64(1).view(np.uint64) + offsets).view(np.float64)
+        check_case(("a frame", "lossless", data, 0), device)
+        payload = compress_with_guard(prepare("lossless", data.shape, data.dtype, 0, "cpu"), data)
+        assert payload[17] == payload[18] == shift + 8 * (excess + 1)
+
+
+@pytest.mark.parametrize("words", [1023, 1024, 1920, 1921])
+def test_longest_float64_sheets(words, device):
+    """Seven words, a mask for each patch with literals, and two words for each literal."""
+    patches = 31 + words % 2
+    literals, data = (words - 7 - patches) // 2, np.zeros((32, 32))
+    data.view(np.uint64)[:patches].T.flat[: literals + 1] = 0x7FF8 * 2**48 + np.arange(literals + 1)
+    check_case(("a long sheet", "tiled", data.ravel(), 0.1), device)
+    payload = compress_with_guard(prepare("tiled", (1024,), "f8", 0.1, "cpu"), data.ravel())
+    assert payload.size == 8 + (8 + 4 * words if words <= 1920 else data.nbytes)
 
 
 def test_codes_that_wrap_round_in_a_smooth_field(device):

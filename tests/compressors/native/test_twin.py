@@ -12,8 +12,9 @@ from tests.compressors.native.inputs import (
     HARD_INPUTS,
     MODES,
     PREDICTORS,
+    QUANTISERS,
     SETTINGS,
-    create,
+    prepare,
     shapes_for,
     varied_fields,
 )
@@ -26,8 +27,7 @@ VARIANTS = [(mode, shape) for mode in SETTINGS for shape in shapes_for(mode)]
 
 
 def assert_twins_agree(data, bound, mode, name="", blocks=None):
-    codec = create(mode)
-    on_cpu, on_gpu = (codec.prepare(data.shape, data.dtype, bound, device) for device in ("cpu", "gpu"))
+    on_cpu, on_gpu = (prepare(mode, data.shape, data.dtype, bound, device) for device in ("cpu", "gpu"))
     if blocks:
         on_gpu._encoder_blocks = blocks
     payload = compress_with_guard(on_cpu, data)
@@ -51,6 +51,7 @@ def test_varied_fields(mode, shape, dtype):
     [
         *(("tiled", shape) for shape in ("aligned", "ragged", "narrow", "triples", "line")),
         *((mode, "line") for mode in MODES[1:]),
+        *itertools.product(QUANTISERS, ("aligned", "triples")),
         *itertools.product(PREDICTORS, ("ragged", "plane", "line")),
     ],
 )
@@ -81,7 +82,7 @@ def test_hard_inputs(mode):
         assert_twins_agree(data, bound, mode, name)
 
 
-@pytest.mark.parametrize("mode", ["tiled", *PREDICTORS])
+@pytest.mark.parametrize("mode", ["tiled", *QUANTISERS, *PREDICTORS])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_more_tiles_than_the_gpu_holds_blocks(dtype, mode):
     data = waves((203, 230, 251), dtype)
@@ -91,7 +92,7 @@ def test_more_tiles_than_the_gpu_holds_blocks(dtype, mode):
 
 
 @pytest.mark.parametrize(
-    ("mode", "dtype"), [("tiled", "float32"), ("tiled", "float64"), ("outlier", "float32")]
+    ("mode", "dtype"), [*itertools.product(["tiled", *QUANTISERS], DTYPES), ("outlier", "float32")]
 )
 def test_two_blocks_take_every_tile(mode, dtype):
     """Their pools wrap round and fill up, on an array that is small enough for the sanitizers."""
@@ -100,8 +101,12 @@ def test_two_blocks_take_every_tile(mode, dtype):
 
 
 @pytest.mark.parametrize("width", [*range(2, 18), 33, 100])
-def test_every_narrow_layout(width):
-    assert_twins_agree(waves((1500, width)), 1e-3, "tiled")
+@pytest.mark.parametrize("mode", ["tiled", "lossless"])
+def test_every_narrow_layout(mode, width):
+    """With sets of slots, which the decoder looks up by place."""
+    data = waves((1500, width)) - 3
+    assert_twins_agree(data, 1e-3, mode)
+    assert_twins_agree(np.where(data > 1, np.nan, data * (data > -1)), 1e-3, mode)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -3,7 +3,7 @@
 #include "manage_tiles.cuh"
 
 struct EncoderMemory {
-  Real sheets[SHEETS][SHEET_CAPACITY];  // values, then codes
+  Bits sheets[SHEETS][SHEET_CAPACITY];  // values, then codes
   u32 pool[POOL_WORDS];
   TileRing ring;
 };
@@ -12,77 +12,135 @@ extern "C" __device__ const u32 shared_bytes = sizeof(EncoderMemory);
 
 class SheetEncoder {
  public:
-  DEVICE SheetEncoder(const Quantiser<Real>& quantiser, u32 pitch, u32 position)
+  DEVICE SheetEncoder(const Chosen& quantiser, u32 pitch, u32 position)
       : quantiser(quantiser), pitch(pitch), position(position) {}
 
+  // A raw tile takes a second turn of the loop, since all but sheets of noise have lost their values by
+  // the time that it is known to be raw.
   DEVICE void run() {
     until_tile_is_measured();
-    fetch(shared.ring[0]);
-    for (u32 round = 0; shared.ring[round].exists; ++round) encode(round);
+    u32 round = 0;
+    for (Step step = FETCH_AND_ENCODE; any_lane(shared.ring[round].exists);) {
+      if (step == FETCH_AND_ENCODE || step == FETCH_AND_COPY) fetch(shared.ring[round]);
+      finish_copies();
+      step = step >= COPY ? copy_raw(round) : encode(round);
+      round += step < COPY;
+    }
     until_tile_is_measured();
+    make_room(POOL_WORDS, shared.ring[round]);
   }
 
  private:
-  const Quantiser<Real>& quantiser;
+  enum Step : u32 { ENCODE, FETCH_AND_ENCODE, COPY, FETCH_AND_COPY };
+
+  const Chosen& quantiser;
   const u32 pitch, position;
   EncoderMemory& shared = shared_memory<EncoderMemory>();
 
-  DEVICE void encode(u32 round) {
+  DEVICE Step encode(u32 round) {
     TileSlot& slot = shared.ring[round];
     const u32 inside = slots_inside<Sheets>(slot.extents[position]);
-    finish_copies();
-
+    Values values;
+    read_patch<Sheets>(shared.sheets[position], values);
+    if (is_noise(quantiser, values)) return pass_on(slot);
     Patch patch;
-    Outliers<Real> outliers;
-    if (!all_lanes(quantise<Sheets>(quantiser, shared.sheets[position], patch)))
-      outliers = find_outliers<Sheets>(quantiser, shared.sheets[position], inside, patch);
+    const QuantisedSheet quantised(quantiser, shared.sheets[position], values, inside, patch);
     SheetSummary& summary = slot.summaries[position];
-    if (lane() == 0) summary.level = outliers.present ? outliers.fill : quantiser.value(patch[0]);
+    if (lane() == 0) summary.level = quantised.level, summary.traits = quantised.traits;
 
-    const Mode::Prediction prediction = predict_across(patch, has_slot(slot.following, position), inside);
+    const Mode::Prediction prediction = predict_across(patch, slot, quantised.traits, inside);
     until_next_is_located();
     Mode::predict_within(patch, prediction);
     clear_outside<Sheets>(patch, inside);
 
-    const Mode::Packer packer(patch, prediction, outliers.present);
+    const Mode::Packer packer(patch, prediction, quantised.outliers.present);
     fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
-    const u32 words = summarise(packer, outliers, inside, summary);
+    const u32 words = summarise(packer, quantised, inside, summary);
     until_tile_is_measured();
-    u32* out = claim_room(slot);
-    if (words == 0 || words > MAX_SHEET_WORDS) return;
-    packer.write(patch, out);
-    if (outliers.present)
-      write_outliers<Sheets>(outliers, slot.extents[position].origin, pitch, out + words);
-  }
 
-  DEVICE u32* claim_room(const TileSlot& slot) {
     const u32 tile_words = slot.words_before(SHEETS), offset = slot.words_before(position);
-    const PoolRoom room = slot.room;
-    if (!room.holds(tile_words)) until_pool_is_empty();
-    return shared.pool + room.start_for(tile_words) + offset;
+    if (tile_words >= slot.raw_words && !slot.is_constant()) return finish_copies(), FETCH_AND_COPY;
+    u32* out = shared.pool + make_room(tile_words, slot).start_for(tile_words) + offset;
+    if (words == 0) return ENCODE;
+    packer.write(patch, quantised.extension.write(out));
+    if (quantised.outliers.present)
+      quantised.outliers.write(summary.level, known_global(slot.extents[position].origin), pitch, out + words);
+    return ENCODE;
   }
 
-  DEVICE void fetch(const TileSlot& slot) {
+  // Follows the manager's make_room.
+  DEVICE PoolRoom make_room(u32 words, const TileSlot& slot) const {
+    for (const Handout* post = &slot.handout;; post = &shared.ring.handout) {
+      const Handout handout = *post;
+      if (any_lane(handout.words)) {
+        handout.write<SHEET_THREADS>(shared.pool, threadIdx.x);
+        until_tile_is_written();
+      }
+      if (any_lane(handout.room.holds(words))) return handout.room;
+      until_tile_is_placed();
+    }
+  }
+
+  // For a sheet that makes its tile raw.
+  DEVICE Step pass_on(TileSlot& slot) const {
+    if (lane() == 0) slot.summaries[position] = {TOO_LONG};
+    if constexpr (Sheets::stacked) until_codes_are_shared();
+    until_next_is_located();
+    until_tile_is_measured();
+    return COPY;
+  }
+
+  DEVICE Step copy_raw(u32 round) const {
+    const TileSlot& slot = shared.ring[round];
+    const Extent<const Bits> extent = slot.extents[position];
+    prefetch_sheet<Sheets>(shared.ring[round + 1].extents[position], pitch);
+    const u32 count = extent.values(), before = warp_sum(lane() < position ? slot.extents[lane()].values() : 0);
+    // Exact for ranks and lengths up to 2^10.
+    const u32 reciprocal = (1u << 20) / max(extent.length, 1u) + 1, gap = Sheets::width - extent.length;
+    make_room(POOL_WORDS, slot);
+    until_tile_is_placed();
+    u32* target = known_global(shared.ring.raw_start) + before * VALUE_WORDS;
+#pragma unroll 1
+    for (u32 first = lane(); first < count; first += 4 * 32) {
+      Bits values[4];
+#pragma unroll
+      for (u32 i = 0, rank = first; i < 4; ++i, rank += 32)
+        values[i] = shared.sheets[position][Sheets::swizzle(((rank * reciprocal >> 20) * gap + rank) % SHEET_CAPACITY)];
+#pragma unroll
+      for (u32 i = 0, rank = first; i < 4; ++i, rank += 32)  // a value decodes alike in every kind of tile
+        if (rank < count) store_value(target + rank * VALUE_WORDS, rounded(quantiser, values[i]));
+    }
+    __syncwarp();
+    return FETCH_AND_ENCODE;
+  }
+
+  DEVICE void fetch(const TileSlot& slot) const {
     if (slot.exists) start_fetch<Sheets>(slot.extents[position], pitch, shared.sheets[position]);
   }
 
-  DEVICE Mode::Prediction predict_across(Patch& codes, bool follows, u32 inside) {
+  DEVICE Mode::Prediction predict_across(Patch& codes, const TileSlot& slot, u32 traits, u32 inside) {
     const auto codes_of = [&](u32 sheet) { return reinterpret_cast<u32*>(shared.sheets[sheet]); };
+    const bool follows = has_slot(slot.following, position);
     if constexpr (Sheets::stacked) {
       replace_patch<Sheets>(codes_of(position), codes);
       until_codes_are_shared();
+      traits |= slot.summaries[position - follows].traits;
     }
-    return Mode::predict_across(codes, codes_of(position - follows), follows, inside);
+    const bool large = quantiser.has_large_codes() || (!Chosen::keeps_signs_apart && any_lane(traits & LARGE));
+    return Mode::predict_across(codes, codes_of(position - follows), follows, inside, large);
   }
 
   // Returns the sheet's words; none if the array ends before it.
-  static DEVICE u32 summarise(const Mode::Packer& packer, const Outliers<Real>& outliers, u32 inside,
-                              SheetSummary& summary) {
+  DEVICE u32 summarise(const Mode::Packer& packer, const QuantisedSheet& quantised, u32 inside,
+                       SheetSummary& summary) const {
+    const Outliers& outliers = quantised.outliers;
     const bool exists = any_lane(inside);
-    const u32 words = exists ? packer.words() + outliers.words() : 0;
-    const bool flat = outliers.present ? all_lanes(outliers.fills == inside) : packer.is_blank();
+    const u32 words = exists ? quantised.extension.words() + packer.words() + outliers.words() : 0;
+    const bool flat = outliers.present ? all_lanes(outliers.fills == inside)
+                                       : packer.is_blank() && quantised.extension.is_even(inside);
     if (lane() == 0) {
-      summary.words = words;
+      if (flat && quantised.has_unrounded_level()) summary.level = rounded(quantiser, summary.level);
+      summary.words = words > MAX_SHEET_WORDS ? TOO_LONG : words;
       summary.entry = SheetEntry::of(words, outliers.present, exists ? packer.flags() : 0);
       summary.flat = Mode::has_constant_tiles && flat;
     }
@@ -91,10 +149,12 @@ class SheetEncoder {
 };
 
 // As many blocks as an H100's shared memory holds.
-extern "C" __global__ void __launch_bounds__(SHEET_THREADS + 32, sizeof(Real) == 4 ? 3 : 4)
-compress(const Real* array, IndexEntry* stream, Ledger* ledger, const __grid_constant__ Shape shape,
-         const __grid_constant__ Window whole, const __grid_constant__ Quantiser<Real> quantiser) {
+extern "C" __global__ void __launch_bounds__(SHEET_THREADS + 32, 3)
+compress(const Bits* array, IndexEntry* stream, Ledger* ledger, const __grid_constant__ Shape shape,
+         const __grid_constant__ Window whole, const __grid_constant__ Chosen quantiser) {
   EncoderMemory& shared = shared_memory<EncoderMemory>();
-  if (const u32 position = warp(); position < SHEETS) SheetEncoder(quantiser, shape.width, position).run();
-  else TileManager(array, stream, ledger, shape, whole, shared.pool).run(shared.ring);
+  const u32 position = warp();
+  if (position == 0) quantiser.load_tables();
+  if (position < SHEETS) SheetEncoder(quantiser, shape.width, position).run();
+  else TileManager(array, stream, ledger, shape, whole, shared.pool, shared.ring).run();
 }

@@ -43,6 +43,17 @@ struct Layout {
     return n ^ ((n >> 3) & mask);
   }
   static DEVICE u32 place_of(u32 slot) { return swizzle(row(slot) * width + column(slot)); }
+
+  // A set of slots has a word per lane. Returns its bits for the Count values from a place on.
+  template <int Count>
+  static DEVICE u32 slots_from(const u32* set, u32 place) {
+    const u32 n = swizzle(place), y = n / width, x = n % width;
+    if constexpr (Count > run)
+      return (slots_from<Count / 2>(set, place) & low_bits(Count / 2)) |
+             slots_from<Count / 2>(set, place + Count / 2) << Count / 2;
+    else if constexpr (contiguous) return set[n / slots % 32] >> n % slots;
+    else return set[y / patch_height * lanes_across + x / 4] >> (y % patch_height * 4 + x % 4);
+  }
 };
 
 // Division by a number that is fixed for the launch, as a multiplication.
@@ -123,12 +134,12 @@ DEVICE void read_patch(const T* sheet, T (&patch)[32]) {
 }
 
 // Overwrites the sheet once every lane has finished reading it.
-template <class L>
-DEVICE void replace_patch(u32* sheet, const Patch& patch) {
+template <class L, class T>
+DEVICE void replace_patch(T* sheet, const T (&patch)[32]) {
   __syncwarp();
 #pragma unroll
   for (int slot = 0; slot < L::slots; slot += L::run) {
-    Vector<u32, L::run> run;
+    Vector<T, L::run> run;
 #pragma unroll
     for (int i = 0; i < L::run; ++i) run.at[i] = patch[slot + i];
     vector_at<L::run>(sheet + L::place_of(slot)) = run;
@@ -200,8 +211,9 @@ DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
 #pragma unroll
   for (int turn = 0; turn < Step::turns; ++turn) {
     const Step step(lane(), turn), shift(0, turn);
-    start_copy<Count>(sheet + step.place, start + u64(shift.row) * pitch + shift.column,
-                      step.is_inside(extent));
+    const T* source = start + u64(shift.row) * pitch + shift.column;
+        if constexpr (Count == 1) start_copy<1>(sheet + step.place, source, step.is_inside(extent));
+    else start_streaming_copy(sheet + step.place, source, step.is_inside(extent));
   }
 }
 
@@ -212,6 +224,15 @@ DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
   else if (extent.rows == L::height)  // as a constant, it spares a test per row
     start_fetch_by<L, 1, T>({extent.origin, L::height, extent.length}, pitch, sheet);
   else start_fetch_by<L, 1>(extent, pitch, sheet);
+}
+
+// A warp asks for a sheet to be brought into the L2 cache.
+template <class L, class T>
+DEVICE void prefetch_sheet(const Extent<const T>& extent, u32 pitch) {
+  using Step = Access<L, 32, 128 / sizeof(T)>;
+#pragma unroll
+  for (int turn = 0; turn < Step::turns; ++turn)
+    if (const Step step(lane(), turn); step.is_inside(extent)) prefetch_to_l2(extent.origin + step.row * pitch + step.column);
 }
 
 // A warp visits the values inside the array, and is given each one's rank, row by row, and address.
@@ -228,12 +249,14 @@ DEVICE void for_each_value(const Extent<T>& extent, u32 pitch, Visit visit) {
   }
 }
 
-// A warp starts to copy words of the stream into shared memory. Most sheets take one turn of the loop.
-DEVICE void start_reading(const u32* words, u32 count, u32* shared) {
+// A warp starts to copy words of the stream into shared memory, 16 aligned bytes at a time. So they land up
+// to MAX_READ_OFFSET words into it, at the place that this returns.
+constexpr u32 MAX_READ_OFFSET = 3;
+
+DEVICE const u32* start_reading(const u32* words, u32 count, u32* shared) {
+  const u32 offset = u64(words) / 4 % 4, end = offset + count;
 #pragma unroll 1
-  for (u32 first = lane(); first < count; first += 4 * 32) {
-#pragma unroll
-    for (u32 i = 0; i < 4 * 32; i += 32)
-      if (first + i < count) start_copy<1>(shared + first + i, words + first + i, true);
-  }
+  for (u32 first = 4 * lane(); first < end; first += 4 * 32)
+    start_partial_copy(shared + first, words - offset + first, min(end - first, 4u));
+  return shared + offset;
 }

@@ -5,52 +5,100 @@
 
 // --- What passes between the encoder's sheet warps and the warp that manages their tiles.
 //
-//   manager   locate tile n+1 | write out older tiles    | publish the size of n
+//   manager   locate tile n+1 | write out an older tile  | publish the size of n
 //   sheets    quantise tile n | predict, size, fetch n+1 | pack n into the pool
 //                     next is located            tile is measured
 //
 // Packed tiles wait in a pool in shared memory until the sizes of all earlier tiles are known. It
-// holds several, so a block runs on while others lag behind it.
+// holds several, so a block runs on while others lag behind it. The manager writes out short tiles
+// itself. A long one would take it too long, so it stays until its room is needed, and is then handed
+// to the sheets' warps.
 
 // Every warp passes these barriers in the same order. The names say what is true after each.
 DEVICE void until_codes_are_shared() { block_barrier(); }  // in stacked layouts only
 DEVICE void until_next_is_located() { block_barrier(); }
 DEVICE void until_tile_is_measured() { block_barrier(); }
-DEVICE void until_pool_is_empty() { block_barrier(); }  // only if the tile does not fit
+DEVICE void until_tile_is_placed() { block_barrier(); }   // if the pool is too full, or the tile is raw
+DEVICE void until_tile_is_written() { block_barrier(); }  // after a handout
 
-constexpr u32 POOL_WORDS = DIRECTORY_WORDS<Real> + SHEETS * MAX_SHEET_WORDS;
+constexpr u32 POOL_WORDS = DIRECTORY_WORDS + SHEETS * MAX_SHEET_WORDS;
+constexpr u32 SHORT_TILE_WORDS = POOL_WORDS / 4;
+
+// As a sheet's words, it makes the tile longer than its values.
+constexpr u32 TOO_LONG = SHEETS * SHEET_CAPACITY * VALUE_WORDS;
 
 struct alignas(16) SheetSummary {
   u32 words;
   SheetEntry entry;
   bool flat;  // every value decodes to `level`
-  Real level;
+  u8 traits;
+  Bits level;
 };
 
 // The pool is a ring of whole tiles: one that does not fit after the newest goes to the start.
-struct alignas(16) PoolRoom {
+struct PoolRoom {
   u32 head, at_head, at_start;
 
   DEVICE bool holds(u32 words) const { return words <= max(at_head, at_start); }
   DEVICE u32 start_for(u32 words) const { return words <= at_head ? head : 0; }
 };
 
-struct TileSlot {
-  Extent<const Real> extents[SHEETS];
-  SheetSummary summaries[SHEETS];
+// A tile that is to move from the pool to the stream, unless it has no words, and the room after that.
+struct alignas(16) Handout {
   PoolRoom room;
-  u32 exists, following;  // one bit per sheet that has the sheet behind it in the tile
+  u32 words;
+  u32* target;
+  u32 pool_start;
 
-  // Of the pool, for the sheets before `position`. Sheets that are too long make their tile raw.
+  template <int Threads>
+  DEVICE void write(const u32* pool, u32 thread) const {
+    constexpr u32 BATCH = Threads == 32 ? 8 : 4;
+    const u32* from = pool + pool_start;
+    u32* to = known_global(target);
+    // After the first few words, each store of a warp covers one aligned line of the stream.
+    const u32 head = min(u32(-u64(to)) / 4 % 32, words);
+    if (thread < head) to[thread] = from[thread];
+    u32 first = head, batch[BATCH];
+#pragma unroll 1
+    for (; first + Threads * BATCH <= words; first += Threads * BATCH) {
+#pragma unroll
+      for (u32 i = 0; i < BATCH; ++i) batch[i] = (from + first + thread)[Threads * i];
+#pragma unroll
+      for (u32 i = 0; i < BATCH; ++i) (to + first + thread)[Threads * i] = batch[i];
+    }
+    if (first == words) return;
+    // Reading under the same condition as writing would leave one read in flight at a time.
+#pragma unroll
+    for (u32 i = 0; i < BATCH; ++i) batch[i] = from[min(first + thread + Threads * i, words - 1)];
+#pragma unroll
+    for (u32 i = 0; i < BATCH; ++i)
+      if (first + thread + Threads * i < words) (to + first + thread)[Threads * i] = batch[i];
+  }
+};
+
+struct TileSlot {
+  Extent<const Bits> extents[SHEETS];
+  SheetSummary summaries[SHEETS];
+  Handout handout;  // the first for this tile
+  u32 exists, following;  // one bit per sheet that has the sheet behind it in the tile
+  u32 raw_words;
+
+  // Of the pool, for the sheets before `position`.
   DEVICE u32 words_before(u32 position) const {
-    const u32 words = min(summaries[lane() % SHEETS].words, MAX_SHEET_WORDS);
-    return DIRECTORY_WORDS<Real> + warp_sum(lane() < position ? words : 0);
+    return DIRECTORY_WORDS + warp_sum(lane() < position ? summaries[lane() % SHEETS].words : 0);
+  }
+
+  DEVICE bool is_constant() const {
+    const SheetSummary& sheet = summaries[lane() % SHEETS];
+    return all_lanes(!extents[lane() % SHEETS].values() || (sheet.flat && sheet.level == summaries[0].level));
   }
 };
 
 // Tiles n to n+2 can be in use at once.
 struct TileRing {
   TileSlot slots[4];
+  Handout handout;  // any further one
+  u32* raw_start;   // a raw tile bypasses the pool, which is too small for it
 
   DEVICE TileSlot& operator[](u32 round) { return slots[round % 4]; }
 };
@@ -140,7 +188,7 @@ class Placer {
 
 struct WaitingTile {
   u32 number, words;
-  TileKind kind;
+  TileLabel label;
   u32 pool_start;
 };
 
@@ -154,108 +202,73 @@ class WaitingTiles {
   }
 
   DEVICE WaitingTile oldest() const {
-    return {from_lane(own.number, 0), from_lane(own.words, 0), TileKind(from_lane(u32(own.kind), 0)),
+    return {from_lane(own.number, 0), from_lane(own.words, 0), {from_lane(own.label.bits, 0)},
             from_lane(own.pool_start, 0)};
   }
 
   DEVICE void pop() {
     const auto next = [](u32 value) { return from_lane(value, (lane() + 1) % 32); };
-    own = {next(own.number), next(own.words), TileKind(next(own.kind)), next(own.pool_start)};
+    own = {next(own.number), next(own.words), {next(own.label.bits)}, next(own.pool_start)};
     --count;
   }
 
   DEVICE PoolRoom room() const {
     const u32 tail = from_lane(own.pool_start, 0);
     if (count == 0) return {0, POOL_WORDS, 0};
+    if (count == MAX_WAITING) return {};
     if (head <= tail) return {head, tail - head, 0};
     return {head, POOL_WORDS - head, tail};
-  }
-
- private:
-  WaitingTile own = {};
-  u32 head = 0;
-};
-
-// --- One warp copies a finished tile to the stream.
-
-// Calls write(i, read(i)) for i from `first` to `count`, with Batch reads in flight before each write.
-template <int Batch, class Read, class Write>
-DEVICE void copy_in_batches(int first, u32 count, Read read, Write write) {
-#pragma unroll 1
-  for (first += lane(); first < int(count); first += 32 * Batch) {
-    decltype(read(0)) batch[Batch] = {};
-#pragma unroll
-    for (int i = 0; i < Batch; ++i)
-      if (u32(first + 32 * i) < count) batch[i] = read(first + 32 * i);
-#pragma unroll
-    for (int i = 0; i < Batch; ++i)
-      if (u32(first + 32 * i) < count) write(first + 32 * i, batch[i]);
-  }
-}
-
-// Starts before the first word, so that each store of the warp covers one aligned line of the stream.
-DEVICE void copy_words(const u32* from, u32 count, u32* to) {
-  copy_in_batches<8>(
-      -int(u64(to) / 4 % 32), count, [&](int i) { return from[i]; }, [&](int i, u32 word) { to[i] = word; });
-  __syncwarp();
-}
-
-DEVICE void write_raw_tile(const Real* array, const Shape& shape, const Window& whole, u32 tile, u32* out) {
-#pragma unroll 1
-  for (u32 position = 0; position < SHEETS; ++position) {
-    const auto extent = extent_of<Sheets>(locate_sheet<Real, Sheets>(shape, tile, position), array, whole);
-    // Exact for ranks and lengths up to 2^10.
-    const u32 reciprocal = (1u << 20) / max(extent.length, 1u) + 1, gap = shape.width - extent.length;
-    copy_in_batches<8>(
-        0, extent.values(), [&](u32 rank) { return extent.origin[(rank * reciprocal >> 20) * gap + rank]; },
-        [&](int rank, Real value) { store_value(out + rank * int(VALUE_WORDS<Real>), value); });
-    out += extent.values() * VALUE_WORDS<Real>;
-  }
-}
-
-// --- The manager itself.
-
-class TileManager {
- public:
-  DEVICE TileManager(const Real* array, IndexEntry* index, Ledger* ledger, const Shape& shape,
-                     const Window& whole, u32* pool)
-      : array(array), index(index), ledger(ledger), shape(shape), whole(whole), pool(pool),
-        placer(ledger, shape.tiles) {}
-
-  DEVICE void run(TileRing& ring) {
-    u32 tile = locate(placer.draw_ticket(), ring[0]);
-    until_tile_is_measured();
-    for (u32 round = 0; tile < shape.tiles; ++round) {
-      // Loads queue up behind the sheets' fetches, so these go out together and before those.
-      const u32 ticket = placer.draw_ticket();
-      const u32 oldest = waiting.oldest().number;
-      const LedgerView view = waiting.count > 0 ? placer.look_before(oldest) : LedgerView{};
-      if constexpr (Sheets::stacked) until_codes_are_shared();
-      const u32 next_tile = locate(ticket, ring[round + 1]);
-      until_next_is_located();
-
-      if (waiting.count > 0) write_oldest_if_placed(view);
-      write_until([&] { return waiting.count < MAX_WAITING && waiting.room().holds(last_pool_words); });
-      if (const PoolRoom room = waiting.room(); lane() == 0) ring[round].room = room;
-      until_tile_is_measured();
-
-      accept(tile, ring[round]);
-      tile = next_tile;
-    }
-    until_tile_is_measured();
-    write_until([&] { return waiting.count == 0; });
   }
 
  private:
   // A longer queue hides more of other blocks' delays, but takes longer to empty at the end.
   static constexpr u32 MAX_WAITING = 4;
 
-  const Real* array;
+  WaitingTile own = {};
+  u32 head = 0;
+};
+
+// --- The manager itself.
+
+class TileManager {
+ public:
+  DEVICE TileManager(const Bits* array, IndexEntry* index, Ledger* ledger, const Shape& shape,
+                     const Window& whole, u32* pool, TileRing& ring)
+      : array(array), index(index), ledger(ledger), shape(shape), whole(whole), pool(pool), ring(ring),
+        placer(ledger, shape.tiles) {}
+
+  DEVICE void run() {
+    u32 tile = locate(placer.draw_ticket(), ring[0]), round = 0;
+    until_tile_is_measured();
+    for (; tile < shape.tiles; ++round) {
+      // Loads queue up behind the sheets' fetches, so these go out together and before those.
+      const u32 ticket = placer.draw_ticket();
+      const WaitingTile oldest = waiting.oldest();
+      const bool is_short = waiting.count > 0 && oldest.words <= SHORT_TILE_WORDS;
+      const LedgerView view = is_short ? placer.look_before(oldest.number) : LedgerView{};
+      if constexpr (Sheets::stacked) until_codes_are_shared();
+      const u32 next_tile = locate(ticket, ring[round + 1]);
+      until_next_is_located();
+
+      if (is_short) take_oldest_if_placed(view).write<32>(pool, lane());
+      const Handout handout = offer(last_pool_words, ring[round].handout);
+      until_tile_is_measured();
+      accept(tile, ring[round], handout);
+      tile = next_tile;
+    }
+    const Handout handout = offer(POOL_WORDS, ring[round].handout);
+    until_tile_is_measured();
+    make_room(POOL_WORDS, handout);
+  }
+
+ private:
+  const Bits* array;
   IndexEntry* index;
   Ledger* ledger;
   const Shape& shape;
   const Window& whole;
   u32* pool;
+  TileRing& ring;
   Placer placer;
   WaitingTiles waiting;
   u32 last_pool_words = 0;
@@ -264,15 +277,16 @@ class TileManager {
     const u32 tile = placer.tile_of(ticket);
     const Sheet sheet = locate_sheet<Real, Sheets>(shape, tile, lane() % SHEETS);
     const u32 following = lanes_where(sheet.follows);
-    const Extent<const Real> extent = extent_of<Sheets>(sheet, array, whole);
+    const Extent<const Bits> extent = extent_of<Sheets>(sheet, array, whole);
     if (lane() < SHEETS) slot.extents[lane()] = extent;
     if (Sheets::width >= 64 && shape.width % WIDE<Real>) prefetch_rows(extent);
-    if (lane() == 0) slot.exists = tile < shape.tiles, slot.following = following;
+    const u32 raw_words = warp_sum(lane() < SHEETS ? extent.values() : 0) * VALUE_WORDS;
+    if (lane() == 0) slot.exists = tile < shape.tiles, slot.following = following, slot.raw_words = raw_words;
     return tile;
   }
 
   // Unaligned rows are fetched through the L1 cache, which has too few lines to wait on DRAM for a tile.
-  DEVICE void prefetch_rows(const Extent<const Real>& extent) const {
+  DEVICE void prefetch_rows(const Extent<const Bits>& extent) const {
 #pragma unroll 1
     for (u32 row = lane() / SHEETS; row < extent.rows; row += 32 / SHEETS) {
 #pragma unroll
@@ -282,46 +296,65 @@ class TileManager {
   }
 
   // Settles a measured tile's kind and size, and writes its first words to the pool.
-  DEVICE void accept(u32 number, const TileSlot& slot) {
+  DEVICE void accept(u32 number, const TileSlot& slot, const Handout& handout) {
     const SheetSummary sheet = slot.summaries[lane() % SHEETS];
-    const u32 values = slot.extents[lane() % SHEETS].values();
-    const u32 coded_words = last_pool_words = slot.words_before(SHEETS);
-    const u32 raw_words = warp_sum(lane() < SHEETS ? values : 0) * VALUE_WORDS<Real>;
-
-    WaitingTile tile{number, coded_words, CODED, slot.room.start_for(coded_words)};
-    if (all_lanes(values == 0 || (sheet.flat && same_bits(sheet.level, slot.summaries[0].level))))
-      tile.kind = CONSTANT, tile.words = VALUE_WORDS<Real>;
-    else if (any_lane(sheet.words > MAX_SHEET_WORDS) || coded_words >= raw_words)
-      tile.kind = RAW, tile.words = raw_words;
+    const u32 coded_words = slot.words_before(SHEETS);
+    const bool constant = slot.is_constant(), raw = !constant && coded_words >= slot.raw_words;
+    const bool exists = lane() < SHEETS && slot.extents[lane()].values();
+    const u32 traits = warp_sum(exists ? (sheet.traits % LARGE | sheet.words / 1024 * LONG) << TRAIT_BITS * lane() : 0);
+    WaitingTile tile{number, coded_words, TileLabel::of(CODED, traits)};
+    if (constant) tile.label = TileLabel::of(CONSTANT), tile.words = VALUE_WORDS;
+    if (raw) tile.label = TileLabel::of(RAW), tile.words = slot.raw_words;
     placer.publish(number, tile.words);
 
-    if (!slot.room.holds(coded_words)) {
-      write_until([&] { return waiting.count == 0; });
-      until_pool_is_empty();
+    const PoolRoom room = make_room(raw ? POOL_WORDS : coded_words, handout);
+    if (raw) {
+      u64 start;
+      while (!placer.find_start(number, placer.look_before(number), start)) {}
+      if (u32* target = enter(tile, start); lane() == 0) ring.raw_start = target;
+      return until_tile_is_placed();
     }
-    u32* words = pool + tile.pool_start;
-    if (tile.kind == CONSTANT && lane() == 0) store_value(words, sheet.level);
-    if (tile.kind == CODED && lane() < SHEETS) reinterpret_cast<SheetEntry*>(words)[lane()] = sheet.entry;
-    waiting.push(tile, coded_words);
+    u32* words = pool + (tile.pool_start = room.start_for(coded_words));
+    if (constant && lane() == 0) store_value(words, sheet.level);
+    if (!constant && lane() < SHEETS) reinterpret_cast<SheetEntry*>(words)[lane()] = sheet.entry;
+    waiting.push(tile, last_pool_words = coded_words);
   }
 
-  template <class Done>
-  DEVICE void write_until(Done done) {
-    while (!done()) write_oldest_if_placed(placer.look_before(waiting.oldest().number));
+  // The sheets' warps follow this loop in their own make_room.
+  DEVICE PoolRoom make_room(u32 words, Handout handout) {
+    for (;; until_tile_is_placed()) {
+      if (handout.words) until_tile_is_written();
+      if (handout.room.holds(words)) return handout.room;
+      do handout = offer(words, ring.handout);
+      while (!handout.words);
+    }
   }
 
-  DEVICE void write_oldest_if_placed(const LedgerView& view) {
+  // Posts the oldest tile, if so many words need its room and it has been placed. This never waits: a
+  // block that is late with its own sizes holds up all the others.
+  DEVICE Handout offer(u32 words, Handout& post) {
+    Handout handout = {};
+    if (!waiting.room().holds(words)) handout = take_oldest_if_placed(placer.look_before(waiting.oldest().number));
+    handout.room = waiting.room();
+    if (lane() == 0) post = handout;
+    return handout;
+  }
+
+  DEVICE Handout take_oldest_if_placed(const LedgerView& view) {
     const WaitingTile tile = waiting.oldest();
     u64 start;
-    if (!placer.find_start(tile.number, view, start)) return;
+    if (!placer.find_start(tile.number, view, start)) return {};
+    waiting.pop();
+    return {{}, tile.words, enter(tile, start), tile.pool_start};
+  }
+
+  // Writes a tile's index entry, and returns where its words belong.
+  DEVICE u32* enter(const WaitingTile& tile, u64 start) const {
     const u64 end = start + tile.words;
-    u32* out = reinterpret_cast<u32*>(index + shape.tiles) + start;
-    if (tile.kind == RAW) write_raw_tile(array, shape, whole, tile.number, out);
-    else copy_words(pool + tile.pool_start, tile.words, out);
     if (lane() == 0) {
-      index[tile.number] = IndexEntry::of(tile.kind, end);
+      index[tile.number] = IndexEntry::of(tile.label, end);
       if (tile.number == shape.tiles - 1) ledger->stream_bytes = shape.tiles * sizeof(IndexEntry) + 4 * end;
     }
-    waiting.pop();
+    return reinterpret_cast<u32*>(index + shape.tiles) + start;
   }
 };

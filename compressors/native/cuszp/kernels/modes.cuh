@@ -1,13 +1,12 @@
 // A mode turns the codes of a sheet into words, and back. reference/modes.py writes the same words.
 #pragma once
-#include "format.cuh"
+#include "codes.cuh"
 #include "predict.cuh"
-#include "rice.cuh"
 
 // --- Mode `tiled`: a predictor per sheet, then Rice codes.
 //   corner (unless predicted along z) | Rice codes (unless the sheet is blank)
 
-template <class T, class L>
+template <class L>
 struct TiledMode {
   static constexpr bool has_constant_tiles = true;
   static constexpr u32 read_words = 1 + RICE_READ_WORDS;
@@ -17,20 +16,23 @@ struct TiledMode {
 
   struct Prediction {
     u32 axes, corner;
+    bool large;
   };
 
   // Takes from the codes what the sheet behind predicts. It is all that needs another warp's data.
-  static DEVICE Prediction predict_across(Patch& codes, const u32* sheet_behind, bool follows,
-                                          u32 inside) {
+  // Unless `large`, the float32 codes of both sheets have at most 23 bits.
+  static DEVICE Prediction predict_across(Patch& codes, const u32* sheet_behind, bool follows, u32 inside,
+                                          bool large) {
     const u32 corner = from_lane(codes[0], 0);
-    const u32 axes = choose_predictor<L>(codes, sheet_behind, follows, corner, inside);
+    const u32 axes = large ? choose_predictor<L, true>(codes, sheet_behind, follows, corner, inside)
+                           : choose_predictor<L, false>(codes, sheet_behind, follows, corner, inside);
     if (adds_sheet_behind(axes)) {
       Patch behind;
       read_patch<L>(sheet_behind, behind);
 #pragma unroll
       for (int slot = 0; slot < L::slots; ++slot) codes[slot] -= behind[slot];
     }
-    return {axes, corner};
+    return {axes, corner, large};
   }
 
   static DEVICE void predict_within(Patch& codes, const Prediction& prediction) {
@@ -42,29 +44,30 @@ struct TiledMode {
   class Packer {
    public:
     DEVICE Packer(Patch& residuals, const Prediction& prediction, bool has_outliers)
-        : rice(residuals), prediction(prediction), blank(rice.is_empty() && !has_outliers) {}
+        : rice(residuals, !IS_DOUBLE && !prediction.large), prediction(prediction),
+          blank(rice.is_empty() && !has_outliers) {}
 
     DEVICE bool is_blank() const { return blank; }
     DEVICE u32 flags() const { return prediction.axes | rice.selector() << 3; }
     DEVICE u32 words() const { return corner_words(prediction.axes) + (blank ? 0 : rice.words()); }
 
     DEVICE void write(const Patch& residuals, u32* out) const {
-      if (corner_words(prediction.axes) && lane() == 0) out[0] = prediction.corner - Quantiser<T>::ZERO;
+      if (corner_words(prediction.axes) && lane() == 0) out[0] = prediction.corner - Chosen::ZERO;
       if (!blank) rice.write(residuals, out + corner_words(prediction.axes));
     }
 
    private:
-    RiceEncoder<sizeof(T) == 4> rice;  // float32 codes have 23 bits
+    RiceEncoder rice;
     Prediction prediction;
     bool blank;
   };
 
   // Turns a sheet's words into its codes, less those of the sheet behind if adds_sheet_behind.
-  static DEVICE void unpack(u32* sheet, u32 words, u32 flags) {
-    const u32 corner = corner_words(flags) ? sheet[0] + Quantiser<T>::ZERO : 0;
+  static DEVICE void unpack(const u32* in, u32 words, u32 flags, u32* sheet) {
+    const u32 corner = corner_words(flags) ? in[0] + Chosen::ZERO : 0;
     if (words <= corner_words(flags)) return fill_sheet(sheet, corner);
     Patch codes;
-    read_rice(sheet + corner_words(flags), flags >> 3, codes);
+    read_rice(in + corner_words(flags), flags >> 3, codes);
     if (flags & IN_PLANE) {
       if (lane() == 0) codes[0] += corner;
       accumulate_in_plane<L>(codes, flags);
@@ -116,7 +119,7 @@ struct BlockPlaces {
   }
 };
 
-template <class T, class L, bool Differences, bool FirstApart>
+template <class L, bool Differences, bool FirstApart>
 struct BlockMode {
   // cuSZp has no cheaper form for constant regions, and these modes are to give its ratios.
   static constexpr bool has_constant_tiles = false;
@@ -126,14 +129,14 @@ struct BlockMode {
   static DEVICE bool adds_sheet_behind(u32) { return false; }
 
   struct Prediction {};
-  static DEVICE Prediction predict_across(Patch&, const u32*, bool, u32) { return {}; }
+  static DEVICE Prediction predict_across(Patch&, const u32*, bool, u32, bool) { return {}; }
 
   static DEVICE void predict_within(Patch& codes, const Prediction&) {
     if constexpr (Differences) {
       Block::difference(codes, 0);
-      codes[0] -= Quantiser<T>::ZERO;
+      codes[0] -= Chosen::ZERO;
     } else {
-      add_to_all(codes, -Quantiser<T>::ZERO);
+      add_to_all(codes, -Chosen::ZERO);
     }
   }
 
@@ -188,7 +191,7 @@ struct BlockMode {
     }
   };
 
-  static DEVICE void unpack(u32* in, u32, u32) {
+  static DEVICE void unpack(const u32* in, u32, u32, u32* sheet) {
     Patch codes;
     const u8* bytes = reinterpret_cast<const u8*>(in);
     const BlockHeader header = BlockHeader::parse(bytes[lane()]);
@@ -200,28 +203,21 @@ struct BlockMode {
       for (u32 i = 0; i < 4; ++i)
         if (i < header.first_bytes) codes[0] |= u32(bytes[places.first_byte + i]) << 8 * i;
     }
-    u32 before = Quantiser<T>::ZERO;
+    u32 before = Chosen::ZERO;
 #pragma unroll
     for (int slot = 0; slot < 32; ++slot) {
       codes[slot] = has_slot(signs, slot) ? before - codes[slot] : before + codes[slot];
       if constexpr (Differences) before = codes[slot];
     }
-    replace_patch<L>(in, codes);
+    replace_patch<L>(sheet, codes);
   }
 };
 
-template <class T, class L>
-using FixedMode = BlockMode<T, L, false, false>;
-template <class T, class L>
-using PlainMode = BlockMode<T, L, true, false>;
-template <class T, class L>
-using OutlierMode = BlockMode<T, L, true, true>;
+template <class L>
+using FixedMode = BlockMode<L, false, false>;
+template <class L>
+using PlainMode = BlockMode<L, true, false>;
+template <class L>
+using OutlierMode = BlockMode<L, true, true>;
 
-// --- The variant being compiled. gpu.py defines the macros.
-
-using Real = REAL;
-using Sheets = Layout<PATCH_WIDTH, LANES_ACROSS, STACKED>;
-using Mode = MODE<Real, Sheets>;
-
-constexpr int SHEETS = TILE_SHEETS<Real>;
-constexpr int SHEET_THREADS = 32 * SHEETS;
+using Mode = MODE<Sheets>;

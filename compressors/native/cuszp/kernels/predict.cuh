@@ -93,11 +93,13 @@ struct Stencil {
     return {value - other.value, left - other.left, above - other.above, diagonal - other.diagonal};
   }
   // Adds the residual's magnitude under each set of in-plane axes.
+  template <bool Large>
   DEVICE void add_costs(u32 base, u32* costs) const {
-    costs[0] = __sad(value, base, costs[0]);
-    costs[ALONG_X] = __sad(value, left, costs[ALONG_X]);
-    costs[ALONG_Y] = __sad(value, above, costs[ALONG_Y]);
-    costs[IN_PLANE] = __sad(value - left, above - diagonal, costs[IN_PLANE]);
+    const auto add = [](u32& cost, u32 a, u32 b) { cost = Large ? __sad(a - b, 0, cost) : __sad(a, b, cost); };
+    add(costs[0], value, base);
+    add(costs[ALONG_X], value, left);
+    add(costs[ALONG_Y], value, above);
+    add(costs[IN_PLANE], value - left, above - diagonal);
   }
 };
 
@@ -123,7 +125,8 @@ DEVICE int sample_slot(int sample) {
   else return row * L::patch_width + 1 + sample % (L::patch_width - 1);
 }
 
-template <class L>
+// The sum of large residuals would overflow, and follow the worst patch. Their logarithms do not.
+template <class L, bool Large>
 DEVICE u32 choose_predictor(const Patch& codes, const u32* sheet_behind, bool follows, u32 corner,
                             u32 inside) {
   u32 costs[8] = {};
@@ -132,15 +135,17 @@ DEVICE u32 choose_predictor(const Patch& codes, const u32* sheet_behind, bool fo
     const int slot = sample_slot<L>(sample);
     if (!has_slot(inside, slot)) continue;
     const Stencil here = stencil_at<L>(codes, slot);
-    here.add_costs(corner, costs);
-    if constexpr (L::stacked) (here - read_stencil<L>(sheet_behind, slot)).add_costs(0, costs + ALONG_Z);
+    here.add_costs<Large>(corner, costs);
+    if constexpr (L::stacked)
+      (here - read_stencil<L>(sheet_behind, slot)).template add_costs<Large>(0, costs + ALONG_Z);
   }
   // The low bits break ties. The empty set goes last: it suffers most from what the samples missed.
   u32 best = ~0u;
 #pragma unroll
   for (u32 axes = 0; axes < (L::stacked ? 8 : 4); ++axes) {
     if (L::patch_width == 1 && axes & ALONG_X) continue;
-    const u32 key = warp_sum(costs[axes]) * 8 + (axes + 7) % 8;
+    const u32 cost = Large ? __float_as_uint(float(costs[axes]) + 4) >> 16 : costs[axes];
+    const u32 key = warp_sum(cost) * 8 + (axes + 7) % 8;
     if (follows || !(axes & ALONG_Z)) best = min(best, key);
   }
   return (best + 1) % 8;

@@ -20,7 +20,7 @@ DEVICE void transpose_bytes(u32 (&words)[8]) {
 }
 
 // Writes the lowest `count` planes, eight at a time, until no lane of the warp needs more.
-DEVICE void write_planes(const Patch& patch, u32 count, u32* planes) {
+DEVICE void write_planes(const Patch& patch, u32 count, u32* planes, u32 stride = 1) {
 #pragma unroll 1
   for (u32 byte = 0; any_lane(count > 8 * byte); ++byte) {
     const u32 of_both = 0x40 + 0x11 * byte;
@@ -32,13 +32,13 @@ DEVICE void write_planes(const Patch& patch, u32 count, u32* planes) {
     transpose_bytes(words);
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      if (8 * byte + i < count) planes[8 * byte + i] = words[i];
+      if (8 * byte + i < count) planes[(8 * byte + i) * stride] = words[i];
   }
 }
 
-DEVICE void read_byte_of_planes(const u32* planes, u32 count, u32 byte, u32 (&words)[8]) {
+DEVICE void read_byte_of_planes(const u32* planes, u32 count, u32 stride, u32 byte, u32 (&words)[8]) {
 #pragma unroll
-  for (int i = 0; i < 8; ++i) words[i] = 8 * byte + i < count ? planes[8 * byte + i] : 0;
+  for (int i = 0; i < 8; ++i) words[i] = 8 * byte + i < count ? planes[(8 * byte + i) * stride] : 0;
   transpose_bytes(words);
 }
 
@@ -46,14 +46,14 @@ DEVICE void read_byte_of_planes(const u32* planes, u32 count, u32 byte, u32 (&wo
 DEVICE u32 add_byte(u32 word, int byte, u32 addend) { return __dp4a(word, 1u << 8 * byte, addend); }
 
 // The inverse of write_planes, with `offset` added to every slot.
-DEVICE void read_planes(const u32* planes, u32 count, u32 offset, Patch& patch) {
+DEVICE void read_planes(const u32* planes, u32 count, u32 offset, Patch& patch, u32 stride = 1) {
   u32 words[8] = {};
-  if (any_lane(count > 0)) read_byte_of_planes(planes, count, 0, words);
+  if (any_lane(count > 0)) read_byte_of_planes(planes, count, stride, 0, words);
 #pragma unroll
   for (int slot = 0; slot < 32; ++slot) patch[slot] = add_byte(words[slot % 8], slot / 8, offset);
 #pragma unroll 1
   for (u32 byte = 1, weight = 256; any_lane(count > 8 * byte); ++byte, weight *= 256) {
-    read_byte_of_planes(planes, count, byte, words);
+    read_byte_of_planes(planes, count, stride, byte, words);
 #pragma unroll
     for (int slot = 0; slot < 32; ++slot)
       patch[slot] += __byte_perm(words[slot % 8], 0, 0x4440 + slot / 8) * weight;
@@ -171,13 +171,11 @@ DEVICE u32 read_class(const u32* planes, u32 class_bits) {
   return patch_class & low_bits(class_bits);
 }
 
-// Small residuals are below 2^26 in magnitude.
-template <bool SmallResiduals>
 class RiceEncoder {
  public:
-  // Zigzags the residuals in place and measures their code.
-  DEVICE explicit RiceEncoder(Patch& patch) {
-    classify(patch);
+  // Zigzags the residuals in place and measures their code. Small ones are below 2^26 in magnitude.
+  DEVICE RiceEncoder(Patch& patch, bool small) {
+    small ? classify<u32>(patch) : classify<u64>(patch);
     largest_class = warp_max(patch_class);
     if (is_empty()) return;
     // At loose bounds most sheets have no low planes, and a constant spares a shift per value.
@@ -186,7 +184,7 @@ class RiceEncoder {
     const u32 own = length << 16 | parameter_of(patch_class), through = warp_scan(own);
     const u32 masks = __popc(lanes_where(patch_class == SPARSE)) * QUARTER_MASK_BITS << 16;
     start = masks + through - own;
-    total = masks + from_lane(through, 31);
+    total = masks + warp_sum(own);  // unlike a shuffle, this needs no register in each lane
   }
 
   DEVICE bool is_empty() const { return largest_class == EMPTY; }
@@ -203,7 +201,7 @@ class RiceEncoder {
       if (lane() + 32 * i < string_words()) string[lane() + 32 * i] = 0;
     const u32 mask_position = quarter_mask_position(patch_class);
     __syncwarp();
-    if (quarters) write_string(string, mask_position);
+    if (patch_class != EMPTY) write_string(string, mask_position);
     write_planes(patch, parameter_of(patch_class), out + class_bits + (start & 0xffff));
   }
 
@@ -215,20 +213,15 @@ class RiceEncoder {
   DEVICE u32 plane_words() const { return total & 0xffff; }
   DEVICE u32 string_words() const { return ((total >> 16) + 31) / 32; }
 
-  static DEVICE auto sum_type() {
-    if constexpr (SmallResiduals) return u32();
-    else return u64();
-  }
-
+  template <class Sum>
   DEVICE void classify(Patch& patch) {
-    using Sum = decltype(sum_type());
     Sum patch_sum = 0, largest_quarter = 0;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
       Sum sum = 0;
 #pragma unroll
       for (int slot = quarter * QUARTER; slot < (quarter + 1) * QUARTER; ++slot)
-        sum += patch[slot] = SmallResiduals ? zigzag_small(patch[slot]) : zigzag(patch[slot]);
+        sum += patch[slot] = sizeof(Sum) == 4 ? zigzag_small(patch[slot]) : zigzag(patch[slot]);
       patch_sum += sum;
       largest_quarter = max(largest_quarter, sum);
       quarters |= u32(sum != 0) << quarter;
@@ -250,13 +243,14 @@ class RiceEncoder {
   }
 
   DEVICE void write_string(u32* string, u32 mask_position) const {
-    if (patch_class == SPARSE) atomicOr(string + mask_position / 32, quarters << 28 >> mask_position % 32);
-    u32 position = start >> 16;
+    u32 position = start >> 16, mask = 0;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
       put_bits(string, string_words() - 1, position, unary[quarter]);
       position += unary_length(unary[quarter]);
+      mask |= u32(unary[quarter] != 0) << (28 + quarter);
     }
+    if (patch_class == SPARSE) atomicOr(string + mask_position / 32, mask >> mask_position % 32);
   }
 };
 

@@ -35,7 +35,8 @@ class Packed(NamedTuple):
 class Mode(Protocol):
     has_constant_tiles: bool
 
-    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask) -> Packed: ...
+    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask, large: Mask) -> Packed:
+        """The sheets under `large` may have codes of any size."""
 
     def unpack(self, reader: Reader, flags: Counts, sheets: Sheets, coded: Mask) -> Words:
         """The codes of the sheets under `coded`, as patches."""
@@ -45,7 +46,7 @@ ALONG_X, ALONG_Y, IN_PLANE, ALONG_Z = 1, 2, 3, 4
 _SAMPLES_PER_PATCH = 4
 
 
-def choose_axes(codes: Words, sheets: Sheets) -> Counts:
+def choose_axes(codes: Words, sheets: Sheets, large: Mask) -> Counts:
     """For each sheet, the set of axes that leaves the smallest residuals at the sample slots."""
     geometry = sheets.geometry
     width, samples = geometry.patch_width, np.arange(_SAMPLES_PER_PATCH)
@@ -63,7 +64,10 @@ def choose_axes(codes: Words, sheets: Sheets) -> Counts:
         value, beside, above, diagonal = stencil
         for a, b in ((value, base), (value, beside), (value, above), (value - beside, above - diagonal)):
             distance = np.abs(a.view(np.int32).astype(np.int64) - b.view(np.int32))
-            costs.append((distance * inside).sum(axis=(1, 2)))
+            # The sum of large residuals would overflow, and follow the worst patch. Their logarithms do not.
+            by_patch = (np.abs((a - b).view(np.int32)).view(np.uint32) * inside).sum(axis=2, dtype=np.uint32)
+            logarithms = (by_patch.astype(np.float32) + np.float32(4)).view(np.int32) >> 16
+            costs.append(np.where(large, logarithms.sum(axis=1), (distance * inside).sum(axis=(1, 2))))
 
     axes = np.arange(8)
     keys = (np.stack(costs, axis=1) * 8 + (axes + 7) % 8) % 2**32
@@ -175,9 +179,9 @@ class TiledMode:
 
     has_constant_tiles = True
 
-    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask) -> Packed:
+    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask, large: Mask) -> Packed:
         grid = sheets.to_grid(codes)
-        axes = choose_axes(grid, sheets)
+        axes = choose_axes(grid, sheets, large | np.roll(large, 1) & sheets.follows)
         residuals = to_residuals(grid, axes) * sheets.inside
         rice, selector = pack_rice(sheets.to_patches(residuals))
         blank = ~residuals.any(axis=(1, 2)) & ~has_outliers
@@ -203,7 +207,7 @@ class BlockMode:
     first_apart: bool
     has_constant_tiles: bool = False
 
-    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask) -> Packed:
+    def pack(self, codes: Words, sheets: Sheets, has_outliers: Mask, large: Mask) -> Packed:
         if self.differences:
             codes = np.diff(codes, axis=2, prepend=np.uint32(0))
         residuals = (codes * sheets.to_patches(sheets.inside)).view(np.int32)

@@ -103,6 +103,14 @@ def bit_length(values: NDArray[Any]) -> Counts:
     return np.asarray(np.frexp(values.astype(np.float64))[1], np.int64)
 
 
+def first_in_sheet(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
+    """The sheet's first value, if none is chosen."""
+    sheets = len(values)
+    return np.asarray(
+        values.reshape(sheets, -1)[np.arange(sheets), chosen.reshape(sheets, -1).argmax(axis=1)]
+    )
+
+
 def value_words(values: NDArray[Any]) -> Words:
     """Floating-point values with a new last axis of one or two words."""
     return np.ascontiguousarray(values)[..., None].view(np.uint32)

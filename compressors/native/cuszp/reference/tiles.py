@@ -6,121 +6,86 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.codec import Job
 from compressors.errors import StreamError
 from compressors.native.cuszp.plan import (
     CODED,
     CONSTANT,
+    END_BITS,
     FLAGS_SHIFT,
     KIND_SHIFT,
+    LONG,
     OUTLIERS_BIT,
     RAW,
     CuszpPlan,
     Window,
+    sheet_traits,
+    sheet_words,
 )
+from compressors.native.cuszp.quantisers import Quantiser
+from compressors.native.cuszp.reference.codes import Extension, is_noise, quantise
 from compressors.native.cuszp.reference.modes import BlockMode, Mode, TiledMode
+from compressors.native.cuszp.reference.outliers import restore_outliers
 from compressors.native.cuszp.reference.sheets import (
     Counts,
     Mask,
     Reader,
     Section,
     Sheets,
-    Words,
     joined,
     leading,
     read_values,
     section,
-    to_flags,
-    to_word,
     value_words,
 )
-from compressors.native.quantiser import Steps, dequantise, quantise
+from compressors.plan import Job
+
+_MAX_SHEET_VALUES = 960  # a sheet that is longer than so many values makes its tile raw
 
 
-class Outliers:
-    """Values stored exactly, at the end of their sheet. The first is its fill; others are literals."""
-
-    def __init__(self, values: NDArray[Any], failed: Mask) -> None:
-        self._values = values
-        self.present: Mask = np.asarray(failed.any(axis=(1, 2)))
-        self.fill = _first_in_sheet(values, failed)
-        same_as_fill = value_words(values) == value_words(self.fill)[:, None, None]
-        self.fills: Mask = failed & same_as_fill.all(axis=-1)
-        self._literals = failed & ~self.fills
-
-    def section(self) -> Section:
-        literal_masks, fill_masks = to_word(self._literals), to_word(self.fills)
-        lanes = np.stack([to_word(literal_masks != 0), to_word(fill_masks != 0)], axis=1)
-        return joined(
-            section(value_words(self._values), self._literals[..., None]),
-            section(literal_masks, literal_masks != 0),
-            section(fill_masks, fill_masks != 0),
-            section(np.hstack([value_words(self.fill), lanes]), self.present[:, None]),
-        )
-
-
-def bridge_outliers(codes: Words, sound: Mask) -> Words:
-    """Gives every other slot the last sound code before it in its patch; failing that, the patch's
-    first; failing that, the sheet's first, or zero."""
-    last_sound = np.maximum.accumulate(np.where(sound, np.arange(sound.shape[2]), 0), axis=2)
-    source = np.maximum(last_sound, sound.argmax(axis=2, keepdims=True))
-    first_in_sheet = _first_in_sheet(codes * sound, sound)[:, None, None]
-    return np.where(
-        sound.any(axis=2, keepdims=True), np.take_along_axis(codes, source, axis=2), first_in_sheet
-    )
-
-
-def restore_outliers(reader: Reader, present: Mask, values: NDArray[Any]) -> NDArray[Any]:
-    """Puts the exact values in place of decoded ones."""
-    lanes_with_fills, lanes_with_literals = reader.read_back(present), reader.read_back(present)
-    fill = read_values(reader.read_back, present, values.dtype)
-    fills = to_flags(reader.read_back(to_flags(lanes_with_fills)))
-    literals = to_flags(reader.read_back(to_flags(lanes_with_literals)))
-    exact = np.where(literals, read_values(reader.read_back, literals, values.dtype), fill[:, None, None])
-    return np.where(fills | literals, exact, values)
-
-
-def _first_in_sheet(values: NDArray[Any], chosen: Mask) -> NDArray[Any]:
-    sheets = len(values)
-    return np.asarray(
-        values.reshape(sheets, -1)[np.arange(sheets), chosen.reshape(sheets, -1).argmax(axis=1)]
-    )
-
-
-_MAX_SHEET_WORDS = 960
-
-
-def encode_tiles(grid: NDArray[Any], sheets: Sheets, steps: Steps, mode: Mode) -> tuple[Counts, Section]:
-    """The kind and the words of each tile."""
+def encode_tiles(
+    grid: NDArray[Any], sheets: Sheets, quantiser: Quantiser, mode: Mode
+) -> tuple[Counts, Section]:
+    """What each tile's index entry holds above its end, and its words."""
     values, inside = sheets.to_patches(grid), sheets.to_patches(sheets.inside)
-    codes, kept = quantise(values, steps)
-    outliers = Outliers(values, inside & ~kept)
-    if outliers.present.any():
-        codes = bridge_outliers(codes, inside & kept)
-    packed = mode.pack(codes, sheets, outliers.present)
-    body = joined(packed.section, outliers.section()).only_where(sheets.exists)
+    quantised = quantise(values, inside, quantiser)
+    outliers = quantised.outliers
+    packed = mode.pack(quantised.codes, sheets, outliers.present, quantised.large)
+    body = joined(quantised.extension, packed.section, outliers.section()).only_where(sheets.exists)
 
-    entries = body.lengths | outliers.present * OUTLIERS_BIT | packed.flags * sheets.exists << FLAGS_SHIFT
+    lengths = body.lengths
+    entries = (
+        lengths % OUTLIERS_BIT | outliers.present * OUTLIERS_BIT | packed.flags * sheets.exists << FLAGS_SHIFT
+    )
     directory = sheets.by_tile(entries.astype(np.uint16)).view(np.uint32)
-    coded = joined(section(directory), _by_tile(body, sheets))
-    raw = _by_tile(section(value_words(grid), sheets.inside[..., None]), sheets)
-    too_long = (sheets.by_tile(body.lengths) > _MAX_SHEET_WORDS).any(axis=1) | (coded.lengths >= raw.lengths)
+    coded, words_per_value = joined(section(directory), _by_tile(body, sheets)), grid.itemsize // 4
+    too_long = (sheets.by_tile(lengths) > _MAX_SHEET_VALUES * words_per_value).any(axis=1)
+    too_long |= coded.lengths >= sheets.by_tile(inside).sum(axis=1) * words_per_value
+    too_long |= sheets.by_tile(is_noise(values, quantiser, sheets.geometry.patch_width)).any(axis=1)
     kinds = np.where(too_long, RAW, CODED)
 
-    levels = np.where(outliers.present, outliers.fill, dequantise(codes[:, 0, 0].copy(), steps))
+    levels = np.where(outliers.present, outliers.fill, quantiser.rounded(values[:, 0, 0].copy()))
     if mode.has_constant_tiles:
-        flat = packed.blank | outliers.present & (outliers.fills == inside).all(axis=(1, 2))
+        flat = packed.blank & quantised.even | outliers.present & (outliers.fills == inside).all(axis=(1, 2))
         kinds[_is_constant(levels, flat, sheets)] = CONSTANT
-    constant = section(value_words(sheets.by_tile(levels)[:, 0]))
-    return kinds, joined(
-        coded.only_where(kinds == CODED), raw.only_where(kinds == RAW), constant.only_where(kinds == CONSTANT)
-    )
+    parts = [coded.only_where(kinds == CODED)]
+    parts.append(section(value_words(sheets.by_tile(levels)[:, 0])).only_where(kinds == CONSTANT))
+    if (kinds == RAW).any():
+        raw = section(value_words(quantiser.rounded(grid)), sheets.inside[..., None])
+        parts.append(_by_tile(raw, sheets).only_where(kinds == RAW))
+
+    traits = sheets.by_tile((quantised.traits | LONG * (lengths >= OUTLIERS_BIT)) * sheets.exists)
+    traits = (traits << np.arange(0, 16, 16 // sheets.geometry.tile_sheets)).sum(axis=1)
+    return np.where(kinds == CODED, traits, kinds << KIND_SHIFT - END_BITS), joined(*parts)
 
 
-def decode_tiles(reader: Reader, kinds: Counts, sheets: Sheets, steps: Steps, mode: Mode) -> NDArray[Any]:
+def decode_tiles(
+    reader: Reader, index: NDArray[np.uint64], sheets: Sheets, quantiser: Quantiser, mode: Mode
+) -> NDArray[Any]:
     """The grid of values."""
-    dtype, sheet_kinds = steps.step.dtype, sheets.by_sheet(kinds)
-    grid = _decode_coded(reader, kinds == CODED, sheets, steps, mode)
+    kinds = index >> KIND_SHIFT
+    dtype, sheet_kinds = quantiser.dtype, sheets.by_sheet(kinds)
+    traits = sheet_traits(index, sheets.geometry.tile_sheets) * (kinds == CODED)[:, None]
+    grid = _decode_coded(reader, kinds == CODED, traits, sheets, quantiser, mode)
     is_raw = sheets.inside & (sheet_kinds == RAW)[:, None, None]
     if is_raw.any():
         grid = np.where(
@@ -140,18 +105,21 @@ def _is_constant(levels: NDArray[Any], flat: Mask, sheets: Sheets) -> Mask:
     return np.asarray(sheets.by_tile(alike | ~sheets.exists).all(axis=1))
 
 
-def _decode_coded(reader: Reader, coded: Mask, sheets: Sheets, steps: Steps, mode: Mode) -> NDArray[Any]:
+def _decode_coded(
+    reader: Reader, coded: Mask, traits: Counts, sheets: Sheets, quantiser: Quantiser, mode: Mode
+) -> NDArray[Any]:
     directory_words = sheets.geometry.tile_sheets // 2
     entries = reader.read(leading(coded * directory_words, directory_words)).view(np.uint16).astype(np.int64)
-    lengths = entries % OUTLIERS_BIT
+    lengths = sheet_words(entries, traits)
     ends = reader.cursor[:, None] + np.cumsum(lengths, axis=1)
     if np.any(ends[:, -1] > reader.end):
         raise StreamError("the stream is damaged: a tile's sheets are longer than the tile")
     starts, ends, entries = (ends - lengths).ravel(), ends.ravel(), entries.ravel()
 
     in_coded_tile = sheets.by_sheet(coded) & sheets.exists
-    codes = mode.unpack(Reader(reader.stream, starts, ends), entries >> FLAGS_SHIFT, sheets, in_coded_tile)
-    values = dequantise(codes, steps)
+    by_sheet = Reader(reader.stream, starts, ends)
+    extension = Extension(by_sheet, traits.ravel(), quantiser)
+    values = extension.values(mode.unpack(by_sheet, entries >> FLAGS_SHIFT, sheets, in_coded_tile))
     if (has_outliers := entries & OUTLIERS_BIT > 0).any():
         values = restore_outliers(Reader(reader.stream, starts, ends), has_outliers, values)
     return sheets.to_grid(values)
@@ -182,9 +150,9 @@ class ReferencePlan(CuszpPlan):
         start = 0
         for tiles in _batches(np.arange(self.geometry.tiles)):
             sheets = Sheets(self.geometry, tiles)
-            kinds, encoded = encode_tiles(sheets.gather(data), sheets, self.steps, self._mode)
+            labels, encoded = encode_tiles(sheets.gather(data), sheets, self.quantiser, self._mode)
             ends = start + np.cumsum(encoded.lengths)
-            index[tiles] = kinds.astype(np.uint64) << KIND_SHIFT | ends.astype(np.uint64)
+            index[tiles] = labels.astype(np.uint64) << END_BITS | ends.astype(np.uint64)
             body[start : ends[-1]] = encoded.words[encoded.kept]
             start = int(ends[-1])
         self._size = self.index_bytes + 4 * start
@@ -204,11 +172,11 @@ class ReferencePlan(CuszpPlan):
         body_words = self.body_words(payload)
         index, body = payload[: self.index_bytes].view(np.uint64), payload[self.index_bytes :].view(np.uint32)
         kinds = (index[tiles] >> KIND_SHIFT).astype(np.int64)
-        ends = (index[tiles] % 2**KIND_SHIFT).astype(np.int64)
-        starts = (index[tiles - 1] % 2**KIND_SHIFT).astype(np.int64) * (tiles > 0)
+        ends = (index[tiles] % 2**END_BITS).astype(np.int64)
+        starts = (index[tiles - 1] % 2**END_BITS).astype(np.int64) * (tiles > 0)
         if np.any((starts > ends) | (ends > body_words) | (kinds > CONSTANT)):
             raise StreamError("the stream is damaged: its index does not fit its length")
-        return decode_tiles(Reader(body, starts, ends), kinds, sheets, self.steps, self._mode)
+        return decode_tiles(Reader(body, starts, ends), index[tiles], sheets, self.quantiser, self._mode)
 
 
 def _batches(tiles: Counts) -> Iterator[Counts]:

@@ -1,0 +1,120 @@
+"""`cuszp` beside its peers: lossless, at pointwise and tight bounds, on noise and masks, and at a small size.
+
+    python benchmarks/cuszp_corners.py
+
+It needs a GPU and $GPRESS_SAMPLES. Every round trip is verified. Peers that are not installed are named at
+the end; docs/peers.md says how to supply the authors' builds.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cupy
+
+import compressors
+from compressors.arrays import Array
+from compressors.bounds import Bound
+from compressors.verify import Verifier
+from harness.data import resolve_fields
+from harness.measure.bench import run_program, time_round_trip
+from harness.measure.machine import copy_bandwidth, device_name
+from harness.report.table import Table, digits
+from harness.sweep.dataset_entry import DatasetEntry
+from harness.sweep.schema import TimingSettings
+
+CUBE = (512, 512, 512)
+TIMING = TimingSettings(max_seconds=0.1)
+Setting = tuple[str, dict[str, Any]]
+LOSSLESS: list[Setting] = [
+    ("cuszp", {"mode": "lossless"}),
+    ("nvcomp-ans", {}),
+    ("nvcomp-bitcomp", {}),
+    ("upstream-sleek", {"mode": "lossless"}),
+    ("upstream-fpcompress", {"mode": "speed"}),
+]
+BOUNDED: list[Setting] = [
+    ("cuszp", {}),
+    ("nvcomp-bitcomp-lossy", {}),
+    ("nvcomp-bitcomp-lossy", {"algorithm": "sparse"}),
+    ("upstream-pfpl", {}),
+]
+
+
+class Corner(NamedTuple):
+    name: str
+    data: Array
+    bounds: list[Bound | None]
+
+
+def load(**entry: Any) -> Array:
+    (field,) = resolve_fields(DatasetEntry(**entry), Path(os.environ["GPRESS_SAMPLES"]))
+    return field.load("gpu")
+
+
+def corners() -> Iterator[Corner]:
+    usual, pointwise = Bound("rel", 1e-3), Bound("pw_rel", 1e-2)
+    isabel = {"path": "isabel_pressure.raw", "shape": (100, 100, 100), "dtype": "float32"}
+    vorticity = {"path": "vorticity.128_128_41", "shape": (41, 128, 128), "dtype": "float32"}
+    cube = load(**isabel, mirror=CUBE)
+    yield Corner("Isabel, mirrored", cube, [None, pointwise, Bound("rel", 3e-7), Bound("abs", 1e-7)])
+    yield Corner("Isabel, 100×500×500", load(**isabel, mirror=(100, 500, 500)), [usual])
+    yield Corner("Isabel as float64, 256×512×512", cube[:256].astype("f8"), [None, pointwise])
+    tight = [Bound("rel", 1e-6), Bound("rel", 1e-7)]
+    yield Corner("Vorticity, mirrored", load(**vorticity, mirror=CUBE), [None, *tight])
+    yield Corner("`rtm`, generated", load(name="rtm", shape=(449, 449, 235), steps=1400), [None])
+    random = cupy.random.default_rng(0)
+    noise = random.standard_normal(CUBE, "f4")
+    yield Corner("Normal noise", noise, [Bound("abs", 1e-3), Bound("abs", 1e-5), None])
+    bits = random.integers(0, 2**32, CUBE, "u4").view("f4")
+    yield Corner("Random bits", bits, [Bound("abs", 1e-7), None])
+    ocean = load(path="pop_ocean.nc", fields=["t"], mirror=(16384, 8192))
+    yield Corner("POP `t` mirrored, 30% NaN", ocean, [usual])
+
+
+def measure(setting: Setting, verifier: Verifier, bound: Bound | None, copy_gb_s: float) -> list[str]:
+    """The ratio, GB/s, and the share of the memory floor."""
+    name, options = setting
+    codec, data = compressors.create(name, **options), verifier.data
+    bound = bound and bound.within(verifier.value_range)
+    if codec.in_process:
+        trip = time_round_trip(
+            lambda: compressors.create(name, **options).plan_for(data, bound, "gpu"), verifier, TIMING
+        )
+    else:
+        trip = run_program(codec, verifier, bound, "gpu", timed=True)
+    if problem := verifier.compare(trip.decoded).violation(codec.kind, bound):
+        return [problem, "", ""]
+    seconds = [timing.seconds for timing in trip.timings.values()]
+    floor = (data.nbytes + trip.payload_bytes) / copy_gb_s / 1e9
+    return [
+        digits(data.nbytes / trip.payload_bytes),
+        " / ".join(f"{data.nbytes / each / 1e9:.0f}" for each in seconds),
+        " / ".join(f"{100 * floor / each:.0f}" for each in seconds),
+    ]
+
+
+def label(setting: Setting) -> str:
+    return " ".join([f"`{setting[0]}`", *setting[1].values()])
+
+
+def main() -> None:
+    copy_gb_s, rows = copy_bandwidth("gpu"), []
+    absent = [
+        each for each in LOSSLESS + BOUNDED if compressors.create(each[0], **each[1]).unavailable("gpu")
+    ]
+    for name, data, bounds in corners():
+        verifier = Verifier(data)
+        for bound in bounds:
+            for setting in (each for each in (BOUNDED if bound else LOSSLESS) if each not in absent):
+                case = [name, f"{bound.mode} {bound.value:g}" if bound else "none", label(setting)]
+                rows.append(case + measure(setting, verifier, bound, copy_gb_s))
+    header = ["Array", "Bound", "Codec", "Ratio", "GB/s", "% of the memory floor"]
+    print(f"{device_name('gpu')}, which copies at {copy_gb_s:.0f} GB/s\n")
+    print(Table("Compress / decompress", header, rows, 3, []).to_markdown())
+    print("Not installed:", ", ".join(map(label, absent)) or "none")
+
+
+if __name__ == "__main__":
+    main()

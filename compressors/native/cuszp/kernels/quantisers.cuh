@@ -1,0 +1,134 @@
+// Magnitudes to integer codes and back. quantisers.py explains the three kinds, fills these structures,
+// and repeats their arithmetic bit for bit.
+#pragma once
+#include "format.cuh"
+#include "quantiser.cuh"
+
+// Thresholds on a magnitude's high word.
+struct Ranges {
+  u32 start, plain_end, large, border, far, end;
+};
+
+// Adds a constant to a magnitude, and divides by another.
+struct Quotient {
+  Bits offset[2];  // for float32, times the factor
+  Bits factor, shift;
+
+  DEVICE Bits of(Bits n) const {
+    if constexpr (IS_DOUBLE) return __umul64hi(n + offset[0], factor) >> u32(shift);
+    else return u32((u64(n) * factor + (u64(offset[1]) << 32 | offset[0])) >> 32) >> shift;
+  }
+};
+
+struct Lossless {
+  static constexpr bool keeps_signs_apart = true, is_lossless = true, can_be_exact = true;
+  static constexpr u32 ZERO = 0;
+  Ranges ranges;
+
+  DEVICE bool has_large_codes() const { return true; }
+  DEVICE bool may_round(u32) const { return false; }
+  DEVICE void load_tables() const {}
+  DEVICE Bits code(Bits magnitude) const { return magnitude; }
+  DEVICE Bits magnitude(Bits code) const { return code; }
+};
+
+struct Pointwise {
+  static constexpr bool keeps_signs_apart = true, is_lossless = false, can_be_exact = false;
+  static constexpr u32 ZERO = 0;
+  Ranges ranges;
+  float to_logarithm[6], from_logarithm[5];
+  Quotient bin;
+  Bits width;
+
+  DEVICE bool has_large_codes() const { return ranges.large == 0; }
+  DEVICE bool may_round(u32 high) const { return high >= ranges.start && high < ranges.end; }
+  DEVICE void load_tables() const {}
+  DEVICE Bits code(Bits magnitude) const { return bin.of(bend(magnitude, to_logarithm)); }
+  DEVICE Bits magnitude(Bits code) const { return bend(code * width, from_logarithm); }
+
+ private:
+  template <int Terms>
+  static DEVICE Bits bend(Bits bits, const float (&polynomial)[Terms]) {
+    constexpr int finer_bits = MANTISSA_BITS - 23;
+    const float u = real_of(select_bits(0x007fffff, bits >> finer_bits, bits_of(1.0f)));
+    float total = polynomial[0];
+#pragma unroll
+    for (int term = 1; term < Terms; ++term) total = __fmaf_rn(total, u, polynomial[term]);
+    return bits + (Bits(bits_of(total)) - bits_of(1.5f) << finer_bits);
+  }
+};
+
+constexpr int BINADES = 16;
+
+// Lanes look up different binades, which would take turns in the parameters' memory.
+__shared__ Vector<Bits, 4> binade_tables[2][BINADES];
+
+// Its codes have signs. `Scaled` is for a step so extreme that it was multiplied by a power of two.
+template <bool Scaled>
+struct Absolute {
+  static constexpr bool keeps_signs_apart = false, is_lossless = false, can_be_exact = true;
+  static constexpr u32 ZERO = Quantiser<Real>::ZERO;  // is added to every code
+  Bits tables[2 * BINADES][4];                        // a Quotient each; then width, origin, first code
+  Bits uniform_codes;
+  Quantiser<Real> plain, scaled;
+  Real scale, inverse_scale;
+  float to_octave;
+  u32 first_exponent, uniform_end;
+  Ranges ranges;
+
+  DEVICE bool has_large_codes() const { return false; }  // but in sheets that reach ranges.large
+  DEVICE bool may_round(u32 high) const { return high < ranges.border; }
+
+  // One warp calls this, and a barrier follows.
+  DEVICE void load_tables() const {
+    const Bits(&entry)[4] = tables[lane()];
+    binade_tables[lane() / BINADES][lane() % BINADES] = {{entry[0], entry[1], entry[2], entry[3]}};
+  }
+
+  // For a value below plain_end, which is sure to keep the bound.
+  DEVICE u32 plain_code(Bits value) const { return rounded_steps(real_of(value), plain.inverse_step); }
+  DEVICE Bits plain_value(u32 code) const { return bits_of(plain.value(code)); }
+
+  DEVICE Bits code(Bits value) const {
+    const u32 high = high_word(value & ~SIGN), exponent = high >> (MANTISSA_BITS - LOW_BITS);
+    const Vector<Bits, 4> entry = binade_tables[0][__viaddmin_s32_relu(exponent, 1 - first_exponent, BINADES - 1)];
+    const Bits beyond = Quotient{{entry.at[0], entry.at[1]}, entry.at[2], entry.at[3]}.of(value & ~SIGN);
+    const Bits uniform = rounded_steps(Scaled ? real_of(value) * scale : real_of(value), scaled.inverse_step);
+    const Bits sign = Bits((long long)int(high_word(value)) >> 31) | 1;
+    return high < uniform_end ? uniform - bits_of(ROUNDER) + ZERO : beyond * sign + ZERO;
+  }
+
+  // The binades' first codes about double, so scaled by to_octave, each has a power of two to itself.
+  DEVICE Bits value(Bits code) const {
+    const Bits whole = code - ZERO, size = absolute(whole);
+    const int octave = __viaddmin_s32_relu(bits_of(float(size) * to_octave) >> 23, -127, BINADES - 2);
+    const Vector<Bits, 4>* binade = binade_tables[1] + octave;
+    if (size >= binade[1].at[2]) ++binade;
+    const Vector<Bits, 2> line = vector_at<2>(binade->at);
+    const Bits beyond = (size * line.at[0] + line.at[1]) & ~SIGN | whole & SIGN;
+    const Real uniform = IS_DOUBLE ? Real((long long)whole) * scaled.step : scaled.value(code);
+    if (!Scaled) return size < uniform_codes ? bits_of(uniform) : beyond;
+    const Bits decoded = size < uniform_codes ? bits_of(uniform * inverse_scale) : beyond;
+    return min(decoded & ~SIGN, ~SIGN - (Bits(1) << MANTISSA_BITS)) | decoded & SIGN;  // never infinite
+  }
+
+ private:
+  static constexpr Real ROUNDER = Quantiser<Real>::ROUNDER;
+
+  static DEVICE Bits absolute(Bits number) { return IS_DOUBLE ? llabs((long long)number) : abs(int(number)); }
+
+  static DEVICE Bits rounded_steps(Real value, Real inverse_step) {
+    if constexpr (IS_DOUBLE) return bits_of(value * inverse_step + ROUNDER);
+    else return bits_of(Real(__fmaf_rn(value, inverse_step, ROUNDER)));
+  }
+};
+
+using Chosen = QUANTISER;
+
+// What a value decodes to.
+template <class Kind>
+DEVICE Bits rounded(const Kind& quantiser, Bits value) {
+  if (!quantiser.may_round(high_word(value & ~SIGN))) return value;
+  if constexpr (Kind::keeps_signs_apart) return quantiser.magnitude(quantiser.code(value & ~SIGN)) | value & SIGN;
+  else return quantiser.value(quantiser.code(value));
+}
