@@ -1,30 +1,34 @@
-"""Compressing and decompressing in one call each, for any codec and any array."""
+"""Compressing and decompressing in one call each, for any codec and any array, or many.
+
+When a call returns, all its work on the GPU has ended, so its result may go to any thread or stream.
+"""
 
 import contextlib
 import math
 import operator
-import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from compressors.arrays import NARROW_FLOATS, Array, Device, array_module, device_of, dtype_named, move
+from compressors.arrays import Array, Device, copy_into, device_of, gpu_of, move, parse_region
+from compressors.batch import Batch
 from compressors.bounds import Bound, survey_range
-from compressors.codec import Codec
-from compressors.cuda import gpu_problem
 from compressors.errors import CodecError
-from compressors.registry import codec_class, create
-from compressors.stream import container, payloads
+from compressors.frameworks import as_array, as_output, own_types
+from compressors.registry import codec_class
+from compressors.stream import batches, container, payloads
+from compressors.stream.cache import Prepared
 from compressors.stream.container import DeviceStream, Header
-from compressors.stream.payloads import DEFAULT_MAX_BYTES, check_limit
+from compressors.stream.payloads import DEFAULT_MAX_BYTES, Decoder, Encoder, check_limit
 from compressors.stream.slabbed import SlabbedStream, SlabWriter, missing_or_equal
-from compressors.stream.slabs import DEFAULT_SLAB_BYTES, Slabbing, choose_slab_shape
+from compressors.stream.slabs import DEFAULT_SLAB_BYTES, Slabbing, choose_slab_shape, shape_of
 
-_DLPACK_CUDA_DEVICES = (2, 13)  # kDLCUDA, kDLCUDAManaged
+Stream: TypeAlias = bytes | bytearray | memoryview | DeviceStream
 
 
 def compress(
@@ -45,42 +49,32 @@ def compress(
     stays out of that range. The work is done on the GPU if there is one, unless `device` says otherwise.
     Any other keyword is an option of the codec.
     """
-    own = codec_class(codec).Options.model_fields  # a plugin's options may have these names
-    if fill_value is not None and "fill_value" in own:
-        options["fill_value"], fill_value = fill_value, None
-    if pw_rel_bound is not None and "pw_rel_bound" in own:
-        options["pw_rel_bound"], pw_rel_bound = pw_rel_bound, None
-    chosen = create(codec, **options)
-    bound, array = Bound.given(abs=abs_bound, rel=rel_bound, pw_rel=pw_rel_bound), _as_array(data)
-    if problem := chosen.unsupported(array.shape, array.dtype):
-        raise CodecError(f"{chosen.label}: {problem}")
-    fills = [] if fill_value is None or not array.size else _fills(fill_value, array.dtype)
-    if fills and not array.ndim:
-        raise CodecError("fill_value needs an array with at least one axis")
-    with _on_device_of(array):
-        device = chosen.choose_device(device)
-        values = move(array, "cpu" if fills else device)
-        if bound and bound.mode == "rel":
-            value_range, doubt = survey_range([values[~missing_or_equal(values, fills)] if fills else values])
-            _warn_of_fill(doubt)
-            bound = bound.within(value_range)
-        header = Header.describing(codec, chosen, array.shape, array.dtype, bound)
-        if fills:
-            inner = Bound.absolute(1) if header.wrapper else bound
-            chosen.job_for(array.shape, array.dtype, inner, device)  # even if there is nothing but fill
-            reading = payloads.fewest_options(header, codec, options, device)
-            header, payload = _encode_around_fills(header, values, fills, chosen, reading, device)
-        else:
-            payload = payloads.encode(chosen, values, bound, device)
-        if device_of(array) == "cpu":
-            return container.pack(header, move(payload, "cpu"))
-        return DeviceStream(header, move(payload, "gpu").copy())  # lets go of the larger buffer
+    return _Writer(codec, abs_bound, rel_bound, pw_rel_bound, fill_value, device, options).one(as_array(data))
+
+
+def compress_many(
+    arrays: Iterable[Any],
+    codec: str = "cuszp",
+    *,
+    abs_bound: float | None = None,
+    rel_bound: float | None = None,
+    pw_rel_bound: float | None = None,
+    fill_value: float | Sequence[float] | None = None,
+    device: Device | None = None,
+    **options: Any,
+) -> list[bytes | DeviceStream]:
+    """The streams that `compress` gives for each. On the GPU, arrays of one shape and type go as a batch,
+    unless there is a `rel_bound`, which gives each a bound of its own, or a `fill_value`."""
+    writer = _Writer(codec, abs_bound, rel_bound, pw_rel_bound, fill_value, device, options)
+    own = own_types()
+    return writer.many([each if type(each) in own else as_array(each) for each in _listed(arrays, "arrays")])
 
 
 def decompress(
-    stream: bytes | bytearray | memoryview | DeviceStream,
+    stream: Stream,
     region: Any = None,
     *,
+    out: Any = None,
     device: Device | None = None,
     max_bytes: float | None = None,
     **options: Any,
@@ -88,41 +82,236 @@ def decompress(
     """Decodes `bytes` to a NumPy array, or a `DeviceStream` to a CuPy array.
 
     The stream names its codec, shape, dtype and bound. With a `region` such as `np.s_[40, :, 8:16]`,
-    only that part is returned. An array above `max_bytes` is refused: by default 4 GiB, or no limit for
+    only that part is returned. `out`, a NumPy, CuPy or PyTorch array of the result's shape and type, is
+    filled and returned. An array above `max_bytes` is refused: by default 4 GiB, or no limit for
     a `DeviceStream`. `options` is for what a stream never holds, such as a library's path, or `codec`
     to name a codec in a file of your own again.
     """
-    if max_bytes is None:
-        max_bytes = math.inf if isinstance(stream, DeviceStream) else DEFAULT_MAX_BYTES
-    check_limit(max_bytes)
-    if isinstance(stream, DeviceStream) and stream.header.slabbing:  # slabs are corrected on the host
-        with _on_device_of(stream.payload):
-            return move(
-                decompress(bytes(stream), region, device=device, max_bytes=max_bytes, **options), "gpu"
-            )
+    reader, opened = _Reader(device, max_bytes, options), _open(stream)
+    if out is None:
+        return reader.one(opened, None, region)
+    reader.one(opened, _output_for(opened, out, region), region)
+    return out
+
+
+def decompress_many(
+    streams: Iterable[Stream],
+    *,
+    out: Iterable[Any] | None = None,
+    device: Device | None = None,
+    max_bytes: float | None = None,
+    **options: Any,
+) -> list[Array]:
+    """The arrays that `decompress` gives for each. `out` has an array for each, and `max_bytes` holds for
+    each. On the GPU, streams of one codec, shape, type and bound go as a batch."""
+    reader, opened = _Reader(device, max_bytes, options), list(map(_open, _listed(streams, "streams")))
+    if out is None:
+        return reader.many(opened, None)
+    if len(given := _listed(out, "arrays for out")) != len(opened):
+        raise CodecError(f"there are {len(opened)} streams, but out has {len(given)} arrays")
+    reader.many(opened, list(map(_output_for, opened, given)))
+    return given
+
+
+class _Writer:
+    def __init__(
+        self,
+        codec: str,
+        abs_bound: float | None,
+        rel_bound: float | None,
+        pw_rel_bound: float | None,
+        fill_value: Any,
+        device: Device | None,
+        options: dict[str, Any],
+    ) -> None:
+        # A plugin's options may have these names.
+        if fill_value is not None and "fill_value" in codec_class(codec).Options.model_fields:
+            options["fill_value"], fill_value = fill_value, None
+        if pw_rel_bound is not None and "pw_rel_bound" in codec_class(codec).Options.model_fields:
+            options["pw_rel_bound"], pw_rel_bound = pw_rel_bound, None
+        self._name, self._options, self._device, self._fill_value = codec, options, device, fill_value
+        self._bound = Bound.given(abs=abs_bound, rel=rel_bound, pw_rel=pw_rel_bound)
+        self._encoder = Encoder(codec, options, device)
+        self._follows_values = fill_value is not None or rel_bound is not None
+
+    def one(self, array: Array) -> bytes | DeviceStream:
+        values, bound, place = array, self._bound, device_of(array)
+        with _on_gpu_of(array):
+            if self._follows_values:
+                device = self._encoder.checked_codec(array).choose_device(self._device)
+                fills = _fills(self._fill_value, array)
+                values = move(array, "cpu" if fills else device)
+                if bound and bound.mode == "rel":
+                    whole, doubt = survey_range(
+                        [values[~missing_or_equal(values, fills)] if fills else values]
+                    )
+                    _warn_of_fill(doubt)
+                    bound = bound.within(whole)
+                if fills:
+                    header = self._encoder.header(array, bound)
+                    return _stream(*self._encode_around_fills(header, values, fills, device), place)
+
+            def work(prepared: Prepared) -> bytes | DeviceStream:
+                return _stream(prepared.header, payloads.encode(prepared.plan, values), place)
+
+            return self._encoder.run(work, array, bound)
+
+    def many(self, arrays: list[Array]) -> list[bytes | DeviceStream]:
+        if self._encoder.codec.choose_device(self._device) == "cpu" or self._follows_values:
+            return list(map(self.one, arrays))
+        streams: list[Any] = [None] * len(arrays)
+        keys = ((each.shape, each.dtype, gpu_of(each)) for each in arrays)
+        for positions in _batches(keys, lambda position: arrays[position].nbytes):
+            for position, stream in zip(positions, self._batch([arrays[i] for i in positions]), strict=True):
+                streams[position] = stream
+        return streams
+
+    def _batch(self, arrays: list[Array]) -> Sequence[bytes | DeviceStream]:
+        if len(arrays) == 1:
+            return [self.one(arrays[0])]
+
+        def work(prepared: Prepared) -> Sequence[bytes | DeviceStream]:
+            return batches.encode(cast(Batch, prepared.batch), prepared.header, arrays)
+
+        with _on_gpu_of(arrays[0]):
+            return self._encoder.run(work, arrays[0], self._bound, len(arrays))
+
+    def _encode_around_fills(
+        self, header: Header, values: Array, fills: list[Any], device: Device
+    ) -> tuple[Header, Array]:
+        """In slabs, as a file is, since those can store values exactly whatever the codec."""
+        codec, inner = self._encoder.codec, Bound.absolute(1) if header.wrapper else header.bound
+        codec.job_for(header.shape, header.dtype, inner, device)  # even if there is nothing but fill
+        reading = payloads.fewest_options(header, self._name, self._options, device)
+        slab_shape = choose_slab_shape(values.shape, DEFAULT_SLAB_BYTES // values.itemsize)
+        slabbing = Slabbing(slab_shape=slab_shape, fill_values=tuple(fill.item() for fill in fills))
+        header = replace(header, slabbing=slabbing)
+        boxes = slabbing.boxes(values.shape)
+        slabs = (values[tuple(slice(each.start, each.stop) for each in box)] for box in boxes)
+        writer = SlabWriter(header, codec, reading, device, partial(missing_or_equal, fills=fills))
+        return header, np.frombuffer(b"".join(writer.payload(slabs)), np.uint8)
+
+
+def _stream(header: Header, payload: Array, place: Device) -> bytes | DeviceStream:
+    if place == "cpu":
+        return container.pack(header, payload)
+    return DeviceStream.copying(header, payload)  # which lets go of the larger buffer
+
+
+class _Opened(NamedTuple):
+    """A stream that has passed its checksum."""
+
+    header: Header
+    payload: Array
+
+
+def _open(stream: Any) -> DeviceStream | _Opened:
     if isinstance(stream, DeviceStream):
+        return stream
+    if not isinstance(stream, bytes | bytearray | memoryview):
+        raise CodecError(f"a stream is bytes or a DeviceStream, not {type(stream).__name__}")
+    view = memoryview(stream)
+    return _Opened(*container.unpack(view if view.c_contiguous and view.nbytes else view.tobytes()))
+
+
+def _output_for(stream: DeviceStream | _Opened, out: Any, region: Any = None) -> Array:
+    shape = stream.header.shape
+    if region is not None:
+        ranges, finish = parse_region(region, shape)
+        shape = shape_of(tuple(each for each, kept in zip(ranges, finish, strict=False) if kept != 0))
+    array = as_output(out, shape, stream.header.dtype)
+    if len({gpu_of(array), gpu_of(stream.payload)} - {None}) > 1:
+        raise CodecError(f"the stream is on GPU {gpu_of(stream.payload)}, but out is on GPU {gpu_of(array)}")
+    return array
+
+
+class _Reader:
+    def __init__(self, device: Device | None, max_bytes: float | None, options: dict[str, Any]) -> None:
+        if max_bytes is not None:
+            check_limit(max_bytes)
+        self._device, self._max_bytes, self._options = device, max_bytes, options
+
+    def one(self, stream: DeviceStream | _Opened, out: Array | None, region: Any = None) -> Array:
         header, payload = stream.header, stream.payload
-    else:
-        header, place = container.check(view := _as_view(stream))
-        if header.slabbing:
-            slabbed = SlabbedStream(view, header, place)
-            return slabbed.decode_region(... if region is None else region, options, device, max_bytes)
-        payload = np.frombuffer(view[place], np.uint8)
-    codec = payloads.decoder_for(header, options)
-    with _on_device_of(payload):
-        out = payloads.decode(codec, header, payload, device, max_bytes, region)
-        return move(out, device_of(payload)).astype(header.dtype, copy=False)
+        with _on_gpu_of(payload, out):
+            if header.slabbing:  # slabs are corrected on the host
+                slabbed = SlabbedStream(move(payload, "cpu").data, header, slice(0, payload.size))
+                host_out = out if isinstance(out, np.ndarray) else None
+                values = slabbed.decode_region(
+                    region, self._options, self._device, self._limit(stream), host_out
+                )
+            else:
+                values = self._decoder(stream).decode(payload, region, out)
+            if out is None and device_of(values) != device_of(payload):
+                values = move(values, device_of(payload), wait=True)
+            elif out is not None and values is not out:
+                copy_into(out, values)
+        return values if header.dtype.isnative or out is not None else values.astype(header.dtype, copy=False)
+
+    def many(self, streams: list[DeviceStream | _Opened], outs: list[Array] | None) -> list[Array]:
+        arrays: list[Array] = [None] * len(streams)
+        keys: Iterable[Hashable] = ((each.header.identity, gpu_of(each.payload)) for each in streams)
+        if outs:
+            keys = zip(keys, map(gpu_of, outs), strict=True)
+        for positions in _batches(keys, lambda position: streams[position].header.nbytes):
+            decoded = self._batch([streams[i] for i in positions], outs and [outs[i] for i in positions])
+            for position, values in zip(positions, decoded, strict=True):
+                arrays[position] = values
+        return arrays
+
+    def _batch(self, streams: list[DeviceStream | _Opened], outs: list[Array] | None) -> Sequence[Array]:
+        header, decoder = streams[0].header, self._decoder(streams[0])
+        is_plain = len(streams) > 1 and not header.slabbing and header.dtype.isnative
+        if not is_plain or decoder.codec.choose_device(self._device) == "cpu":
+            return list(map(self.one, streams, outs or [None] * len(streams)))
+        coded = [each.payload for each in streams]
+        with _on_gpu_of(coded[0], outs and outs[0]):
+            return decoder.run(lambda each: batches.decode(cast(Batch, each.batch), coded, outs), len(coded))
+
+    def _decoder(self, stream: DeviceStream | _Opened) -> Decoder:
+        return Decoder(stream.header, self._options, self._device, self._limit(stream))
+
+    def _limit(self, stream: DeviceStream | _Opened) -> float:
+        if self._max_bytes is not None:
+            return self._max_bytes
+        return math.inf if isinstance(stream, DeviceStream) else DEFAULT_MAX_BYTES
+
+
+def _listed(items: Any, noun: str) -> list[Any]:
+    if isinstance(items, bytes | bytearray | memoryview | str) or not isinstance(items, Iterable):
+        raise CodecError(f"give a list of {noun}, not one {type(items).__name__}")
+    return list(items)
+
+
+def _batches(keys: Iterable[Hashable], nbytes: Callable[[int], int]) -> Iterator[list[int]]:
+    """The positions of equal keys, as many at a time as a batch takes. `nbytes` is of the array there."""
+    groups: defaultdict[Hashable, list[int]] = defaultdict(list)
+    for position, key in enumerate(keys):
+        groups[key].append(position)
+    for group in groups.values():
+        most = batches.most_arrays(nbytes(group[0]))
+        yield from (group[start : start + most] for start in range(0, len(group), most))
+
+
+def _on_gpu_of(*arrays: Array | None) -> contextlib.AbstractContextManager[Any]:
+    """Makes the GPU current that the first of them on a GPU is on."""
+    for each in arrays:
+        if each is not None and device_of(each) == "gpu":
+            return each.device  # type: ignore[no-any-return]
+    return contextlib.nullcontext()
 
 
 def _warn_of_fill(doubt: str) -> None:
     if doubt:
         fix = "If it marks missing data, pass it as fill_value; if not, pass abs_bound"
-        warnings.warn(f"{doubt}, so rel_bound may be far looser than you mean. {fix}", stacklevel=3)
+        warnings.warn(f"{doubt}, so rel_bound may be far looser than you mean. {fix}", stacklevel=4)
 
 
-def _fills(fill_value: Any, dtype: np.dtype[Any]) -> list[Any]:
+def _fills(fill_value: Any, array: Array) -> list[Any]:
     """As scalars of the data's own type: float32 holds another -9999.9 than float64 does."""
-    if dtype.kind == "c":
+    if fill_value is None or not array.size:
+        return []
+    if (dtype := array.dtype).kind == "c":
         raise CodecError("complex values are always kept exactly; remove fill_value")
     fills = []
     for fill in np.ravel(fill_value).tolist():
@@ -137,63 +326,6 @@ def _fills(fill_value: Any, dtype: np.dtype[Any]) -> list[Any]:
             raise CodecError(
                 f"fill_value must be a number that {dtype.name} can hold, not {fill!r}"
             ) from None
+    if fills and not array.ndim:
+        raise CodecError("fill_value needs an array with at least one axis")
     return fills
-
-
-def _encode_around_fills(
-    header: Header, values: Array, fills: list[Any], codec: Codec, options: dict[str, Any], device: Device
-) -> tuple[Header, Array]:
-    """In slabs, as a file is, since those can store values exactly whatever the codec."""
-    slab_shape = choose_slab_shape(values.shape, DEFAULT_SLAB_BYTES // values.itemsize)
-    slabbing = Slabbing(slab_shape=slab_shape, fill_values=tuple(fill.item() for fill in fills))
-    header = replace(header, slabbing=slabbing)
-    slabs = (
-        values[tuple(slice(each.start, each.stop) for each in box)] for box in slabbing.boxes(values.shape)
-    )
-    writer = SlabWriter(header, codec, options, device, partial(missing_or_equal, fills=fills))
-    return header, np.frombuffer(b"".join(writer.payload(slabs)), np.uint8)
-
-
-def _as_array(data: Any) -> Array:
-    if isinstance(data, np.ma.MaskedArray):
-        raise CodecError(
-            "a stream cannot hold a mask; pass data.filled(np.nan), or data.filled() and its fill_value"
-        )
-    name = str(getattr(data, "dtype", "")).removeprefix("torch.")
-    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
-        data = data.detach().resolve_conj().resolve_neg()  # or PyTorch refuses to export it
-        if name in NARROW_FLOATS:  # NumPy imports none of these, and CuPy no float8
-            return _as_array(data.view(torch.int16 if name == "bfloat16" else torch.int8)).view(
-                dtype_named(name)
-            )
-    try:
-        kind, number = data.__dlpack_device__() if hasattr(data, "__dlpack_device__") else (None, None)
-        if kind not in _DLPACK_CUDA_DEVICES:
-            return np.asarray(data)
-        if not (problem := gpu_problem()):
-            cupy = array_module("gpu")
-            with cupy.cuda.Device(number):
-                if isinstance(data, cupy.ndarray):
-                    return data
-                if name.startswith("float8"):  # from JAX
-                    return cupy.from_dlpack(data.view(np.int8)).view(data.dtype)
-                return cupy.from_dlpack(data)
-    except (BufferError, NotImplementedError, TypeError, ValueError) as error:
-        raise CodecError(f"cannot take this {type(data).__name__} as an array: {error}") from None
-    raise CodecError(f"the array is on a GPU, but {problem}")
-
-
-@contextlib.contextmanager
-def _on_device_of(array: Array) -> Iterator[None]:
-    if device_of(array) == "cpu":
-        yield
-    else:
-        with array_module("gpu").cuda.Device(array.device.id):
-            yield
-
-
-def _as_view(stream: Any) -> memoryview:
-    if not isinstance(stream, bytes | bytearray | memoryview):
-        raise CodecError(f"a stream is bytes or a DeviceStream, not {type(stream).__name__}")
-    view = memoryview(stream)
-    return view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())

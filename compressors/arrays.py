@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.errors import CodecError
+from compressors.transfers import PIECE_BYTES, Transfer
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array. CuPy ships no type information."""
@@ -54,18 +55,48 @@ def pointer(array: Array) -> ctypes.c_void_p:
     return ctypes.c_void_p(address_of(array))
 
 
-def move(array: Array, device: Device, alignment: int = 1) -> Array:
-    """The array on `device`: C-contiguous, aligned and in native byte order. Copies only if it must."""
+def gpu_of(array: Array) -> int | None:
+    """The number of the GPU that it is on."""
+    return None if isinstance(array, np.ndarray) else array.data.device_id
+
+
+def is_laid_out(array: Array, device: Device, alignment: int = 1) -> bool:
+    """Whether it is on `device`, C-contiguous, aligned and in native byte order."""
+    if device_of(array) != device or not array.flags.c_contiguous:
+        return False
+    return bool(
+        array.flags.aligned and array.dtype.isnative if device == "cpu" else not array.data.ptr % alignment
+    )
+
+
+def move(array: Array, device: Device, alignment: int = 1, *, wait: bool = False) -> Array:
+    """The array on `device`, laid out as above. Copies only if it must.
+
+    Unless it is to `wait`, an upload may only be queued on the current stream.
+    """
     if is_narrow(array.dtype):
-        return move(as_bits(array), device, alignment).view(array.dtype.type)
-    if device_of(array) == "cpu":
+        return move(as_bits(array), device, alignment, wait=wait).view(array.dtype.type)
+    if device_of(array) == "cpu" and not is_laid_out(array, "cpu"):
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-    elif device == "cpu":
-        return array.get()
+    if device_of(array) != device and (wait or array.nbytes > PIECE_BYTES):
+        copy_into(moved := empty(array.shape, array.dtype, device), array)
+        return moved
     if device == "cpu":
-        return array
+        return array if device_of(array) == "cpu" else array.get()
     array = array_module("gpu").asarray(array, order="C")
     return array.copy() if address_of(array) % alignment else array
+
+
+def copy_into(out: Array, values: Array) -> None:
+    """Between arrays of one shape and type, of any layout and on either device. Waits for the end."""
+    device, source = device_of(out), device_of(values)
+    if source != device and out.size and is_laid_out(out, device):
+        target, raw = as_bytes(out), as_bytes(move(values, source))
+        Transfer(target, [raw]).upload() if device == "gpu" else Transfer(raw, [target]).download()
+    elif out.size:
+        as_bits(out)[...] = as_bits(values if source == device else move(values, device))
+        if device == "gpu":
+            array_module("gpu").cuda.get_current_stream().synchronize()
 
 
 def as_bytes(array: Array) -> Array:

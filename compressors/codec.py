@@ -7,6 +7,7 @@ allocating for one `Job` and returns a `Plan`, whose calls only do the work itse
 import enum
 import hashlib
 import inspect
+import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,7 @@ from compressors.arrays import (
     carriers,
     dtype_named,
 )
+from compressors.batch import Batch
 from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
 from compressors.errors import BoundError, CodecError, PayloadOverflowError, StreamError, UnavailableError
@@ -96,6 +98,10 @@ class Codec(ABC):
     @abstractmethod
     def make_plan(self, job: Job) -> Plan:
         """Called for a job that is not empty and has passed `unsupported` and `unavailable`."""
+
+    def make_batch(self, plan: Plan, count: int) -> Batch:
+        """By default it calls the plan for each array. That may be a plan around the codec's own."""
+        return Batch(plan, count)
 
     @property
     def own_name(self) -> str:
@@ -182,6 +188,24 @@ class Codec(ABC):
             return EmptyPlan(job, 0)
         own = self.carrying(job)
         return self.make_plan(job) if own is job else CarriedPlan(job, self.make_plan(own))
+
+    def prepare_batch(
+        self,
+        count: int,
+        shape: tuple[int, ...],
+        dtype: Any,
+        abs_bound: float | None = None,
+        device: Device | None = None,
+        *,
+        pw_rel_bound: float | None = None,
+    ) -> Batch:
+        """As `prepare`, for `count` such arrays at a time."""
+        if not (isinstance(count, numbers.Integral) and count > 0):
+            raise CodecError(f"a batch's count must be a positive integer, not {count!r}")
+        bound = Bound.absolute(abs_bound)
+        if pw_rel_bound is not None:
+            bound = Bound.given(abs=abs_bound, pw_rel=pw_rel_bound)
+        return self.make_batch(self.plan_for(Job(shape, dtype, None, "cpu"), bound, device), int(count))
 
     def plan_for(self, like: Array, bound: Bound | None, device: Device | None = None) -> Plan:
         """`prepare`, for anything with a shape and a dtype. The bound must be `abs` or `pw_rel` by now."""

@@ -134,6 +134,10 @@ class Plan(ABC):
             raise CodecError("compress first, and keep its array and its buffer")
         return data, buffer[: self.payload_size()]
 
+    def forget(self) -> None:  # noqa: B027
+        """Clears any scratch from which bytes of an earlier array could reach the next payload. It is not
+        timed, and is called before each `compress` whose payload goes into a stream."""
+
     def close(self) -> None:  # noqa: B027
         """Frees what garbage collection would not."""
 
@@ -159,7 +163,7 @@ class Plan(ABC):
 
     def decompress_region(self, payload: Array, region: Any) -> Array:
         """A new array equal to `decoded[region]`, for an index of integers and slices."""
-        self._check_payload(payload)
+        self.check_payload(payload)
         self.check_length(payload)
         ranges, finish = parse_region(region, self.job.shape)
         if not all(ranges):
@@ -175,9 +179,9 @@ class Plan(ABC):
         if array.shape != job.shape or array.dtype != job.dtype:
             raise CodecError(f"the plan is for {job.dtype} {job.shape}, not {array.dtype} {array.shape}")
         self._check_place(array, self.alignment)
-        self._check_payload(payload)
+        self.check_payload(payload)
 
-    def _check_payload(self, payload: Array) -> None:
+    def check_payload(self, payload: Array) -> None:
         if payload.ndim != 1 or payload.dtype.char != "B":
             raise CodecError("a payload or its buffer must be a flat array of uint8")
         self._check_place(payload, PAYLOAD_ALIGNMENT)
@@ -230,6 +234,9 @@ class WrappingPlan(Plan):
     def wait(self) -> None:
         self.inner.wait()
         super().wait()
+
+    def forget(self) -> None:
+        self.inner.forget()
 
     def close(self) -> None:
         self.inner.close()

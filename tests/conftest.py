@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import compressors
 from compressors.cuda import gpu_problem
 from harness.run import worker
 from tests.command import fork_worker
@@ -16,6 +17,12 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and gpu_problem():
         pytest.skip(gpu_problem())
+
+
+@pytest.fixture(autouse=True)
+def _no_kept_plans():
+    """A test may patch how plans are made, or watch memory."""
+    compressors.clear_cache()
 
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

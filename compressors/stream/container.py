@@ -1,20 +1,36 @@
 """The self-describing wrapper around any codec's payload. docs/stream-format.md describes it."""
 
+import contextlib
+import ctypes
+import io
 import json
 import math
+import mmap
 import struct
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 import pydantic
+from zlib_ng import zlib_ng
 
-from compressors.arrays import COMPLEX, NARROW_FLOATS, NUMBERS, Array, dtype_named, is_narrow
+from compressors.arrays import (
+    COMPLEX,
+    NARROW_FLOATS,
+    NUMBERS,
+    Array,
+    array_module,
+    copy_into,
+    dtype_named,
+    is_narrow,
+    move,
+)
 from compressors.bounds import Bound
 from compressors.codec import Codec
 from compressors.errors import StreamError
+from compressors.parallel import cut, map_in_threads
 from compressors.registry import name_in_stream
 from compressors.stream.slabs import Slabbing
 
@@ -23,7 +39,8 @@ VERSION = 1
 
 _PREFIX = struct.Struct("<4sBHd")  # magic, version, length of the description, bound
 _CHECKSUM = struct.Struct("<I")
-_CHECKSUM_BATCH = 2**22
+_CHECKSUM_BATCH = 2**21
+_HUGE_PAGE = 2**21
 _NO_BOUND = -1.0
 _MOST_AXES = 64  # as in NumPy
 _DTYPES = {np.dtype(name).newbyteorder(order).str for name in (*NUMBERS, *COMPLEX) for order in ("<", ">")}
@@ -72,12 +89,21 @@ class Header:
         options, wrapper = codec.options_for_stream(), codec.wrapper_for(bound)
         return cls(name_in_stream(name, codec), options, shape, dtype, bound, wrapper=wrapper)
 
-    @property
+    @cached_property
+    def identity(self) -> str:
+        """Equal for equal headers, and quick to hash."""
+        return repr(self)
+
+    @cached_property
     def nbytes(self) -> int:
         """Of the decoded array."""
         return math.prod(self.shape) * self.dtype.itemsize
 
     def __bytes__(self) -> bytes:
+        return self._packed
+
+    @cached_property
+    def _packed(self) -> bytes:
         dtype = self.dtype.name if is_narrow(self.dtype) else self.dtype.str
         fields: list[Any] = [self.codec, dtype, self.shape, self.options]
         slabbing = self.slabbing and self.slabbing.model_dump()
@@ -101,25 +127,71 @@ class DeviceStream:
     header: Header
     payload: Array
 
+    @classmethod
+    def copying(cls, header: Header, payload: Array) -> Self:
+        """With a copy of the payload on the current GPU. Waits for that."""
+        if isinstance(payload, np.ndarray):
+            return cls(header, move(payload, "gpu", wait=True))
+        own = payload.copy()
+        array_module("gpu").cuda.get_current_stream().synchronize()
+        return cls(header, own)
+
     def __len__(self) -> int:
         return self.header.stream_size(self.payload.size)
 
     def __bytes__(self) -> bytes:
-        return pack(self.header, self.payload.get())
+        return pack(self.header, self.payload)
+
+
+def checksum(stored: Stored | Array, length: int, before: int = 0) -> int:
+    """The CRC-32 of its first bytes, as a continuation of `before`."""
+    if length <= _CHECKSUM_BATCH:
+        return zlib_ng.crc32(stored[:length], before)
+    pieces = cut(length, _CHECKSUM_BATCH)
+    for piece, own in zip(
+        pieces, map_in_threads(lambda each: zlib_ng.crc32(stored[each]), pieces), strict=True
+    ):
+        before = zlib_ng.crc32_combine(before, own, piece.stop - piece.start)
+    return before
 
 
 def wrap(header: Header, payload_parts: Iterable[Array]) -> Iterator[Array]:
     """The parts of a stream, one at a time."""
     yield (front := bytes(header))
-    checksum = zlib.crc32(front)
+    total = checksum(front, len(front))
     for part in payload_parts:
-        checksum = zlib.crc32(part, checksum)
+        total = checksum(memoryview(part), len(part), total)
         yield part
-    yield _CHECKSUM.pack(checksum)
+    yield _CHECKSUM.pack(total)
 
 
 def pack(header: Header, payload: Array) -> bytes:
-    return b"".join(wrap(header, [payload]))
+    """The payload may be on either device."""
+    if isinstance(payload, bytes | bytearray | memoryview | np.ndarray):
+        return b"".join(wrap(header, [payload]))
+    if payload.size < _HUGE_PAGE:
+        return pack(header, move(payload, "cpu"))
+    # A BytesIO is the way to fill in a bytes object: it copies one only while that is shared.
+    file = io.BytesIO(bytes(header.stream_size(payload.size)))
+    _fill(np.frombuffer(file.getbuffer(), np.uint8), bytes(header), payload)
+    return file.getvalue()
+
+
+def _fill(stream: Array, front: bytes, payload: Array) -> None:
+    _ask_for_huge_pages(stream)
+    end = len(front) + payload.size
+    stream.data[: len(front)] = front
+    copy_into(stream[len(front) : end], payload)
+    stream.data[end:] = _CHECKSUM.pack(checksum(stream, end))
+
+
+def _ask_for_huge_pages(fresh: Array) -> None:
+    """As NumPy does for its own memory. The first touch of small pages takes longer than the copy."""
+    skipped = -fresh.ctypes.data % _HUGE_PAGE
+    if length := max(fresh.size - skipped, 0) // _HUGE_PAGE * _HUGE_PAGE:
+        with contextlib.suppress(AttributeError):
+            start = ctypes.c_void_p(fresh.ctypes.data + skipped)
+            ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
 
 
 def unpack(stream: bytes | bytearray | memoryview) -> tuple[Header, Array]:
@@ -135,23 +207,22 @@ def check(stream: Stored) -> tuple[Header, slice]:
         raise StreamError(f"this is not a gpress stream: it does not start with {MAGIC.decode()}")
     if (end := len(stream) - _CHECKSUM.size) < _PREFIX.size:
         raise StreamError(f"the stream is cut short: it has only {len(stream)} bytes")
-    _, version, length, bound = _PREFIX.unpack(stream[: _PREFIX.size])
+    _, version, length, _ = _PREFIX.unpack(stream[: _PREFIX.size])
     if version != VERSION:
         raise StreamError(
             f"the stream has format version {version} and this gpress reads version {VERSION}: "
             "it is from a later release, or damaged"
         )
-    checksum = 0
-    for start in range(0, end, _CHECKSUM_BATCH):
-        checksum = zlib.crc32(stream[start : min(start + _CHECKSUM_BATCH, end)], checksum)
-    if _CHECKSUM.pack(checksum) != stream[end:]:
+    if _CHECKSUM.pack(checksum(stream, end)) != stream[end:]:
         raise StreamError("the stream fails its checksum: it is damaged or cut short")
     if (start := _PREFIX.size + length) > end:
         raise _malformed("it is longer than the stream")
-    return _parse(bytes(stream[_PREFIX.size : start]), bound), slice(start, end)
+    return _parse(bytes(stream[:start])), slice(start, end)
 
 
-def _parse(description: bytes, bound: float) -> Header:
+@lru_cache(maxsize=256)
+def _parse(front: bytes) -> Header:
+    bound, description = _PREFIX.unpack_from(front)[-1], front[_PREFIX.size :]
     if not description.startswith(b"["):  # pydantic would take an object too
         raise _malformed("its description is not a JSON list")
     try:

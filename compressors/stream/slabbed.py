@@ -18,8 +18,8 @@ from compressors.arrays import Array, Device, as_bytes, divide_up, move, parse_r
 from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, StreamError
 from compressors.stream import payloads
-from compressors.stream.container import Header, Stored
-from compressors.stream.payloads import admit
+from compressors.stream.container import Header, Stored, checksum
+from compressors.stream.payloads import Decoder, admit
 from compressors.stream.slabs import Box, shape_of
 from compressors.verify import decode_over_wrong_values, wrong_values
 
@@ -60,10 +60,10 @@ class SlabbedStream:
         for number, box in enumerate(self.header.slabbing.boxes(self.header.shape)):
             if (body := start + _RECORD.size) > end:
                 raise StreamError(f"the stream is damaged: slab {number} is missing")
-            stated, coded, exact, checksum = _RECORD.unpack(self.stream[start:body])
+            stated, coded, exact, verified = _RECORD.unpack(self.stream[start:body])
             if stated != number or (start := body + coded + exact) > end or not coded + exact:
                 raise StreamError(f"the stream is damaged: slab {number} is not in its place")
-            yield Slab(box, slice(body, body + coded), slice(body + coded, start), checksum)
+            yield Slab(box, slice(body, body + coded), slice(body + coded, start), verified)
         if start != end:
             raise StreamError("the stream is damaged: it goes on after its last slab")
 
@@ -73,8 +73,7 @@ class SlabbedStream:
         header = replace(self.header, shape=shape_of(slab.box), dtype=self.header.dtype.newbyteorder("="))
         admit(header.nbytes, max_bytes)
         if (payload := np.frombuffer(self.stream[slab.payload], np.uint8)).size:
-            codec = payloads.decoder_for(header, options)
-            values: NDArray[Any] = move(payloads.decode(codec, header, payload, device, max_bytes), "cpu")
+            values: NDArray[Any] = move(Decoder(header, options, device, max_bytes).decode(payload), "cpu")
         else:
             values = np.zeros(header.shape, header.dtype)
         apply_corrections(self.stream[slab.corrections], values)
@@ -86,20 +85,28 @@ class SlabbedStream:
         return values
 
     def decode_region(
-        self, region: Any, options: Mapping[str, Any], device: Device | None, max_bytes: float
+        self,
+        region: Any,
+        options: Mapping[str, Any],
+        device: Device | None,
+        max_bytes: float,
+        whole: NDArray[Any] | None = None,
     ) -> NDArray[Any]:
-        """Decodes only the slabs that it meets."""
+        """Decodes only the slabs that it meets. With no region, it fills `whole` if that is given."""
         assert self.header.slabbing
-        ranges, finish = parse_region(region, self.header.shape)
+        ranges, finish = parse_region(... if region is None else region, self.header.shape)
         transposed = self.header.slabbing.order == "F"
         ranges = ranges[::-1] if transposed else ranges
         admit(replace(self.header, shape=shape_of(ranges)).nbytes, max_bytes)
-        out = np.empty(shape_of(ranges), self.header.dtype)
+        if whole is None or region is not None:
+            whole, out = None, np.empty(shape_of(ranges), self.header.dtype)
+        else:
+            out = whole.T if transposed else whole
         for slab in self.slabs():
             in_out, in_slab = zip(*map(_overlap, ranges, slab.box), strict=True)
             if out[in_out].size:
                 out[in_out] = self.decode(slab, options, device, max_bytes)[in_slab]
-        return np.asarray((out.T if transposed else out)[finish])
+        return np.asarray((out.T if transposed else out)[finish]) if whole is None else whole
 
 
 class SlabWriter:
@@ -144,7 +151,8 @@ class SlabWriter:
             return None
         bridged = move(_bridged(values, holes), device)
         try:
-            payload = payloads.encode(self._codec, bridged, bound, device).copy()
+            with self._codec.plan_for(values, bound, device) as plan:
+                payload = payloads.encode(plan, bridged).copy()
         except BoundError:
             return None
         with self._decoder.plan_for(values, bound, device) as reader:
@@ -183,7 +191,7 @@ def _overlap(wanted: range, held: range) -> tuple[slice, slice]:
 
 
 def _checksum(values: NDArray[Any]) -> int:
-    return zlib.crc32(_little_endian(values))
+    return checksum(_little_endian(values), values.nbytes)
 
 
 def _little_endian(values: NDArray[Any]) -> Array:

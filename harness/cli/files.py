@@ -5,9 +5,9 @@ import json
 import logging
 import math
 import os
-import re
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +25,7 @@ from compressors.atomic import writing_atomically
 from compressors.bounds import Bound, survey_range
 from compressors.options import ByteCount
 from compressors.stream import container, payloads
+from compressors.stream.cache import is_out_of_memory
 from compressors.stream.container import Header, Stored
 from compressors.stream.slabbed import SlabbedStream, SlabWriter
 from compressors.stream.slabs import Slabbing, choose_slab_shape, shape_of, stored_shape
@@ -194,8 +195,8 @@ def _pieces(
         slabbed = SlabbedStream(stream, header, payload)
         yield from (slabbed.decode(slab, options, device, limit) for slab in slabbed.slabs())
     else:
-        codec, coded = payloads.decoder_for(header, options), np.frombuffer(stream[payload], np.uint8)
-        yield move(payloads.decode(codec, header, coded, device, limit), "cpu")
+        coded = np.frombuffer(stream[payload], np.uint8)
+        yield move(payloads.Decoder(header, options, device, limit).decode(coded), "cpu")
 
 
 def describe_file(path: Path, as_json: bool) -> str:
@@ -249,6 +250,7 @@ class _StreamFile:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._size = file, file.seek(0, os.SEEK_END)
+        self._lock = threading.Lock()  # several threads work on the checksum
 
     def __len__(self) -> int:
         return self._size
@@ -256,8 +258,9 @@ class _StreamFile:
     def __getitem__(self, part: slice, /) -> bytes:
         start, stop, _ = part.indices(self._size)
         try:
-            self._file.seek(start)
-            contents = self._file.read(stop - start)
+            with self._lock:
+                self._file.seek(start)
+                contents = self._file.read(stop - start)
         except OSError as error:
             raise StreamError(f"it cannot be read: {error.strerror}") from None
         if len(contents) < stop - start:
@@ -357,6 +360,6 @@ def _explaining(source: object, memory_advice: str) -> Iterator[None]:
     except CodecError as error:
         raise UsageError(str(error)) from None
     except (MemoryError, RuntimeError) as error:  # the latter from CUDA, or a codec's program or library
-        if isinstance(error, MemoryError) or re.search("out.of.memory", str(error), re.IGNORECASE):
+        if is_out_of_memory(error):
             raise UsageError(f"{source}: there is not enough memory; {memory_advice}") from None
         raise UsageError(f"{source}: the codec failed: {error}") from None

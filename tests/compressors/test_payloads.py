@@ -30,4 +30,11 @@ class Padded(Codec):
 
 
 def test_the_gaps_in_a_payload_hold_no_stale_memory(device):
-    assert encode(Padded(), np.uint8([1, 2, 3]), None, device).tolist() == [1, 0, 2, 0, 3, 0]
+    assert encode(Padded().prepare((3,), "u1", None, device), np.uint8([1, 2, 3])).tolist() == [
+        1,
+        0,
+        2,
+        0,
+        3,
+        0,
+    ]

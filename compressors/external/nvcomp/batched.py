@@ -172,6 +172,9 @@ class _BatchedPlan(Plan):
         if status or not np.array_equal(self._decoded_sizes.get(), self._raw_sizes.get()):
             raise StreamError(f"nvCOMP could not decode a chunk (status {status}): the stream is damaged")
 
+    def forget(self) -> None:
+        self._slots.fill(0)
+
     def _address(self, array: Array) -> None:
         arguments = array, np.uint64(self._chunk_bytes), np.uint32(self._chunks), self._raw_addresses
         self._kernels["address_chunks"].launch(divide_up(self._chunks, _THREADS), _THREADS, *arguments)
