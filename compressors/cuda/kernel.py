@@ -1,6 +1,9 @@
 """Loads compiled kernels on the current GPU and launches them on the current stream."""
 
 import ctypes
+import os
+import threading
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -9,6 +12,7 @@ from numpy.typing import NDArray
 
 from compressors.arrays import array_module
 from compressors.cuda.nvrtc import Source, compile_source
+from compressors.parallel import map_in_threads
 
 
 def c_struct(types: str, *values: Any) -> NDArray[np.void]:
@@ -91,5 +95,24 @@ def load_kernel(source: Source, name: str | None = None, dynamic_shared: bool = 
 def _kernel(source: Source, name: str, dynamic_shared: bool, device_id: int) -> Kernel:
     cuda = _cuda()
     module = cuda.Module()
-    module.load(compile_source(source, cuda.Device(device_id).compute_capability))
+    module.load(_compiled(source, cuda.Device(device_id).compute_capability))
     return Kernel(module, name, dynamic_shared)
+
+
+def compile_together(sources: Iterable[Source]) -> None:
+    """For kernels that are about to be loaded. A first call then waits for the slowest, not for their sum."""
+    architecture = array_module("gpu").cuda.Device().compute_capability
+    missing = [each for each in dict.fromkeys(sources) if (each, architecture) not in _code]
+    map_in_threads(lambda each: _compiled(each, architecture), missing)
+
+
+_code: dict[tuple[Source, str], bytes] = {}
+_compiling: dict[Source, threading.Lock] = {}
+os.register_at_fork(after_in_child=_compiling.clear)
+
+
+def _compiled(source: Source, architecture: str) -> bytes:
+    with _compiling.setdefault(source, threading.Lock()):  # many threads may make their first call at once
+        if (source, architecture) not in _code:
+            _code[source, architecture] = compile_source(source, architecture)
+    return _code[source, architecture]

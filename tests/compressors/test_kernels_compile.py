@@ -36,6 +36,7 @@ def cuszp_variants():
     variants = [
         *itertools.product(directions, shapes, DTYPES, MODES),
         *itertools.product(directions, few, DTYPES, ["tiled"], others),
+        *itertools.product(directions, few, DTYPES, ["tiled"], [USUAL_BOUND], [True]),
     ]
     sources = {cuszp_source(*each) for each in variants}
     return sorted(sources, key=repr)
@@ -60,9 +61,11 @@ def other_kernels():
                 yield Source(path)
 
 
-def cuszp_source(direction, shape, dtype, mode, bound=USUAL_BOUND):
+def cuszp_source(direction, shape, dtype, mode, bound=USUAL_BOUND, batched=False):
     quantiser = choose_quantiser(np.dtype(dtype), bound)
-    return kernel_source(direction, choose_geometry(shape, quantiser.dtype.itemsize, mode), quantiser, mode)
+    return kernel_source(
+        direction, choose_geometry(shape, quantiser.dtype.itemsize, mode), quantiser, mode, batched
+    )
 
 
 def cuszi_source(name, rank, itemsize):

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from compressors.arrays import FLOATS
+from compressors.batch import Batch
 from compressors.codec import Codec, Kind
 from compressors.native import native_version
-from compressors.native.cuszp.gpu import GpuPlan
+from compressors.native.cuszp.gpu import GpuBatch, GpuPlan
 from compressors.native.cuszp.reference import ReferencePlan
 from compressors.options import CodecOptions
 from compressors.plan import Job, Plan
@@ -42,3 +43,6 @@ class Cuszp(Codec):
         plan = GpuPlan if job.device == "gpu" else ReferencePlan
         # Mode `lossless` is mode `tiled` behind the quantiser of a job with no bound.
         return plan(job, "tiled" if self.kind is Kind.LOSSLESS else self.options.mode)
+
+    def make_batch(self, plan: Plan, count: int) -> Batch:
+        return GpuBatch(plan, count) if type(plan) is GpuPlan else Batch(plan, count)

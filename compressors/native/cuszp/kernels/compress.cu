@@ -148,13 +148,26 @@ class SheetEncoder {
   }
 };
 
-// As many blocks as an H100's shared memory holds.
-extern "C" __global__ void __launch_bounds__(SHEET_THREADS + 32, 3)
-compress(const Bits* array, IndexEntry* stream, Ledger* ledger, const __grid_constant__ Shape shape,
-         const __grid_constant__ Window whole, const __grid_constant__ Chosen quantiser) {
+DEVICE void encode(const Arrays& arrays, Ledger* ledger, const Shape& shape, const Window& whole,
+                   const Chosen& quantiser) {
   EncoderMemory& shared = shared_memory<EncoderMemory>();
   const u32 position = warp();
   if (position == 0) quantiser.load_tables();
   if (position < SHEETS) SheetEncoder(quantiser, shape.width, position).run();
-  else TileManager(array, stream, ledger, shape, whole, shared.pool, shared.ring).run();
+  else TileManager(arrays, ledger, shape, whole, shared.pool, shared.ring).run();
 }
+
+// As many blocks as an H100's shared memory holds.
+#define ENCODER extern "C" __global__ void __launch_bounds__(SHEET_THREADS + 32, 3)
+
+#if BATCHED
+ENCODER compress(Ledger* ledger, const __grid_constant__ ManyArrays arrays, const __grid_constant__ Shape shape,
+                 const __grid_constant__ Window whole, const __grid_constant__ Chosen quantiser) {
+  encode(arrays, ledger, shape, whole, quantiser);
+}
+#else
+ENCODER compress(const Bits* array, IndexEntry* stream, Ledger* ledger, const __grid_constant__ Shape shape,
+                 const __grid_constant__ Window whole, const __grid_constant__ Chosen quantiser) {
+  encode({array, stream, &ledger->stream_bytes, shape.tiles}, ledger, shape, whole, quantiser);
+}
+#endif

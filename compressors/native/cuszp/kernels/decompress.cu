@@ -143,11 +143,24 @@ struct TileDecoder {
   }
 };
 
+#define DECODER extern "C" __global__ void __launch_bounds__(SHEET_THREADS, IS_DOUBLE ? 6 : 4)
+
+#if BATCHED
+// Decodes all the tiles of one array after another. No payload is shorter than its index.
+DECODER decompress(const IndexEntry* const* payloads, const u64* payload_bytes, Bits* const* arrays, u32* damaged,
+                   const __grid_constant__ Shape shape, const __grid_constant__ Window window,
+                   const __grid_constant__ Chosen quantiser) {
+  const u32 array = blockIdx.x / shape.tiles, tile = blockIdx.x % shape.tiles;
+  const u64 body_words = (payload_bytes[array] - shape.tiles * sizeof(IndexEntry)) / 4;
+  const Stream stream{known_global(payloads[array]), body_words, shape.tiles, damaged};
+  TileDecoder{stream, known_global(arrays[array]), shape, window, quantiser, tile}.run();
+}
+#else
 // Decodes the tiles listed in `chosen`, or all of them if it is null.
-extern "C" __global__ void __launch_bounds__(SHEET_THREADS, IS_DOUBLE ? 6 : 4)
-decompress(const IndexEntry* index, u64 body_words, const u32* chosen, Bits* array, u32* damaged,
-           const __grid_constant__ Shape shape, const __grid_constant__ Window window,
-           const __grid_constant__ Chosen quantiser) {
+DECODER decompress(const IndexEntry* index, u64 body_words, const u32* chosen, Bits* array, u32* damaged,
+                   const __grid_constant__ Shape shape, const __grid_constant__ Window window,
+                   const __grid_constant__ Chosen quantiser) {
   const Stream stream{index, body_words, shape.tiles, damaged};
   TileDecoder{stream, array, shape, window, quantiser, chosen ? chosen[blockIdx.x] : blockIdx.x}.run();
 }
+#endif

@@ -1,6 +1,7 @@
 // The encoder's manager warp does all that is done once per tile. That keeps the bookkeeping, and
 // every wait on other blocks, out of the warps that work on values.
 #pragma once
+#include "arrays.cuh"
 #include "modes.cuh"
 
 // --- What passes between the encoder's sheet warps and the warp that manages their tiles.
@@ -110,8 +111,6 @@ struct TileRing {
 // two reads, and no total passes from block to block. A block waits only for tiles below all that it
 // still has to publish, and every tile that was drawn belongs to a running block, so none waits for ever.
 
-constexpr u32 GROUP_TILES = 32;
-
 // Followed by two lists of the tiles' words, which are never zero, and two of the groups' sums.
 // Launches alternate between the two, and each clears the other's. All is zeroed once, when it is
 // allocated, and every launch must use the same grid.
@@ -131,14 +130,14 @@ class Placer {
  public:
   // A block draws one ticket more than it uses. The counter wraps after two launches, which tells
   // them apart.
-  DEVICE Placer(Ledger* ledger, u32 tiles) : ledger(ledger), tiles(tiles) {}
+  DEVICE Placer(Ledger* ledger, const Arrays& arrays) : ledger(ledger), arrays(arrays) {}
 
   DEVICE u32 draw_ticket() const { return lane() == 0 ? atomicInc(&ledger->ticket, 2 * tickets() - 1) : 0; }
 
   DEVICE u32 tile_of(u32 drawn) {
     const u32 ticket = from_lane(drawn, 0);
     half = ticket >= tickets();
-    return ticket - half * tickets();
+    return arrays.number_of(ticket - half * tickets());
   }
 
   DEVICE void publish(u32 tile, u32 words) const {
@@ -152,8 +151,9 @@ class Placer {
   // Reads only what `tile` needs: entries that other blocks are still writing are slow to read.
   DEVICE LedgerView look_before(u32 tile) const {
     LedgerView view{GROUP_TILES * ONE_TILE, 0};
-    if (counted + lane() < tile / GROUP_TILES)
-      view.group_sum = load_from_other_blocks(group_sums(half) + counted + lane());
+    const u32 first = max(counted, arrays.first_group_of(tile));
+    if (first + lane() < tile / GROUP_TILES)
+      view.group_sum = load_from_other_blocks(group_sums(half) + first + lane());
     if (lane() < tile % GROUP_TILES)
       view.size = load_from_other_blocks(sizes(half) + tile / GROUP_TILES * GROUP_TILES + lane());
     return view;
@@ -163,6 +163,7 @@ class Placer {
   // asked for in order.
   DEVICE bool find_start(u32 tile, const LedgerView& view, u64& start) {
     if (any_lane(view.group_sum / ONE_TILE < GROUP_TILES)) return false;
+    if (counted < arrays.first_group_of(tile)) counted = arrays.first_group_of(tile), total = 0;
     total += warp_sum(view.group_sum % ONE_TILE);
     counted = min(counted + 32, tile / GROUP_TILES);
     start = total + warp_sum(view.size);
@@ -173,11 +174,12 @@ class Placer {
   static constexpr u32 ONE_TILE = 1 << 24;  // a group's sum counts its tiles above their words
 
   Ledger* ledger;
-  u32 tiles, half = 0, counted = 0;
-  u64 total = 0;  // words in the first `counted` groups
+  const Arrays& arrays;
+  u32 half = 0, counted = 0;
+  u64 total = 0;  // words of the current array in the first `counted` groups
 
-  DEVICE u32 tickets() const { return tiles + gridDim.x; }
-  DEVICE u32 groups() const { return (tiles + GROUP_TILES - 1) / GROUP_TILES; }
+  DEVICE u32 tickets() const { return arrays.all_tiles() + gridDim.x; }
+  DEVICE u32 groups() const { return arrays.groups(); }
   DEVICE u32* sizes(u32 half) const {
     return reinterpret_cast<u32*>(ledger + 1) + half * groups() * GROUP_TILES;
   }
@@ -232,15 +234,14 @@ class WaitingTiles {
 
 class TileManager {
  public:
-  DEVICE TileManager(const Bits* array, IndexEntry* index, Ledger* ledger, const Shape& shape,
-                     const Window& whole, u32* pool, TileRing& ring)
-      : array(array), index(index), ledger(ledger), shape(shape), whole(whole), pool(pool), ring(ring),
-        placer(ledger, shape.tiles) {}
+  DEVICE TileManager(const Arrays& arrays, Ledger* ledger, const Shape& shape, const Window& whole, u32* pool,
+                     TileRing& ring)
+      : arrays(arrays), shape(shape), whole(whole), pool(pool), ring(ring), placer(ledger, arrays) {}
 
   DEVICE void run() {
     u32 tile = locate(placer.draw_ticket(), ring[0]), round = 0;
     until_tile_is_measured();
-    for (; tile < shape.tiles; ++round) {
+    for (; arrays.has(tile); ++round) {
       // Loads queue up behind the sheets' fetches, so these go out together and before those.
       const u32 ticket = placer.draw_ticket();
       const WaitingTile oldest = waiting.oldest();
@@ -262,9 +263,7 @@ class TileManager {
   }
 
  private:
-  const Bits* array;
-  IndexEntry* index;
-  Ledger* ledger;
+  const Arrays& arrays;
   const Shape& shape;
   const Window& whole;
   u32* pool;
@@ -275,13 +274,13 @@ class TileManager {
 
   DEVICE u32 locate(u32 ticket, TileSlot& slot) {
     const u32 tile = placer.tile_of(ticket);
-    const Sheet sheet = locate_sheet<Real, Sheets>(shape, tile, lane() % SHEETS);
+    const Sheet sheet = locate_sheet<Real, Sheets>(shape, arrays.tile_of(tile), lane() % SHEETS);
     const u32 following = lanes_where(sheet.follows);
-    const Extent<const Bits> extent = extent_of<Sheets>(sheet, array, whole);
+    const Extent<const Bits> extent = extent_of<Sheets>(sheet, arrays.values_of(tile), whole);
     if (lane() < SHEETS) slot.extents[lane()] = extent;
     if (Sheets::width >= 64 && shape.width % WIDE<Real>) prefetch_rows(extent);
     const u32 raw_words = warp_sum(lane() < SHEETS ? extent.values() : 0) * VALUE_WORDS;
-    if (lane() == 0) slot.exists = tile < shape.tiles, slot.following = following, slot.raw_words = raw_words;
+    if (lane() == 0) slot.exists = arrays.has(tile), slot.following = following, slot.raw_words = raw_words;
     return tile;
   }
 
@@ -351,9 +350,11 @@ class TileManager {
   // Writes a tile's index entry, and returns where its words belong.
   DEVICE u32* enter(const WaitingTile& tile, u64 start) const {
     const u64 end = start + tile.words;
+    IndexEntry* index = arrays.payload_of(tile.number);
     if (lane() == 0) {
-      index[tile.number] = IndexEntry::of(tile.label, end);
-      if (tile.number == shape.tiles - 1) ledger->stream_bytes = shape.tiles * sizeof(IndexEntry) + 4 * end;
+      index[arrays.tile_of(tile.number)] = IndexEntry::of(tile.label, end);
+      if (arrays.tile_of(tile.number) == shape.tiles - 1)
+        arrays.payload_bytes_of(tile.number) = shape.tiles * sizeof(IndexEntry) + 4 * end;
     }
     return reinterpret_cast<u32*>(index + shape.tiles) + start;
   }
