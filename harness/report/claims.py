@@ -317,8 +317,6 @@ def _studies(
 
 
 def _value_text(option: str, value: Any) -> str:
-    if isinstance(value, bool):
-        return "on" if value else "off"
     return "unset" if value is None else option_text(option, value)
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from compressors import Kind
 from harness.report.marks import CRITERIA
 from harness.report.style import Style, palette
-from harness.sweep.values import matches
+from harness.sweep.values import folded, matches
 
 # The columns that hold a name by which a user may call a codec.
 CODEC_NAMES = ["codec", "label", "family", "setting", "plain_setting"]
@@ -41,7 +41,9 @@ def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     frame = frame.reset_index(drop=True).copy()  # in few blocks again, or pandas warns as columns are added
     models = _relabelled(frame["device_name"].fillna(""), style)
     several_models = frame.groupby("device")["device_name"].transform("nunique") > 1
-    labels = _relabelled(frame["label"], style)
+    # `Zstd` means that label, and not all that the codec zstd is called.
+    by_name = frame[~frame["codec"].map(folded).isin(frame["label"].map(folded))]
+    labels = _relabelled(frame["label"], style, other=dict(by_name[["label", "codec"]].to_numpy()))
     plain, numbers = _families(frame, labels)
     families = _relabelled(pd.Series(plain), style, keep=set(labels))
     named = frame.assign(
@@ -90,6 +92,8 @@ def setting_names(families: Iterable[str], numbers: Iterable[str], leave_out: st
 
 
 def option_text(name: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
     if isinstance(value, int) and name.endswith(("size", "bytes")):
         for unit, factor in (("MiB", 2**20), ("KiB", 2**10)):
             if value and value % factor == 0:
@@ -97,9 +101,17 @@ def option_text(name: str, value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _relabelled(names: "pd.Series[str]", style: Style, keep: Collection[str] = ()) -> "pd.Series[str]":
-    """Two things never come to share a name, since their results would then be pooled."""
-    new = {name: name if name in keep else style.label(name) for name in names.unique()}
+def _relabelled(
+    names: "pd.Series[str]", style: Style, keep: Collection[str] = (), other: Mapping[str, str] | None = None
+) -> "pd.Series[str]":
+    """Two things never come to share a name, since their results would then be pooled.
+
+    `other` has a second name by which each may be given its label.
+    """
+    new = {
+        name: name if name in keep else style.label(name, (other or {}).get(name, name))
+        for name in names.unique()
+    }
     taken = pd.Series(list(new.values())).value_counts()
     return names.map(
         {old: name if taken[name] == 1 or old == name else f"{name} ({old})" for old, name in new.items()}
@@ -163,13 +175,17 @@ def _families(frame: pd.DataFrame, labels: "pd.Series[str]") -> tuple[list[str],
 
 
 def set_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that are set. An option that is a mapping counts as its entries."""
+    """Those that are set. An option that is a mapping, or a list of them, counts as their entries."""
     flat = {}
     for option, value in options.items():
-        for name, each in value.items() if isinstance(value, dict) else [(option, value)]:
-            if each is not None:
-                clashes = name != option and (name in options or name in flat)
-                flat[f"{option}.{name}" if clashes else name] = each
+        parts = {option: value if isinstance(value, dict) else {option: value}}
+        if isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+            parts = {f"{option}[{position}]": each for position, each in enumerate(value)}
+        for place, part in parts.items():
+            for name, each in part.items():
+                if each is not None:
+                    clashes = name != option and (name in options or name in flat)
+                    flat[f"{place}.{name}" if clashes else name] = each
     return flat
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from matplotlib.colors import to_hex, to_rgb
 
 from harness.sweep.report_settings import LegendPlace, ReportSettings, Scale, Template, parse_width
+from harness.sweep.values import folded
 
 # Inches, of a column and of the page's text. With no template they fit both.
 _WIDTHS = {
@@ -124,8 +125,11 @@ class Style:
     def inches(self) -> float:
         return _WIDTHS[self.template][self.width] if isinstance(self.width, str) else self.width
 
-    def label(self, name: str) -> str:
-        return self.labels.get(name, name)
+    def label(self, name: str, *others: str) -> str:
+        """The one that is given for that name, or else for the first of the others that has one."""
+        given = {folded(old): new for old, new in self.labels.items()}
+        found = (self.labels.get(each) or given.get(folded(each)) for each in (name, *others))
+        return next(filter(None, found), name)
 
     def of_codec(self, name: str, variant: int = 0) -> CodecStyle:
         """A name keeps the style that it was first given."""

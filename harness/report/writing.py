@@ -25,6 +25,7 @@ from harness.report.workloads import MOST_FIGURES, rendered_study, studies_of, w
 from harness.results.folder import WORKLOADS_FOLDER, read_runs, read_workload_records, writing_to
 from harness.results.record import Record
 from harness.sweep.report_settings import ReportSettings
+from harness.sweep.values import folded
 
 PAGE_FILE = "report.html"
 _WRITTEN_FILE = ".report-files"
@@ -152,10 +153,11 @@ def _credits_in_markdown(citations: dict[str, list[str]]) -> str:
 
 def _warn_of_unknown_names(cases: pd.DataFrame, settings: ReportSettings) -> None:
     """Names in the `report:` section that nothing in the results has are usually mistyped."""
-    columns = ("label", "plain_setting", "dataset", "device_name")
+    columns = ("label", "codec", "plain_setting", "dataset", "device_name")
     renamable = list(pd.concat(cases[name] for name in columns).dropna().unique())
     for name, label in settings.labels.items():
-        if name not in renamable and not cases[["family", "setting"]].isin([label]).any(axis=None):
+        used = cases[["family", "setting"]].isin([label]).any(axis=None)
+        if not used and folded(name) not in map(folded, renamable):
             hint = did_you_mean(name, renamable)
             _log.warning("report.labels: no codec, data set or device is called %r. %s", name, hint)
     entries = [*settings.figure_entries, *(settings.tables or ())]

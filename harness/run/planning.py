@@ -29,7 +29,7 @@ from harness.sweep.loading import SweepFile
 from harness.sweep.options import SweptOptions
 from harness.sweep.report_settings import FigureEntry
 from harness.sweep.schema import WorkloadEntry
-from harness.sweep.values import matches
+from harness.sweep.values import folded, matches
 from harness.workloads.interface import Workload, workload_class
 
 MAX_CASES = 1_000_000
@@ -186,7 +186,8 @@ def _sliced_fields(file: SweepFile, entry: FigureEntry, work: list[FieldWork]) -
     by_dataset: defaultdict[str, list[int]] = defaultdict(list)
     for position, each in enumerate(work):
         field = each.field
-        names = field.dataset, settings.labels.get(field.dataset, field.dataset)
+        labels = (new for old, new in settings.labels.items() if folded(old) == folded(field.dataset))
+        names = field.dataset, *labels
         if (
             any(matches(name, entry.datasets or ["*"]) for name in names)
             and matches(field.name, entry.fields or ["*"])

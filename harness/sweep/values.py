@@ -136,5 +136,10 @@ class Bounds(Section):
 
 def matches(name: str, words: Iterable[str]) -> bool:
     """In any case. A word is the name itself, or a pattern such as `velocity_*`."""
-    name = name.lower()
-    return any(name == word.lower() or fnmatchcase(name, word.lower()) for word in words)
+    name = folded(name)
+    return any(name == word or fnmatchcase(name, word) for word in map(folded, words))
+
+
+def folded(name: str) -> str:
+    """One form for every case, and for a switch as it is typed or as tables print it."""
+    return re.sub(r"=false\b", "=off", re.sub(r"=true\b", "=on", name.lower()))

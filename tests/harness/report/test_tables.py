@@ -340,3 +340,30 @@ def test_bound_from_a_range_has_a_short_name_that_filters_take():
     assert tables(*records)["ratio"].header[3:] == ["rel 3.16e-3", "rel 1.2345e-3"]
     made = asked_for({"name": "ratio", "bounds": {"rel": 3.16e-3}}, records=records)
     assert made["ratio"].header[3:] == ["rel 3.16e-3"]
+
+
+def settings_of(*records, **style):
+    return list(cases(*records, **style)["setting"])
+
+
+def test_a_label_may_be_given_by_the_codecs_name():
+    records = [record(codec="sz3", label="SZ"), *(record(codec="two", label=each) for each in "AB")]
+    assert settings_of(*records, labels={"SZ3": "Theirs", "two": "X", "B": "Y"}) == ["Theirs", "X", "Y"]
+    assert settings_of(*records, labels={"two": "X"}) == ["SZ", "X (A)", "X (B)"]
+    records = [record(codec="lz", label=each) for each in ("LZ", "Shuffled LZ")]
+    assert settings_of(*records, labels={"LZ": "X"}) == ["X", "Shuffled LZ"]
+
+
+def test_a_switch_is_printed_as_on_or_off_and_called_either_way():
+    records = [record(options={"fast": each}) for each in (True, False)]
+    assert settings_of(*records) == ["C fast=on", "C fast=off"]
+    assert settings_of(*records, labels={"C fast=True": "F", "C fast=off": "S"}) == ["F", "S"]
+    assert list(cases(*records, ours=["C fast=False"]).query("ours")["setting"]) == ["C fast=off"]
+
+
+def test_chains_are_told_apart_by_the_option_that_varies():
+    def chain(first, second):
+        return record(options={"chain": [{"id": "a", "level": first}, {"id": "b", "level": second}]})
+
+    assert settings_of(chain(1, 1), chain(9, 1)) == ["C level=1", "C level=9"]
+    assert settings_of(chain(1, 1), chain(1, 9)) == ["C chain[1].level=1", "C chain[1].level=9"]
