@@ -242,6 +242,8 @@ def bd_rates(cases: pd.DataFrame, by_field: bool = False) -> dict[Comparison, Bd
 
 
 def _compared_curves(*curves: list[Row]) -> tuple[tuple[float, float, float] | None, str]:
+    # Pointwise bounds give a curve of their own, which counts only if there is no other.
+    curves = tuple([case for case in own if case["bound_mode"] != "pw_rel"] or own for own in curves)
     fair = [[case for case in own if case["measured"] and is_ranked(case, "psnr")] for own in curves]
     ours, theirs = (
         [(case["psnr"], case["bit_rate"]) for case in own if math.isfinite(case["psnr"])] for own in fair

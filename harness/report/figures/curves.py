@@ -49,8 +49,19 @@ def rate_metric(frame: pd.DataFrame, metric: str, style: Style | None = None) ->
     return _curves(frame, style or Style(), metric)
 
 
+def _pointwise_apart(cases: pd.DataFrame) -> pd.DataFrame:
+    """Pointwise bounds spend the bits elsewhere, so no line joins them to a codec's other results."""
+    pointwise = cases["bound_mode"] == "pw_rel"
+    apart = pointwise & (~pointwise).groupby(cases["series"]).transform("any")
+    taken = cases.groupby("family")["variant"].transform("max") + 1
+    return cases.assign(
+        series=cases["series"].mask(apart, cases["series"] + ", pw_rel"),
+        variant=cases["variant"] + apart * taken,
+    )
+
+
 def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
-    cases = series.with_series(series.measured_cases(frame, style), join_rates=True)
+    cases = _pointwise_apart(series.with_series(series.measured_cases(frame, style), join_rates=True))
     column, is_psnr = quality.description(cases, metric), metric == "psnr"
     # These two scales end in a line of their own for exact results.
     scale = "psnr" if is_psnr else "nines" if column.nines and "y" not in style.scale else None

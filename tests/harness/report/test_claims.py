@@ -196,3 +196,13 @@ def test_macros_have_names_of_their_own_and_users_names_stay_text():
     assert r"\newcommand{\gpOurs}{50\% \textbackslash{}ours}" in text
     assert r"\newcommand{\gpRatioGainOverSZThree}{2.00}" in text
     assert r"\input" not in text
+
+
+def test_a_bd_rate_does_not_mix_pointwise_results_into_a_curve():
+    def curve(label, size, psnrs, **changes):
+        return [record(size * each, label=label, psnr=each, bound=1 / each, **changes) for each in psnrs]
+
+    pointwise = curve("C", 5, (30, 50, 70), bound_mode="pw_rel", abs_bound=None)
+    theirs = curve("D", 2, (20, 40, 60, 80))
+    rates = Claims(cases(*curve("C", 1, (20, 40, 60, 80)), *pointwise, *theirs, ours="C")).bd_rates
+    assert [each.percent for each in rates.values()] == pytest.approx([-50, -50])

@@ -101,3 +101,12 @@ def test_a_label_stays_text():
     assert ",=cmd" not in table.to_csv()
     assert b"cmd" not in to_csv(frame)
     figures.rate_metric(frame, "q").draw_without_rendering()
+
+
+def test_pointwise_bounds_have_a_curve_of_their_own():
+    records = [record(size, bound=1 / size) for size in (10, 30)]
+    pointwise = [record(size, bound=1 / size, bound_mode="pw_rel", abs_bound=None) for size in (20, 40)]
+    traces = figures.rate_distortion(cases(*records, *pointwise)).traces
+    drawn = [(each.points[0]["series"], each.points[0]["variant"], each.x) for each in traces]
+    assert drawn == [("C", 0, [0.8, 2.4]), ("C, pw_rel", 1, [1.6, 3.2])]
+    assert figures.rate_distortion(cases(*pointwise)).traces[0].points[0]["series"] == "C"
