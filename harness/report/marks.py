@@ -126,6 +126,11 @@ def criteria_notes(cases: pd.DataFrame) -> list[str]:
     ]
 
 
+def field_name(case: Row) -> str:
+    """With its data set's. A file of one array gives both the same name."""
+    return str(case["data"] if case["field"] == case["dataset"] else f"{case['data']} {case['field']}")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
@@ -143,9 +148,10 @@ def naming(opening: str, names: Iterable[str], most: int = 4) -> list[str]:
 
 def omitted(every: pd.DataFrame, shown: pd.DataFrame) -> list[str]:
     """What `shown` lacks of `every`: whole data sets, whole codecs, or a codec on one data set."""
+    with_gpus = bool(every["device"].eq("gpu").any())
 
     def pairs(frame: pd.DataFrame) -> dict[tuple[str, str], None]:
-        codecs = frame["setting"].mask(frame["device"] == "cpu", frame["setting"] + " (CPU)")
+        codecs = frame["setting"].mask(frame["device"].eq("cpu") & with_gpus, frame["setting"] + " (CPU)")
         return dict.fromkeys(zip(frame["data"], codecs, strict=True))
 
     present = pairs(shown)

@@ -27,12 +27,14 @@ from harness.sweep.report_settings import TableEntry, TableName
 _SHORT = {"compress": "comp.", "decompress": "decomp."}
 _CODEC = ["setting", "ran_on"]
 _OF_OURS = ("gains", "bd-rate", "ablation")
+_STORED = "stored-ratio"  # it is added unasked, wherever it applies
 _OVER_BOUNDS = (*_OF_OURS, "means", "compliance")
 _NEEDS: dict[str, str] = {
     "gains": "`ours` in the report section, and a baseline that ran at the same bounds",
     "bd-rate": f"`ours` and a baseline, whose curves have {FEWEST_POINTS} points each and overlap in PSNR",
     "ablation": "a codec that completed the same cases with several values of the option",
     "criteria": "a `require` bound",
+    _STORED: "data that was unpacked or widened",
     "floor": "a codec that ran on a GPU",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
     "compliance": "a codec that is lossless or takes a bound",
@@ -44,7 +46,7 @@ def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> li
     """Each with a `file` of its own. By default all, but the claims only if some codec is ours."""
     if asked is None:
         applies = dict.fromkeys(_OF_OURS, cases["ours"].any()) | {"criteria": (cases["criteria"] != "").any()}
-        names = (name for name in get_args(TableName) if applies.get(name, True))
+        names = (name for name in get_args(TableName) if applies.get(name, name != _STORED))
         asked = []
         for name in names:
             asked.append(TableEntry(name=name, file=name))  # so that no metric takes that file
@@ -52,7 +54,8 @@ def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> li
                 further = (each for each in quality.further_metrics(cases) if each != "spectrum_error")
                 asked += [TableEntry(name=each, metric=each) for each in further]
     distinct = list({entry.model_dump_json(): entry for entry in asked}.values())
-    files = FileNames(distinct, "problems", "stored-ratio", "workload-problems")
+    added = [_STORED] * all(entry.name != _STORED for entry in distinct)
+    files = FileNames(distinct, "problems", "workload-problems", *added)
     return [entry.model_copy(update={"file": files.new(entry)}) for entry in distinct]
 
 
@@ -75,6 +78,7 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
                 "floor": pivots.floor,
                 "ratio": pivots.ratio,
                 "ratio-range": pivots.ratio_range,
+                _STORED: pivots.stored_ratio,
                 "psnr": pivots.psnr,
                 "criteria": partial(criteria, chosen),
                 "means": partial(claim_tables.means, chosen),
@@ -83,8 +87,8 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
             }
             make = pivots.metric if entry.metric else makers[entry.name]
             tables.append(_as_asked(make(entry), entry, chosen))
-    if tables and cases["unpacked"].any():
-        tables.append(everything.stored_ratio())
+    if tables and cases["unpacked"].any() and all(each.name != _STORED for each in asked or ()):
+        tables.append(replace(everything.stored_ratio(TableEntry(name=_STORED)), name=_STORED))
     return [table for table in (*tables, problems(cases)) if table.rows]
 
 
@@ -155,7 +159,7 @@ class Pivots:
         columns, note = {"": partial(_ratio, "ratio")}, "Pooled: total bytes over total bytes."
         return self._pivot(entry, "Compression ratio", self._pools, columns, [note], _ratio_is_free)
 
-    def stored_ratio(self) -> Table:
+    def stored_ratio(self, entry: TableEntry) -> Table:
         unpacked = self._cases[self._cases["unpacked"]]
         pools = self._pools[self._pools["data"].isin(unpacked["data"])].assign(unpacked=False)
         kinds = unpacked[["data", "stored_dtype", "dtype"]].drop_duplicates().to_numpy()
@@ -164,8 +168,7 @@ class Pivots:
         ]
         notes += naming("Not widened:", omitted(self._pools, pools), MOST_NAMED)
         title, columns = "Compression ratio against the stored bytes", {"": partial(_ratio, "stored_ratio")}
-        table = self._pivot(TableEntry(name="ratio"), title, pools, columns, notes, _ratio_is_free)
-        return replace(table, name="stored-ratio")
+        return self._pivot(entry, title, pools, columns, notes, _ratio_is_free)
 
     def ratio_range(self, entry: TableEntry) -> Table:
         columns = {each: partial(_ratio, f"ratio_{each}") for each in ("min", "max", "mean")}
@@ -284,18 +287,20 @@ def criteria(cases: pd.DataFrame, _: TableEntry) -> Table:
     """For each field, the setting that each codec's search ended at. The highest ratio comes first."""
     searched = cases[cases["measured"] & (cases["criteria"] != "")]
     conditions = (each for text in searched["criteria"].unique() for each in parse_conditions(text))
-    columns = [name for name in dict.fromkeys(each.column for each in conditions) if name in cases]
+    columns = {each.column: quality.values_of(searched, each.column) for each in conditions}
     place = ["data", "field", *["bound_name"] * (searched["bound_name"].nunique() > 1)]
     body: list[list[str | Cell]] = []
     for names, own in searched.groupby(place, sort=False):
-        found = rows(own.sort_values(["missed", "far_broken", "ratio"], ascending=[True, True, False]))
+        best_first = own.sort_values(["missed", "far_broken", "ratio"], ascending=[True, True, False])
+        found = rows(best_first)
         ratios = [
             [Cell("", marks=marks.MISSED) if case["missed"] else _ratio("ratio", case)] for case in found
         ]
         rank(ratios, float)
-        for case, ratio in zip(found, ratios, strict=True):
+        for at, case, ratio in zip(best_first.index, found, ratios, strict=True):
             values = (
-                Cell("") if pd.isna(case[name]) else Cell(f"{case[name]:.7g}", case[name]) for name in columns
+                Cell("") if pd.isna(each[at]) else Cell(f"{each[at]:.7g}", each[at])
+                for each in columns.values()
             )
             body.append(
                 [*map(str, names), case["setting"], case["ran_on"], _setting_found(case), *ratio, *values]
@@ -362,8 +367,7 @@ def problems(every: pd.DataFrame) -> Table:
     body = []
     for cases in groups.values():
         first, reason = cases[0], cases[0]["reason"]
-        codecs, data = (some_of((case[name] for case in cases), most=20) for name in ("setting", "data"))
-        where = data if len(cases) > 1 else _place(first)
+        codecs, where = some_of((case["setting"] for case in cases), most=20), _place(*cases)
         if any(case["reason"] != reason for case in cases):
             reason = f"errors of up to {_times(max(case['excess'] for case in cases))} times the bound"
         body.append([first["status"], codecs, where, reason, str(len(cases))])
@@ -371,7 +375,7 @@ def problems(every: pd.DataFrame) -> Table:
         body.append(["criteria not met", case["setting"], _place(case), case["reason"], "1"])
     for own in doubted_times(every):
         first = rows(own[:1])[0]
-        where = some_of(own["data"], 20) if len(own) > 1 else _place(first)
+        where = _place(*rows(own))
         body.append(["time in doubt", first["setting"], where, first["time_doubt"], str(len(own))])
     reasons = (
         every["metric_problems"][every["metric_problems"] != ""]
@@ -380,14 +384,18 @@ def problems(every: pd.DataFrame) -> Table:
         .explode()
     )
     for reason, own in every.loc[reasons.index].groupby(reasons.to_numpy(), sort=False):
-        where = some_of(own["data"], 20) if len(own) > 1 else _place(rows(own)[0])
+        where = _place(*rows(own))
         body.append(["no metric", some_of(own["setting"], 20), where, str(reason), str(len(own))])
     header = ["Status", "Codecs", "Where", "Reason", "Cases"]
     return Table("Cases that did not go well", header, body, 4, [], "problems")
 
 
-def _place(case: Row) -> str:
-    return f"{case['data']} {case['field']}, {case['bound_name']}"
+def _place(*cases: Row) -> str:
+    """As narrowly as they all agree."""
+    if len(fields := {marks.field_name(case) for case in cases}) > 1:
+        return some_of((case["data"] for case in cases), most=20)
+    bounds = {case["bound_name"] for case in cases}
+    return ", ".join([*fields, *(bounds if len(bounds) == 1 else ())])
 
 
 def _times(excess: float) -> str:

@@ -124,9 +124,9 @@ def _leaders(cases: pd.DataFrame) -> Iterator[str]:
     """Codecs with a bound and lossless ones are two contests."""
     done = claims.at_equal_error(claims.with_entrants(cases[cases["measured"]]))
     for lossless, own in done.groupby(done["bound_name"] == Kind.LOSSLESS):
-        parts = [completed_by_all(own)]
-        if parts[0].empty:  # data sets may each have codecs of their own
-            parts = [completed_by_all(part) for _, part in own.groupby("data", sort=False)]
+        shared = completed_by_all(own)
+        rest = own[~own["data"].isin(shared["data"])]  # data sets may each have codecs of their own
+        parts = [shared, *(completed_by_all(part) for _, part in rest.groupby("data", sort=False))]
         contests = [part for part in parts if len(part)]
         kind = "Lossless codecs" if lossless else "Codecs with a bound"
         if not contests:
@@ -136,6 +136,11 @@ def _leaders(cases: pd.DataFrame) -> Iterator[str]:
             yield f"{kind}, by geometric means over {counted(count, 'case')} in {some_of(common['data'])}:"
             contest = rows(common)
             yield from filter(None, (_leader(contest, metric) for metric in METRICS))
+        if contests:
+            named = pd.concat(each["data"] for each in contests[:_MOST_CONTESTS])
+            yield from marks.naming(
+                "For the other data sets, see the tables:", own["data"][~own["data"].isin(named)]
+            )
 
 
 def _ranking(cases: Sequence[Row], metric: Metric) -> list[tuple[str, Mean]]:

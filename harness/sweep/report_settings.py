@@ -40,6 +40,7 @@ TableName: TypeAlias = Literal[
     "floor",
     "ratio",
     "ratio-range",
+    "stored-ratio",
     "criteria",
     "psnr",
     "ssim",

@@ -206,3 +206,14 @@ def test_a_bd_rate_does_not_mix_pointwise_results_into_a_curve():
     theirs = curve("D", 2, (20, 40, 60, 80))
     rates = Claims(cases(*curve("C", 1, (20, 40, 60, 80)), *pointwise, *theirs, ours="C")).bd_rates
     assert [each.percent for each in rates.values()] == pytest.approx([-50, -50])
+
+
+def test_a_data_set_that_not_all_codecs_ran_on_has_a_verdict_of_its_own():
+    sizes = {"one": {"A": 10, "B": 20, "C": 40}, "two": {"A": 40, "B": 20}}
+    records = [
+        record(size, label=label, dataset=data) for data in sizes for label, size in sizes[data].items()
+    ]
+    text = said(*records, record(dataset="three", match={"met": False, "trials": 1}))
+    assert "in one: Ratio: A leads" in text
+    assert "in two: Ratio: B leads" in text
+    assert "For the other data sets, see the tables: three." in text

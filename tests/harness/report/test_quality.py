@@ -110,3 +110,13 @@ def test_pointwise_bounds_have_a_curve_of_their_own():
     drawn = [(each.points[0]["series"], each.points[0]["variant"], each.x) for each in traces]
     assert drawn == [("C", 0, [0.8, 2.4]), ("C, pw_rel", 1, [1.6, 3.2])]
     assert figures.rate_distortion(cases(*pointwise)).traces[0].points[0]["series"] == "C"
+
+
+def test_the_table_of_criteria_shows_a_plugins_column():
+    found = {"bound_mode": "require", "bound": None, "match": {"setting": 0.01, "met": True, "trials": 9}}
+    records = [
+        having("snr", snr, label=label, size=size, criteria="snr >= 40", **found)
+        for label, size, snr in (("A", 20, 41), ("B", 10, 42))
+    ]
+    table = table_of(cases(*records), "criteria")
+    assert (table.header[-1], [row[-1].value for row in table.cells]) == ("snr", [42, 41])

@@ -272,7 +272,7 @@ def test_table_that_cannot_be_made_says_what_it_needs():
 def test_a_bound_or_an_option_that_no_case_has_is_named():
     frame = cases(record(bound=1e-3, bound_mode="rel"))
     entries = [{"name": "ratio", "bounds": {"rel": [1e-3, 1e-7]}}, {"name": "ablation", "option": "mdoe"}]
-    asked = ReportSettings(tables=entries).tables
+    asked = ReportSettings(tables=list(entries)).tables
     lacking, mistyped = missing_tables(frame, build_tables(frame, asked), asked)
     assert lacking == "the table ratio at rel 1e-7: no case has that bound."
     assert mistyped.endswith("several values of the option `mdoe`.")
@@ -367,3 +367,27 @@ def test_chains_are_told_apart_by_the_option_that_varies():
 
     assert settings_of(chain(1, 1), chain(9, 1)) == ["C level=1", "C level=9"]
     assert settings_of(chain(1, 1), chain(1, 9)) == ["C chain[1].level=1", "C chain[1].level=9"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "where"),
+    [
+        ([{}, {"label": "D"}], "set a, rel 1e-3"),
+        ([{}, {"bound": 1e-2}], "set a"),
+        ([{}, {"field": "b"}], "set"),
+        ([{"field": "set"}], "set, rel 1e-3"),
+    ],
+)
+def test_a_problem_is_placed_as_narrowly_as_its_cases_agree(changes, where):
+    assert text(tables(*(record(**FAILED | each) for each in changes))["problems"])[0][2] == where
+
+
+def test_the_ratio_against_stored_bytes_may_be_asked_for():
+    def made(frame, *entries):
+        return {each.name: each for each in build_tables(frame, ReportSettings(tables=list(entries)).tables)}
+
+    widened = cases(record(stored_dtype="int16"), record(stored_dtype="int16", field="b"))
+    assert list(made(widened, "stored-ratio", "ratio")) == ["stored-ratio", "ratio"]
+    by_field = made(widened, {"name": "stored-ratio", "rows": ["field"]})["stored-ratio"]
+    assert [row[-1].value for row in by_field.cells] == [2, 2]
+    assert not made(cases(record()), "stored-ratio")
