@@ -2,11 +2,7 @@
 description: Each codec's best ratio that passes DSSIM, Pearson and KS on CESM and POP; needs $GPRESS_SAMPLES
 datasets:
   - {name: cesm, path: $GPRESS_SAMPLES/cesm_ts.nc, fields: [TS]}
-  - name: pop
-    path: $GPRESS_SAMPLES/pop_ocean.nc
-    fields: [t, urot, vrot]
-    # The land is NaN, which zfp loses and SPERR refuses.
-    codecs: [cuszp, cuszi, sz3, bitround, pcodec]
+  - {name: pop, path: $GPRESS_SAMPLES/pop_ocean.nc, fields: [t, urot, vrot]}
 codecs: [cuszp, cuszi, sz3, zfp, bitround, sperr, pcodec]
 bounds:
   require: {dssim: '>= 0.995', pearson: '>= 0.99999', ks_p: '>= 0.05'}

@@ -1,6 +1,7 @@
 """Measures cases on one field: a codec's size, its times in both directions, its error and its costs."""
 
 import contextlib
+import math
 import os
 import statistics
 import time
@@ -9,10 +10,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from compressors import BoundError, Codec, Kind, Plan
+from compressors import BoundError, Codec, CodecError, Kind, Plan
 from compressors.arrays import Array, Device, move
 from compressors.bounds import Bound
 from compressors.codec import ProgramReport
+from compressors.errors import ContractError
 from compressors.logarithm import Logarithm
 from compressors.stream.container import Header
 from compressors.verify import Verifier
@@ -20,7 +22,7 @@ from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, 
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
 from harness.measure.gpu_state import gpu_state
 from harness.measure.machine import copy_bandwidth
-from harness.measure.matching import Knob, Match, loosest_passing, match_target
+from harness.measure.matching import POINTWISE, POINTWISE_BELOW, Knob, Match, loosest_passing, match_target
 from harness.measure.metrics.registry import (
     ALWAYS,
     MetricError,
@@ -128,7 +130,7 @@ class Bench:
 
     def revisit(self, case: Case, match: Match | None) -> Array:
         """The reconstruction of a case that was measured earlier, from one untimed round trip."""
-        return self._untimed(*self._configure(case, match.setting if match else None)).decoded
+        return self._untimed(*self._configure(case, match)).decoded
 
     def counters(self, case: Case, match: Match | None) -> tuple[dict[str, float], list[str]]:
         """And what is wrong with those that are left out."""
@@ -156,7 +158,7 @@ class Bench:
     @contextlib.contextmanager
     def _compressed(self, case: Case, match: Match | None) -> Iterator[tuple[Plan, Array, Array]]:
         """A plan for a case that was measured earlier, its buffer, and the payload in that."""
-        with self._prepare(*self._configure(case, match.setting if match else None)) as plan:
+        with self._prepare(*self._configure(case, match)) as plan:
             buffer = plan.new_buffer()
             yield plan, buffer, self.verifier.compress(plan, buffer)
         self.verifier.check_input()
@@ -166,7 +168,7 @@ class Bench:
         with counting_static_memory(case.codec.name, self.device):
             if case.bound and case.bound.is_target:
                 match = self._match(case, case.bound)
-            configure = partial(self._configure, case, match.setting if match else None)
+            configure = partial(self._configure, case, match)
             codec, bound = configure()
         if codec.in_process:
             costs = measure_preparation(partial(self._prepare, codec, bound), self.data, case.codec.name)
@@ -241,14 +243,21 @@ class Bench:
                 )
         return ""
 
-    def _configure(self, case: Case, found: float | None) -> tuple[Codec, Bound | None]:
-        """The codec and its absolute bound. `found` is a searched relative bound or rate."""
+    def _configure(self, case: Case, match: Match | None) -> tuple[Codec, Bound | None]:
+        """The codec, and its bound as it is given it."""
+        return self._at(
+            case, match.setting if match else None, pointwise=bool(match and match.pointwise_bound)
+        )
+
+    def _at(self, case: Case, found: float | None, pointwise: bool = False) -> tuple[Codec, Bound | None]:
+        """`found` is a searched bound or rate."""
         codec = case.codec.create()
         if case.bound is None or codec.kind is Kind.LOSSLESS:
             return codec, None
         if codec.kind is Kind.FIXED_RATE:
             return case.codec.create(**{codec.rate_option: found}), None
-        return codec, (Bound("rel", found) if found else case.bound).within(self.verifier.value_range)
+        bound = Bound("pw_rel" if pointwise else "rel", found) if found else case.bound
+        return codec, bound.within(self.verifier.value_range)
 
     def _prepare(self, codec: Codec, bound: Bound | None) -> Plan:
         return codec.plan_for(self.data, bound, self.device)
@@ -266,7 +275,7 @@ class Bench:
 
     def _match(self, case: Case, target: Bound) -> Match:
         def achieve(setting: float) -> float:
-            codec, bound = self._configure(case, setting)
+            codec, bound = self._at(case, setting)
             trip = self._untimed(codec, bound)
             if target.mode == "psnr":
                 return self.verifier.compare(trip.decoded).psnr
@@ -282,14 +291,52 @@ class Bench:
         if codec.kind is Kind.FIXED_RATE:
             allowed = getattr(codec.Options.model_fields.get(codec.rate_option), "annotation", float)
             knob, option = Knob.rate(target, 8 * self.data.itemsize, allowed), codec.rate_option
+        if case.conditions and not option:
+            return self._search_bounds(case, knob)
         match = self._search(case, knob) if case.conditions else match_target(target, knob, achieve)
         return match.model_copy(update={"option": option})
 
-    def _search(self, case: Case, knob: Knob) -> Match:
+    def _search_bounds(self, case: Case, knob: Knob) -> Match:
+        """A pointwise bound may serve where a share of the range must be very tight, or loses a mask."""
+        try:
+            first = self._search(case, knob)
+        except BoundError:
+            if pointwise := self._search_pointwise(case):
+                return pointwise
+            raise
+        size = self._size_if_sound(case, first)
+        if size < math.inf and (first.setting or 0) >= POINTWISE_BELOW:
+            return first
+        if not (pointwise := self._search_pointwise(case)):
+            return first
+        best = pointwise if self._size_if_sound(case, pointwise) < size else first
+        return best.model_copy(update={"trials": first.trials + pointwise.trials})
+
+    def _search_pointwise(self, case: Case) -> Match | None:
+        """None if the codec takes no such bound for this field."""
+        try:
+            match = self._search(case, Knob.pointwise_bound(), pointwise=True)
+        except ContractError:
+            raise
+        except (CodecError, RuntimeError):
+            return None
+        return match.model_copy(update={"option": POINTWISE})
+
+    def _size_if_sound(self, case: Case, match: Match) -> float:
+        """Infinite unless it passed, and keeps NaN and infinities, which most metrics leave out."""
+        if not match.met:
+            return math.inf
+        codec, bound = self._configure(case, match)
+        trip = self._untimed(codec, bound)
+        if self.verifier.compare(trip.decoded).max_error == math.inf:
+            return math.inf
+        return self._stream_size(case, codec, bound, trip.payload_bytes)
+
+    def _search(self, case: Case, knob: Knob, pointwise: bool = False) -> Match:
         conditions = list(case.conditions)
 
         def passes(setting: float) -> bool:
-            decoded = self._untimed(*self._configure(case, setting)).decoded
+            decoded = self._untimed(*self._at(case, setting, pointwise)).decoded
             for position, condition in enumerate(conditions):
                 if self._unmet(case, decoded, [condition]):
                     conditions.insert(0, conditions.pop(position))  # it is likely to fail the next too

@@ -20,6 +20,11 @@ _LOOK_AHEAD = 3  # strides beyond a failing setting, where another may pass agai
 _CLOSE_RUNGS = 14  # beyond these, the way to a tighter setting is taken in longer strides
 _FAR = 1000.0  # stands in for an infinite distance from the target
 
+POINTWISE = "pw_rel"
+"""A match's `option`, if its setting is a pointwise bound."""
+# Where conditions need a bound below this share of the range, small values or zeros are usually the cause.
+POINTWISE_BELOW = 1e-4
+
 
 class Match(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(frozen=True, ser_json_inf_nan="strings")
@@ -27,11 +32,15 @@ class Match(pydantic.BaseModel):
     setting: int | float | None = None
     """The relative bound or the rate that came closest. A lossless codec has none."""
     option: str | None = None
-    """The name of the rate, if that is what was searched."""
+    """The name of the rate, or `POINTWISE`, if that is what the setting is."""
     achieved: float | None = None
     met: bool
     """Within 0.1 dB, within 1% of the ratio, or on every condition."""
     trials: int
+
+    @property
+    def pointwise_bound(self) -> Bound | None:
+        return Bound("pw_rel", self.setting) if self.option == POINTWISE and self.setting else None
 
 
 @dataclass(frozen=True)
@@ -60,6 +69,10 @@ class Knob:
         # Errors spread evenly over ±bound have an RMSE of bound / √3.
         guess = math.sqrt(3) * 10 ** (-target.value / 20) if target.mode == "psnr" else 1e-3
         return cls(guess, 1e-16, 1.0, raises_ratio=True)
+
+    @classmethod
+    def pointwise_bound(cls) -> "Knob":
+        return cls(1e-2, 1e-6, 0.5, raises_ratio=True)
 
     @classmethod
     def rate(cls, target: Bound, value_bits: int, annotation: Any) -> "Knob":

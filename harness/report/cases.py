@@ -11,6 +11,7 @@ import pandas as pd
 
 from compressors import Kind
 from harness.errors import UsageError
+from harness.measure.matching import POINTWISE
 from harness.measure.metrics.interface import RELEASED
 from harness.measure.timer import Timing
 from harness.report import marks
@@ -147,6 +148,8 @@ def _judged(cases: pd.DataFrame) -> pd.DataFrame:
     violated, tolerated = cases["status"] == "violated", cases["excess"].between(1, TOLERATED_EXCESS, "right")
     measured, time_doubt = cases["status"].isin(["ok", "violated"]), _time_doubt(cases)
     noise, pointwise = {}, cases["bound"].where(cases["bound_mode"] == "pw_rel")
+    if "match_option" in cases:
+        pointwise = pointwise.mask(cases["match_option"] == POINTWISE, cases["match_setting"].astype(float))
     for each in (*DIRECTIONS, *["time"] * ("time_seconds" in cases)):
         too_few = cases[f"{each}_samples"] < _FEWEST_SAMPLES
         noise[f"{each}_spread"] = cases[f"{each}_spread"].mask(too_few)  # unknown, which is not zero

@@ -10,6 +10,7 @@ import pydantic
 
 from compressors import Kind
 from compressors.arrays import Device
+from compressors.bounds import Bound
 from harness.data import Origin
 from harness.measure.breakdown import KernelTime, RegionTime
 from harness.measure.costs import Costs
@@ -112,10 +113,17 @@ class Record(pydantic.BaseModel):
     metrics_seconds: float | None = None
 
     @property
+    def pointwise_bound(self) -> Bound | None:
+        """The one that was asked for, or that a search ended at."""
+        if self.bound_mode == "pw_rel" and self.bound:
+            return Bound("pw_rel", self.bound)
+        return self.match.pointwise_bound if self.match else None
+
+    @property
     def excess(self) -> float | None:
         """The largest error as a multiple of the bound."""
-        if self.bound_mode == "pw_rel" and self.bound and self.max_pw_rel_error is not None:
-            return self.max_pw_rel_error / self.bound
+        if (bound := self.pointwise_bound) and self.max_pw_rel_error is not None:
+            return self.max_pw_rel_error / bound.value
         if self.max_error is None or self.abs_bound is None:
             return None
         if self.abs_bound == 0:

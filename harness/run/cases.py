@@ -93,7 +93,7 @@ class RoundTripCase:
     def _beyond_the_bound(self) -> list[Any]:
         """What else decides the results. Other cases keep the identity that they have in older folders."""
         if self.case.conditions:
-            return [self.case.conditions, [each.as_typed for each in self.case.metrics]]
+            return [self.case.conditions, [each.as_typed for each in self.case.metrics], logarithm.version()]
         return [logarithm.version()] if self.case.bound and self.case.bound.mode == "pw_rel" else []
 
     def measurement(self, device: Device, sweep: Sweep) -> Callable[[], Measured]:

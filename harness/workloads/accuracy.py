@@ -59,7 +59,7 @@ def verdict(
         reason = f"the result is off by {error:.9g}, but at most {explained:.9g} is accounted for"
     guarantee: float | None = 0.0
     if round_trip:
-        has_none = round_trip.kind is Kind.FIXED_RATE or round_trip.bound_mode == "pw_rel"
+        has_none = round_trip.kind is Kind.FIXED_RATE or round_trip.pointwise_bound
         guarantee = None if has_none else gain * (round_trip.abs_bound or 0.0)
     measured = {
         "status": "violated" if reason else "ok",

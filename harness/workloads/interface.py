@@ -46,9 +46,7 @@ class Compression(contextlib.ExitStack):
     def __init__(self, setting: CodecSetting, round_trip: Record) -> None:
         super().__init__()
         self._setting, self._round_trip = setting, round_trip
-        self._bound = Bound.absolute(round_trip.abs_bound)
-        if round_trip.bound_mode == "pw_rel":
-            self._bound = Bound.given(pw_rel=round_trip.bound)
+        self._bound = round_trip.pointwise_bound or Bound.absolute(round_trip.abs_bound)
         self.account: list[Packed] = []
         self.in_process = True
 

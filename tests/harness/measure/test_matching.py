@@ -128,3 +128,30 @@ def test_a_program_gets_the_logarithms_and_their_time_is_added_to_its_own(tmp_pa
     assert float((tmp_path / "bound").read_text()) == pytest.approx(math.log2(1.1), rel=1e-3)
     assert found["compress"].seconds > 1e-7
     assert found["decompress"] is None
+
+
+def test_conditions_on_small_values_are_met_by_a_pointwise_bound(tmp_path):
+    density = np.exp(4 * (FIELD - FIELD.mean()) / FIELD.std())
+    found, _ = measure(tmp_path, density, "sz3", "{require: {max_pw_rel_error: '<= 0.05'}}")
+    assert (found["status"], found["match"].met, found["match"].option) == ("ok", True, "pw_rel")
+    assert (found["wrapper"], found["abs_bound"]) == ("log", None)
+    assert found["max_pw_rel_error"] <= 0.05
+    assert found["match"].setting > 0.048
+    stream = compressors.compress(density, "sz3", pw_rel_bound=found["match"].setting)
+    assert found["compressed_bytes"] == len(stream)
+
+
+def test_a_pointwise_bound_that_takes_more_bytes_is_passed_over(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(64, 64)).astype("f4")
+    found, _ = measure(tmp_path, noise, "sz3", "{require: {max_error: '<= 5e-4'}}")
+    assert (found["match"].met, found["match"].option, found["wrapper"]) == (True, None, None)
+    assert found["match"].setting < 1e-4
+
+
+@pytest.mark.parametrize(("codec", "package"), [("zfp", "zfpy"), ("sperr", "imagecodecs")])
+def test_a_codec_that_loses_or_refuses_a_mask_is_searched_through_the_wrapper(tmp_path, codec, package):
+    pytest.importorskip(package)
+    masked = FIELD.copy()
+    masked[:4, :4] = np.nan
+    found, _ = measure(tmp_path, masked, codec, "{require: {pearson: '>= 0.999'}}")
+    assert (found["status"], found["match"].met, found["wrapper"]) == ("ok", True, "log")

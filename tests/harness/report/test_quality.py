@@ -120,3 +120,14 @@ def test_the_table_of_criteria_shows_a_plugins_column():
     ]
     table = table_of(cases(*records), "criteria")
     assert (table.header[-1], [row[-1].value for row in table.cells]) == ("snr", [42, 41])
+
+
+def test_a_searched_pointwise_bound_is_shown_and_judged_as_one():
+    match = {"setting": 0.05, "option": "pw_rel", "met": True, "trials": 30}
+    found = {"bound_mode": "require", "bound": None, "abs_bound": None, "criteria": "psnr > 1"}
+    searched = record(**found, match=match, max_pw_rel_error=0.025, effective_bound=0.03)
+    assert searched.excess == 0.5
+    assert [str(cell) for cell in table_of(cases(searched), "criteria").cells[0][4:6]] == [
+        "pw_rel 0.05",
+        "4.00‡",
+    ]
