@@ -94,7 +94,7 @@ def _with_conditions(
             raise UsageError(f"--require: these results have no {name!r}. {hint}")
         holds = condition.holds(values)
         if name in metrics:
-            check_condition(condition, metrics)
+            check_condition(condition, metrics, conditions)
             # A range that a fill value has set makes these look perfect. An exact copy needs no metric.
             holds &= ~(trips["range_doubted"] & (metrics[name].nines or name in ("psnr", "nrmse")))
             holds |= (trips["max_error"] == 0) & (values.isna() | condition.holds(values))

@@ -14,6 +14,7 @@ from harness.data import Field, obtain, resolve_fields
 from harness.errors import UsageError
 from harness.measure.metrics.registry import (
     ALWAYS,
+    check_arguments,
     is_built_in,
     load_metric,
     metrics_for,
@@ -144,7 +145,8 @@ def check_metrics(file: SweepFile) -> None:
     for position, entry in enumerate(file.sweep.metrics):
         key, name = f"metrics[{position}] ({entry.name})", name_of(entry)
         try:
-            load_metric(entry, file.folder)
+            if (found := load_metric(entry, file.folder)).takes != "pairs":
+                check_arguments(entry, found)
         except UnavailableError as error:
             _log.error("the metric %s cannot be loaded: %s", name, error.reason)
         except CodecError as error:

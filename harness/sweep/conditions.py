@@ -40,7 +40,7 @@ def parse_conditions(typed: Any) -> tuple[Condition, ...]:
         return (typed,)
     if isinstance(typed, dict):
         typed = [
-            f"{column} {test}"
+            f"{column} {'' if test is None else test}"
             for column, tests in typed.items()
             for test in (tests if isinstance(tests, list) else [tests])
         ]

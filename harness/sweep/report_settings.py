@@ -86,6 +86,15 @@ def _one_of(choices: Any, what: str) -> pydantic.BeforeValidator:
     return pydantic.BeforeValidator(choose)
 
 
+def _list_of(count: int, form: str) -> pydantic.BeforeValidator:
+    def check(value: Any) -> Any:
+        if not isinstance(value, list | tuple) or len(value) != count:
+            raise ValueError(f"write {form}")
+        return value
+
+    return pydantic.BeforeValidator(check)
+
+
 def _inches(value: Any, least: float, most: float) -> float | None:
     length = re.fullmatch(r"(\d+\.?\d*(?:e[-+]?\d+)?)\s*(in|cm|mm|pt|)", str(value).strip().lower())
     return inches if length and least <= (inches := float(length[1]) / _PER_INCH[length[2]]) <= most else None
@@ -129,7 +138,14 @@ _Legend = Annotated[LegendPlace, _one_of(LegendPlace, "place")]
 _Dimensions = Annotated[
     list[Annotated[Dimension, _one_of(Dimension, "kind of row or column")]], pydantic.BeforeValidator(as_list)
 ]
-_Limits = tuple[pydantic.FiniteFloat | None, pydantic.FiniteFloat | None]
+_Limits = Annotated[
+    tuple[pydantic.FiniteFloat | None, pydantic.FiniteFloat | None],
+    _list_of(2, "[least, greatest], as in [0, 50] or [null, 50]"),
+]
+_Zoom = Annotated[
+    tuple[pydantic.NonNegativeInt, pydantic.NonNegativeInt, pydantic.PositiveInt],
+    _list_of(3, "[row, column, side], as in [200, 120, 64]"),
+]
 _AsList = pydantic.BeforeValidator(lambda value: None if value is None else as_list(value))
 
 
@@ -211,7 +227,7 @@ class FigureEntry(Entry):
     legend: _Legend | None = None
 
     direction: Annotated[Direction, _one_of(Direction, "direction")] | None = None
-    zoom: tuple[pydantic.NonNegativeInt, pydantic.NonNegativeInt, pydantic.PositiveInt] | None = None
+    zoom: _Zoom | None = None
     """The first row and column of a square, and its side."""
     baseline: str | None = None
     metrics: OneOrMore[Annotated[Metric, _one_of(Metric, "metric")]] | None = None

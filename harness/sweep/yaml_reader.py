@@ -83,7 +83,7 @@ def _describe(error: yaml.MarkedYAMLError) -> str:
         problem += "; the file holds a no-break space, which YAML does not count as a space"
     elif "double-quoted" in problem and "escape" in problem:
         problem += "; put 'single quotes' around a value with a backslash"
-    elif "alias" in problem or "flow" in problem or "block scalar" in problem:
+    elif re.search(r"alias|flow|block scalar|character '[>|]'", problem):
         problem += "; close every bracket, and put quotes around a value with * { } or >"
     return f"line {error.problem_mark.line + 1}: {problem}" if error.problem_mark else problem
 

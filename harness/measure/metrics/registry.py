@@ -1,5 +1,8 @@
 """Finds metrics by name, as entry points or in the user's files, and runs them on one pair of arrays."""
 
+import contextlib
+import inspect
+import itertools
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -95,7 +98,7 @@ def _described(entry: MetricEntry, found: Metric, key: str) -> tuple[str, Column
 
 
 def metrics_for(
-    conditions: Iterable[Condition], entries: Sequence[MetricEntry], folder: Path = Path()
+    conditions: Sequence[Condition], entries: Sequence[MetricEntry], folder: Path = Path()
 ) -> list[MetricEntry]:
     """Those that give the conditions' columns: of the sweep's `entries`, or else registered ones."""
     known = {name_of(each): each for each in (*(MetricEntry(name=n) for n in registered_names()), *entries)}
@@ -104,18 +107,25 @@ def metrics_for(
         if (column := condition.column) in OF_THE_VERIFIER:
             continue
         if (name := owner_of(column, known)) and is_built_in(known[name]):
-            check_condition(condition, declared_columns(known[name], folder))
-        elif not name:
-            hint = did_you_mean(column, [*OF_THE_VERIFIER, *known])
+            check_condition(condition, declared_columns(known[name], folder), conditions)
+        elif name:
+            with contextlib.suppress(CodecError):  # `check_metrics` reports one that cannot be loaded
+                declared = declared_columns(known[name], folder)
+                if described := declared.get(column) or declared.get(name):  # it may return more
+                    _check_sides(condition, described, conditions)
+        else:
+            columns = (declared_columns(each) if is_built_in(each) else [key] for key, each in known.items())
+            hint = did_you_mean(column, itertools.chain(OF_THE_VERIFIER, *columns))
             raise UsageError(f"unknown metric {column!r}. {hint} A function of yours goes under `metrics`")
         needed[name] = known[name]
     return list(needed.values())
 
 
-def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None:
+def check_condition(condition: Condition, columns: Mapping[str, Column], every: Iterable[Condition]) -> None:
     """Its column must be one of these. `ks >= 0.05` is refused, since the p-value must be meant."""
     if (name := condition.column) not in columns:
         raise UsageError(f"there is no column {name!r}. {did_you_mean(name, columns)}")
+    _check_sides(condition, columns[name], every)
     asked = {">": "higher", "<": "lower"}.get(condition.sign[0])
     meant = [key for key, each in columns.items() if key.startswith(f"{name}_") and each.better == asked]
     if asked and meant and columns[name].better not in (asked, None, "zero"):
@@ -123,6 +133,34 @@ def check_condition(condition: Condition, columns: Mapping[str, Column]) -> None
             f"{condition} asks for a worse result, since {name} is the {columns[name].label}. "
             f"For the {columns[meant[0]].label}, write {condition._replace(column=meant[0])}"
         )
+
+
+def _check_sides(condition: Condition, column: Column, every: Iterable[Condition]) -> None:
+    """`bias < 0.001` alone would pass a bias of -100."""
+    own = [each for each in every if each.column == condition.column]
+    if column.better == "zero" and all(each.sign[0] == "<" and not each.absolute for each in own):
+        raise UsageError(
+            f"{condition} lets any negative {condition.column} pass. "
+            f"Write {condition._replace(absolute=True)}, or give a lower limit too"
+        )
+
+
+def check_arguments(entry: MetricEntry, found: Metric) -> None:
+    """That the function takes two arrays and the entry's further keys."""
+    try:
+        signature = inspect.signature(found.function, follow_wrapped=False)
+    except ValueError:  # a compiled function may not say
+        return
+    given = entry.model_extra or {}
+    try:
+        signature.bind(None, None, **given)
+    except TypeError as error:
+        keys = [*MetricEntry.model_fields, *list(signature.parameters)[2:]]
+        if "unexpected keyword" in str(error) and (unknown := [key for key in given if key not in keys]):
+            raise CodecError(f"unknown key {unknown[0]!r}. {did_you_mean(unknown[0], keys)}") from None
+        raise CodecError(
+            f"it is called with (original, decoded) and the entry's further keys: {error}"
+        ) from None
 
 
 def compute_metrics(
@@ -186,8 +224,10 @@ def _run_plugin(
 
 def _numbers(result: Any) -> dict[str, float]:
     """By key, which is empty for a single number."""
-    if hasattr(result, "_asdict"):
-        result = result._asdict()
+    if isinstance(result, tuple) and hasattr(result, "_fields"):  # SciPy's `_asdict` adds private keys
+        result = dict(zip(result._fields, result, strict=True))
+    elif getattr(result, "ndim", 0) == 1 and hasattr(result, "items") and not result.index.has_duplicates:
+        result = dict(itertools.islice(result.items(), _MOST_NUMBERS + 1))  # a pandas Series
     elif isinstance(result, list | tuple) or (getattr(result, "ndim", 0) == 1 and len(result) > 1):
         result = dict(enumerate(result[: _MOST_NUMBERS + 1]))
     if not isinstance(result, Mapping):

@@ -94,6 +94,8 @@ def test_it_says_when_nothing_passes_and_an_exact_copy_needs_no_defined_metric(t
     [
         ("{require: {dsim: '>= 0.9'}}", "unknown metric 'dsim'. Did you mean 'dssim'"),
         ("{require: {dssim: 0.9}}", "cannot read the condition"),
+        ("{require: {dssim: >= 0.9}}", "put quotes around a value with"),
+        ("{require: {dssim: }}", "cannot read the condition 'dssim';"),
         ("{require: {ks: '>= 0.05'}}", "write ks_p >= 0.05"),
         ("{require: {}}", "give rel, abs, pw_rel, psnr, ratio or require"),
         ("{pw_rel: 1}", "pw_rel must be below 1"),

@@ -50,6 +50,8 @@ def run(tmp_path):
         ("1, np.float32(2)", {"f_0": 1, "f_1": 2}),
         ("x[:2, 0]", {"f_0": 0, "f_1": 4}),
         ("{'f': 1, 'f_max': 2, '../low k': 3}", {"f": 1, "f_max": 2, "f_low_k": 3}),
+        ("__import__('pandas').Series({'lo': 1, 'hi': 2})", {"f_lo": 1, "f_hi": 2}),
+        ("__import__('scipy.stats').stats.ttest_ind(x[0], x[0])", {"f_statistic": 0, "f_pvalue": 1}),
         ("collections.namedtuple('T', 'a b')(1, 2)", {"f_a": 1, "f_b": 2}),
     ],
 )
@@ -130,12 +132,21 @@ def test_an_entry_point_and_a_module(monkeypatch):
     [
         ("dsim > 1", "unknown metric 'dsim'"),
         ("ks_pvalue > 1", "there is no column 'ks_pvalue'"),
+        ("speed > 1", "bias, dssim, gradient_error, ks, ks_p, pearson, spectrum_error, ssim"),
+        ("bias < 1e-3", r"lets any negative bias pass. Write abs\(bias\) < 0.001"),
         ("ks >= 0.05", "For the KS p-value, write ks_p >= 0.05"),
     ],
 )
 def test_a_condition_on_the_wrong_column(condition, message):
     with pytest.raises(UsageError, match=message):
         metrics_for(parse_conditions(condition), [])
+
+
+def test_a_signed_column_needs_a_limit_on_both_sides():
+    mine = [MetricEntry(name=f"{__name__}:largest", better="zero")]
+    assert len(metrics_for(parse_conditions("bias < 1, > -2, abs(largest) < 1"), mine)) == 2
+    with pytest.raises(UsageError, match="lets any negative largest pass"):
+        metrics_for(parse_conditions("largest <= 1"), mine)
 
 
 def checked(folder, text):
@@ -171,6 +182,8 @@ def test_what_a_sweep_may_name(tmp_path):
         ("metrics: [bias, qoi.py:bias]", "the name bias is also that of bias"),
         ("metrics: [qoi.py:f, {name: qoi.py:f, n: 1}]", "give yours a `column`"),
         ("metrics: qoi.py:größe", "a column's name is a letter"),
+        ("metrics: {name: qoi.py:f, beter: zero}", "unknown key 'beter'. Did you mean 'better'"),
+        ("metrics: math:sqrt", r"it is called with \(original, decoded\) .* too many positional arguments"),
         ("metrics: {name: dssim, window: 7}", "takes no further keys"),
         (
             "report: {tables: [ratio, thruput]}",
