@@ -9,17 +9,30 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
+from compressors import Kind
 from compressors.errors import did_you_mean
 from harness.errors import UsageError
 from harness.measure.metrics.interface import owner_of
 from harness.measure.metrics.registry import check_condition, registered_names
 from harness.report import quality
 from harness.report.cases import doubts, load_by_kind, selected
-from harness.report.marks import NOISY, RANGE_DOUBT, UNPACKED, WITHHELD_NOTE, Row, marks_of, some_of
+from harness.report.marks import (
+    BROKEN,
+    NOISY,
+    RANGE_DOUBT,
+    UNPACKED,
+    WITHHELD_NOTE,
+    Row,
+    field_name,
+    marks_of,
+    some_of,
+)
 from harness.report.pairing import change_of
 from harness.report.pooling import POOL, break_even_gb_s, codec_seconds, pooled, rows
 from harness.report.table import Cell, Table, digits, number
+from harness.report.tables import setting_found
 from harness.results.frame import DIRECTIONS
+from harness.results.record import TOLERATED_EXCESS
 from harness.sweep.conditions import Condition
 
 _BANDWIDTH = re.compile(
@@ -157,20 +170,14 @@ def advise(
 
     gb_s = None if bandwidth is None else parse_bandwidth(bandwidth)
     chosen = _chosen(_with_conditions(load_by_kind(*folders), demands.conditions), datasets, fields)
-    if gb_s is None and "workloads" not in chosen and demands == Demands():
-        raise UsageError(
-            "give the link's --bandwidth, as in 25GB/s, or a condition, as in --require 'psnr>=60'; "
-            "only workloads need neither"
-        )
     if "round trips" in chosen and gb_s is None:
-        for _, tried in (
-            chosen["round trips"].groupby(["data", "field"], sort=False) if demands != Demands() else ()
-        ):
+        for _, tried in chosen["round trips"].groupby(["data", "field"], sort=False):
             verdict, table = _smallest(tried[tried["measured"]], demands)
-            say(f"{tried['data'].iloc[0]} {tried['field'].iloc[0]}: {verdict}")
+            say(f"{field_name(rows(tried[:1])[0])}: {verdict}")
             if table:
                 console.print(table.to_rich())
             say("")
+        say(*[_ALLOW_ERROR] * (demands == Demands()))
         say("For advice on moving the data over a link, give its --bandwidth.", "")
     elif "round trips" in chosen and gb_s:
         for data, tried in chosen["round trips"].groupby("data", sort=False):
@@ -213,6 +220,8 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
     """Of one field's measured cases. The table has each codec's smallest that passes."""
     if cases.empty:
         return "no case was measured.", None
+    found = [setting_found(case) if case["criteria"] else case["bound_name"] for case in rows(cases)]
+    cases = cases.assign(bound_name=found, bound=cases["bound"].mask(cases["kind"] == Kind.LOSSLESS))
     names = dict.fromkeys([*(each.column for each in demands.conditions), "psnr", "max_error"])
     results = {name: (quality.description(cases, name), quality.values_of(cases, name)) for name in names}
     withheld = [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any())
@@ -229,6 +238,7 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
                 lines.append(f"The nearest {condition.column} is {values.iloc[at]:.8g}, from {nearest}.")
         return " ".join(lines + withheld), None
     listed = met.sort_values("compressed_bytes", kind="stable").drop_duplicates("setting")[:_MOST_LISTED]
+    results.pop("ratio", None)  # it has a column anyway
     body = [
         [
             *(case[name] for name in _WORDS),
@@ -242,13 +252,21 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
         for at, case in zip(listed.index, rows(listed), strict=True)
     ]
     best = rows(listed)[0]
-    notes = [f"The first is the codec {best['codec']} with the options {best['options']}."]
+    notes = [_first_is(best)]
     notes.append(f"{len(met)} of {len(cases)} settings qualify; a codec is listed with its smallest.")
-    header = [*_WORDS.values(), "Absolute bound", "Ratio", *names]
-    verdict = (
-        f"use {_name(best, ())}. At a ratio of {digits(best['ratio'])} it is the smallest with {demands}."
-    )
+    header = [*_WORDS.values(), "Absolute bound", "Ratio", *results]
+    ratio = digits(best["ratio"])
+    if best["unpacked"]:
+        ratio += (
+            f" as {best['dtype']} ({digits(best['stored_ratio'])} against the stored {best['stored_dtype']})"
+        )
+    verdict = f"use {_name(best, ())}. At a ratio of {ratio} it is the smallest with {demands}."
     return verdict, Table("", header, body, 3, notes + withheld)
+
+
+def _first_is(case: Row) -> str:
+    options = f" with the options {case['options']}" * (case["options"] != "{}")
+    return f"The first is the codec {case['codec']}{options}."
 
 
 def _workload_advice(cases: pd.DataFrame, demands: Demands) -> list[str]:
@@ -323,7 +341,8 @@ def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: De
 def _name(pool: Row, about: Sequence[str] = DIRECTIONS) -> str:
     signs = _marks(pool, about).replace(NOISY, "").replace(UNPACKED, "")  # they would read as punctuation
     at: str = f" at {pool['bound_name']}" if pd.notna(pool["bound"]) else ""
-    return f"{pool['setting']}{signs}{at} on the {pool['ran_on']}"
+    over = f" (it exceeds that bound by up to {TOLERATED_EXCESS - 1:.0%})" * (BROKEN in signs)
+    return f"{pool['setting']}{signs.replace(BROKEN, '')}{at} on the {pool['ran_on']}{over}"
 
 
 def _marks(pool: Row, about: Sequence[str] = DIRECTIONS) -> str:
@@ -351,6 +370,6 @@ def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
     header = [*_WORDS.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
     best = found[0]
     setting = cases[(cases[POOL] == [best[name] for name in POOL]).all(axis=1)].iloc[0]
-    notes = [f"The first is the codec {setting['codec']} with the options {setting['options']}."]
+    notes = [_first_is(dict(setting))]
     notes.append(f"{len(found)} of {cases.groupby(POOL).ngroups} settings qualify; {len(listed)} are listed.")
     return Table("", header, body, 3, notes + [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any()))

@@ -302,9 +302,8 @@ def criteria(cases: pd.DataFrame, _: TableEntry) -> Table:
                 Cell("") if pd.isna(each[at]) else Cell(f"{each[at]:.7g}", each[at])
                 for each in columns.values()
             )
-            body.append(
-                [*map(str, names), case["setting"], case["ran_on"], _setting_found(case), *ratio, *values]
-            )
+            setting = "none passes" if case["missed"] else setting_found(case)
+            body.append([*map(str, names), case["setting"], case["ran_on"], setting, *ratio, *values])
     header = [
         *["Data set", "Field", "Criteria"][: len(place)],
         "Codec",
@@ -319,9 +318,8 @@ def criteria(cases: pd.DataFrame, _: TableEntry) -> Table:
     return Table("Loosest setting that meets the criteria", header, body, len(place) + 3, notes)
 
 
-def _setting_found(case: Row) -> str:
-    if case["missed"]:
-        return "none passes"
+def setting_found(case: Row) -> str:
+    """Where the search for its criteria ended."""
     if pd.isna(case["match_setting"]):
         return str(case["kind"])
     if pd.isna(case["abs_bound"]):

@@ -295,7 +295,7 @@ def test_advice_rests_on_nothing_in_doubt(gpress, tmp_path, best, flag, advice):
 def test_advice_on_unpacked_data_has_the_time_of_the_stored_bytes(gpress, tmp_path):
     save(tmp_path / "a", [record(stored_dtype="int8")])
     assert "stores it, it takes 1.00 s" in gpress("advise", "a", "--bandwidth", "1GB/s", "--max-error", "1")
-    assert "give the link's --bandwidth" in gpress("advise", "a", status=2)
+    assert "no setting passes" in gpress("advise", "a")
 
 
 @pytest.mark.parametrize(
@@ -410,3 +410,24 @@ def test_a_workload_meets_a_condition_if_its_round_trip_does(gpress, tmp_path):
     trips = [judged("A", 10, 0.9), judged("B", 20, 0.999)]
     save(tmp_path / "r", trips, [workload(seconds=3), workload("A"), workload("B", 2)])
     assert "use B at rel 1e-3 on the GPU. It takes 2.00 s" in gpress("advise", "r", "--require", "dssim>0.99")
+
+
+def test_advice_with_no_condition_names_the_smallest_exact_result(gpress, tmp_path):
+    exact = [record(size, label=label, **LOSSLESS) for label, size in (("L", 300), ("M", 200))]
+    save(tmp_path / "r", [record(10), *exact])
+    said = gpress("advise", "r")
+    assert "set a: use M on the GPU. At a ratio of 2.00 it is the smallest with no error at all." in said
+    assert "The first is the codec c. 2 of 3 settings qualify" in said
+
+
+def test_advice_gives_the_setting_that_a_search_found_and_what_qualifies_it(gpress, tmp_path):
+    searched = {"bound_mode": "require", "bound": None, "criteria": "psnr >= 40"}
+    found = searched | {"match": {"setting": 1e-3, "met": True, "trials": 9}}
+    records = [record(**found, status="violated", max_error=1.001)]
+    records += [record(**found, field="b", stored_dtype="bfloat16")]
+    records += [record(**LOSSLESS | searched, field="set", match={"met": True, "trials": 0})]
+    save(tmp_path / "r", records)
+    said = gpress("advise", "r", "--require", "psnr>=40")
+    assert "set a: use C at abs 1 (rel 1e-3) on the GPU (it exceeds that bound by up to 1%)." in said
+    assert "At a ratio of 4.00 as float32 (2.00 against the stored bfloat16) it is" in said
+    assert " set: use C on the GPU." in said
