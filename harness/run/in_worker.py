@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from rich.filesize import decimal
 
-from compressors import UnavailableError
-from compressors.arrays import Array, Device, array_module, as_bytes
+from compressors import Codec, UnavailableError
+from compressors.arrays import Array, Device, array_module, as_bytes, is_narrow
 from compressors.cuda import gpu_problem
 from compressors.errors import BuildError
 from harness.data import Field
@@ -87,12 +87,19 @@ def examine_codec(
                 toolchain(device),
                 plugins,
                 bool(codec.foreign_gpu),
-                skip_reason=codec.unsupported(shape, dtype),
+                skip_reason=_unsupported(codec, shape, dtype),
             )
     except BuildError as error:
         return Availability(failure=one_line(error.reason))
     except UnavailableError as error:
         return Availability(skip_reason=error.reason)
+
+
+def _unsupported(codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
+    problem, is_short = codec.unsupported(shape, dtype), is_narrow(dtype) or dtype.name == "float16"
+    if problem and is_short and not codec.unsupported(shape, np.dtype("float32")):
+        return f"{problem}; to try it on widened values, give the data set cast: float32"
+    return problem
 
 
 def _has_context() -> bool:

@@ -319,3 +319,14 @@ def test_presets_reach_the_ratios_of_the_libraries_alone(samples, field, name, o
     data = sample(samples, field)
     payload = container.unpack(compressors.compress(data, name, **options))[1]
     assert data.nbytes / payload.size == pytest.approx(ratio, rel=0.01)
+
+
+def test_a_chain_may_be_ids_or_codec_objects():
+    data = waves((24, 32))
+    expected = compressors.compress(data, "numcodecs", chain=[{"id": "zlib"}])
+    for chain in ("zlib", ["zlib"], {"id": "zlib"}):
+        assert compressors.compress(data, "numcodecs", chain=chain) == expected
+    objects = compressors.compress(data, "numcodecs", chain=(numcodecs.Shuffle(4), numcodecs.Zlib(4)))
+    assert objects == compressors.compress(
+        data, "numcodecs", chain=[{"id": "shuffle", "elementsize": 4}, ZLIB]
+    )

@@ -140,8 +140,23 @@ def _encoded(stage: Stage, values: NDArray[Any]) -> NDArray[Any]:
 _Stage = dict[str, bool | int | float | str | list[Any] | dict[str, Any] | None]
 
 
+def _as_configs(chain: Any) -> list[Any]:
+    """A codec may also be an id alone, or an object of numcodecs. One codec needs no list."""
+
+    def config(stage: Any) -> Any:
+        if isinstance(stage, str):
+            return {"id": stage}
+        return stage.get_config() if hasattr(stage, "get_config") else stage
+
+    return list(map(config, chain if isinstance(chain, list | tuple) else [chain]))
+
+
 class NumcodecsOptions(CodecOptions):
-    chain: Annotated[list[_Stage], pydantic.Field(min_length=1, max_length=MOST_STAGES)]
+    chain: Annotated[
+        list[_Stage],
+        pydantic.Field(min_length=1, max_length=MOST_STAGES),
+        pydantic.BeforeValidator(_as_configs),
+    ]
     bound_option: str | None = None
     bound_mode: Literal["abs", "pw_rel"] = "abs"
     kind: Kind | None = None

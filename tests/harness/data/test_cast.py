@@ -4,6 +4,8 @@ from numpy.testing import assert_array_equal
 
 from compressors.arrays import move
 from harness.errors import UsageError
+from harness.run.in_worker import examine_codec
+from harness.sweep.codec_entry import CodecSetting
 
 
 @pytest.mark.parametrize("stored", ["float16", "float32", "int32", "int64"])
@@ -41,3 +43,14 @@ def test_a_cast_never_rounds(tmp_path, load, values, keys, message):
     np.save(tmp_path / "x.npy", values)
     with pytest.raises(UsageError, match=message):
         load(f"{{path: x.npy, {keys}}}")
+
+
+def test_a_codec_that_would_take_the_wider_type_says_so():
+    def reason(dtype):
+        return examine_codec(CodecSetting("zfp", {}, "zfp"), (8, 8), np.dtype(dtype)).skip_reason
+
+    assert reason("float16").endswith(
+        "not float16; to try it on widened values, give the data set cast: float32"
+    )
+    assert "cast" not in reason("complex64")
+    assert reason("float32") is None
