@@ -4,8 +4,10 @@ import contextlib
 import functools
 import io
 import itertools
+import logging
 import math
 import os
+import warnings
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
@@ -31,6 +33,8 @@ from harness.report.style import CodecStyle, Style
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
+
+_log = logging.getLogger(__name__)
 
 # These come with matplotlib, so a figure is the same on every machine. STIX is a Times.
 _SANS, _SERIF = "DejaVu Sans", "STIXGeneral"
@@ -286,8 +290,43 @@ def finish(
         figure.set_figheight(max(figure.get_figheight(), tall) if beside else figure.get_figheight() + tall)
     elif figure.has_generated:
         figure.notes.append("A hatched strip marks generated data.")
-    figure.set_figheight(figure.style.height or figure.get_figheight())
+    if figure.style.height:
+        _lower_to(figure, figure.style.height)
     return figure
+
+
+def _lower_to(figure: PaperFigure, asked: float) -> None:
+    """As near to that height as leaves its text apart. At its own height that is so."""
+    own, height = figure.get_figheight(), asked
+    figure.set_figheight(height)
+    while height < own and _is_crowded(figure):
+        figure.set_figheight(height := min(round(height * 1.1 + 0.05, 1), own))
+    if height > asked:
+        _log.warning(
+            "a figure is %.1f inches high, since its text overlaps at %.3g; "
+            "for less, give it fewer codecs or panels, or legend: none",
+            height,
+            asked,
+        )
+
+
+def _is_crowded(figure: PaperFigure) -> bool:
+    with warnings.catch_warnings(
+        record=True
+    ) as collapsed:  # matplotlib only warns if the panels have no room
+        warnings.simplefilter("always", UserWarning)
+        figure.draw_without_rendering()
+    if any("collapsed" in str(each.message) for each in collapsed):
+        return True
+    parts: list[Artist] = [*figure.legends]
+    for axes in (each for each in figure.axes if each.axison):
+        low, high = sorted(axes.get_ylim())
+        ticks = (each for each in axes.get_yticklabels() if low <= each.get_position()[1] <= high)
+        parts += [each for each in (*ticks, axes.yaxis.label) if each.get_text()]
+        if (legend := axes.get_legend()) and legend.get_window_extent().height > axes.bbox.height:
+            return True
+    boxes = [each.get_window_extent() for each in parts]
+    return any(box.y0 < 0 or box.y1 > figure.bbox.y1 or box.count_overlaps(boxes) > 1 for box in boxes)
 
 
 def _close_lines(texts: Iterable[Text]) -> None:

@@ -318,3 +318,12 @@ def test_results_of_the_first_release_draw_and_keep_their_columns(name):
     assert words(figures.pareto(flat)) == words(figures.pareto(frame))
     for old, new in (("at", "bound_name"), ("on", "ran_on"), ("flattered", "ratio_withheld")):
         assert list(frame[old]) == list(frame[new])
+
+
+@pytest.mark.parametrize(("legend", "count"), [("right", 9), pytest.param("top", 9, marks=pytest.mark.full)])
+def test_a_figure_that_is_too_low_for_its_text_grows_and_says_so(legend, count, caplog):
+    frame = cases(*(record(10 + each, label=f"Codec {each}", psnr=40 + 5 * each) for each in range(count)))
+    figure = figures.rate_distortion(frame, Style("single", height=1, legend=legend))
+    assert not layout_faults(figure)
+    assert 1 < figure.get_figheight() < 2.2
+    assert "its text overlaps at 1;" in caplog.text
