@@ -16,7 +16,12 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --quiet
 IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-all
+CPP := $(wildcard compressors/native/cpp/*.cpp compressors/native/*/cpp/*.cpp)
+BUILT_FROM := pyproject.toml setup.py $(CPP) $(wildcard compressors/native/*.cuh compressors/native/cpp/*.h* compressors/native/*/cpp/*.hpp)
+WARNINGS := -Wall -Wextra -Werror
+SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+
+.PHONY: demo test test-all fuzz
 
 demo: $(VENV)/demo-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/gpress run quickstart
@@ -31,18 +36,35 @@ test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 	$(PYTEST) $(IN_PARALLEL) -m "not gpu and not full"
 
 # With the exhaustive matrices, such as every kernel variant for every generation of GPU.
-test-all: test
+test-all: test fuzz
+	$(BIN)/clang-tidy --quiet $(CPP) -- -std=c++17 $(WARNINGS) -DTARGET=portable -Icompressors/native/cpp
 	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and full" || test $$? = 5)
 	$(PYTEST) $(IN_PARALLEL) -m "not gpu and full"
+
+# The C++ for every instruction set here, under AddressSanitizer and UBSan.
+FUZZ_SECONDS ?= 10
+fuzz: build/sanitized/compressors/native/libgpress_native.so
+	for code in $$($(BIN)/python -c 'from compressors.native import library; print(*library.implementations()[1:])'); do \
+	  for test in damage limits; do \
+	    GPRESS_CPU=$$code ASAN_OPTIONS=detect_leaks=0 \
+	    LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	    $(BIN)/python -m tests.compressors.native.fuzz $$test --library $< --seconds $(FUZZ_SECONDS) || exit; \
+	  done; \
+	done
+
+build/sanitized/%.so: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
+	rm -f $@
+	CXXFLAGS='$(WARNINGS) -Wno-maybe-uninitialized $(SANITIZERS)' $(BIN)/python setup.py --quiet build_ext --debug --build-lib build/sanitized --build-temp build/sanitized/objects
+	test -f $@
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("gpress needs Python 3.11 or later; try: make PYTHON=python3.11")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/demo-%.installed: pyproject.toml | $(BIN)/python
+$(VENV)/demo-%.installed: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(DEMO_EXTRAS)'
 	touch $@
 
-$(VENV)/test-%.installed: pyproject.toml | $(BIN)/python
+$(VENV)/test-%.installed: $(BUILT_FROM) | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(TEST_EXTRAS)'
 	touch $@

@@ -121,6 +121,10 @@ class Codec(ABC):
         """
         return source_hash(Path(inspect.getfile(type(self))))
 
+    def implementation(self, device: Device) -> str | None:
+        """Which code runs there, if that depends on the machine. It goes into the record."""
+        return None
+
     def unavailable(self, device: Device) -> str | None:
         """Why the codec cannot run there on this machine, and the fix; None if it can."""
         if device not in self.devices:
@@ -256,12 +260,15 @@ def _by_mode(bound: Bound | None) -> tuple[float | None, float | None]:
     return (bound.value_if("abs"), bound.value_if("pw_rel")) if bound else (None, None)
 
 
+_SOURCE_SUFFIXES = ".py", ".cu", ".cuh", ".cpp", ".hpp"
+
+
 @cache
 def source_hash(*places: Path) -> str:
     """Of these files, and of the source files in these folders."""
     digest = hashlib.sha256()
     for place in places:
-        in_folder = (path for path in place.rglob("*") if path.suffix in (".py", ".cu", ".cuh"))
+        in_folder = (path for path in place.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
         for path in sorted(in_folder) if place.is_dir() else [place]:
             digest.update(path.read_bytes())
     return digest.hexdigest()[:12]

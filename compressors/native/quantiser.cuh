@@ -1,6 +1,8 @@
 // Values to integer codes and back. quantiser.py repeats this arithmetic bit for bit.
 #pragma once
+#ifdef __CUDACC__  // on the host, cpp/steps.hpp stands in
 #include "warp.cuh"
+#endif
 
 template <class T>
 struct Quantiser;

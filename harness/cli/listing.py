@@ -35,13 +35,19 @@ def _codec_row(name: str) -> list[str]:
     except compressors.CodecError as error:
         return [name, "", "", str(error)]
     try:
-        here = f"runs on the {compressors.create(name).choose_device().upper()}"
+        here = _where_it_runs(compressors.create(name))
     except compressors.UnavailableError as error:
         here = error.reason
     except compressors.CodecError as error:  # it has options without a default
         here = str(error)
     kind = " or ".join(codec_type.kinds or [codec_type.kind])
     return [name, kind, ", ".join(codec_type.Options.model_fields), here]
+
+
+def _where_it_runs(codec: compressors.Codec) -> str:
+    device, form = codec.choose_device(), codec.implementation("cpu")
+    on_the_cpu = "" if not form else f", as {form}" if device == "cpu" else f", and on the CPU as {form}"
+    return f"runs on the {device.upper()}{on_the_cpu}"
 
 
 def list_datasets() -> Table:

@@ -78,6 +78,8 @@ def _data_table(cases: pd.DataFrame) -> Table:
 
 def _codec_table(cases: pd.DataFrame) -> Table:
     columns = ["setting", "codec", "codec_version", "kind", "options", "device_name", "timed_by"]
+    form = cases.reindex(columns=["implementation"])["implementation"].astype("string")
+    cases = cases.assign(codec_version=cases["codec_version"] + (", " + form).fillna(""))
     body = cases.loc[cases["measured"], columns].fillna("").astype(str).drop_duplicates().to_numpy().tolist()
     header = ["In this report", "Codec", "Version", "Kind", "Options", "Device", "Timed by"]
     return Table("Codecs", header, body, 7, [])

@@ -64,6 +64,8 @@ class Record(pydantic.BaseModel):
     codec: str
     label: str
     codec_version: str | None = None
+    implementation: str | None = None
+    """Which of its forms ran, such as the C++ or the NumPy code of a native codec on a CPU."""
     kind: Kind | None = None
     options: dict[str, Any] = {}
     device: Device | None = None

@@ -29,7 +29,7 @@ _OF_THE_DATA = (
     *("shape", "dtype", "stored_dtype", "original_bytes", "device"),
 )
 _OF_THE_CODEC = (
-    *("codec", "label", "codec_version", "kind", "options"),
+    *("codec", "label", "codec_version", "implementation", "kind", "options"),
     *("bound_mode", "bound", "abs_bound", "effective_bound", "match", "value_range", "range_doubt"),
     *("criteria", "wrapper"),
 )
@@ -64,6 +64,7 @@ class RoundTripCase:
             (setting.name, setting.version, found.version, setting.options, bound, self.repeat),
             (found.device, found.device_name, found.toolchain, sweep.timing.model_dump()),
             *self._beyond_the_bound(),
+            *filter(None, [found.implementation]),
         )
         return {
             "case_id": identity(measurement_id, field.dataset, field.origin, setting.label),
@@ -81,6 +82,7 @@ class RoundTripCase:
             "codec": setting.name,
             "label": setting.label,
             "codec_version": setting.version or found.version,
+            "implementation": found.implementation,
             "kind": setting.kind,
             "options": setting.options,
             "device": "gpu" if found.foreign_gpu else found.device,

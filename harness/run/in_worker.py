@@ -60,6 +60,7 @@ class Availability:
     skip_reason: str | None = None
     failure: str | None = None
     """If merely looking at it failed."""
+    implementation: str | None = None
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ def examine_codec(
                 plugins,
                 bool(codec.foreign_gpu),
                 skip_reason=_unsupported(codec, shape, dtype),
+                implementation=codec.implementation(device),
             )
     except BuildError as error:
         return Availability(failure=one_line(error.reason))

@@ -1,29 +1,28 @@
-"""The native codec for speed: CUDA kernels, and a NumPy twin that writes the same bytes."""
+"""The native codec for speed."""
 
 from pathlib import Path
 from typing import Any, Literal
 
-from compressors.arrays import FLOATS
 from compressors.batch import Batch
-from compressors.codec import Codec, Kind
-from compressors.native import native_version
+from compressors.codec import Kind
+from compressors.native import NativeCodec, library, native_version
+from compressors.native.cuszp.cpu import CpuPlan
 from compressors.native.cuszp.gpu import GpuBatch, GpuPlan
 from compressors.native.cuszp.reference import ReferencePlan
-from compressors.options import CodecOptions
+from compressors.options import CodecOptions, ThreadCount
 from compressors.plan import Job, Plan
 
 
 class CuszpOptions(CodecOptions):
     mode: Literal["tiled", "lossless", "fixed", "plain", "outlier"] = "tiled"
+    threads: ThreadCount = 1
 
 
-class Cuszp(Codec):
+class Cuszp(NativeCodec):
     Options = CuszpOptions
     stored_options = ("mode",)
     kinds = (Kind.ERROR_BOUNDED, Kind.LOSSLESS)
     bound_modes: tuple[str, ...] = ("abs", "pw_rel")
-    devices = ("gpu", "cpu")
-    dtypes = FLOATS
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -40,9 +39,13 @@ class Cuszp(Codec):
         return native_version(Path(__file__).parent)
 
     def make_plan(self, job: Job) -> Plan:
-        plan = GpuPlan if job.device == "gpu" else ReferencePlan
         # Mode `lossless` is mode `tiled` behind the quantiser of a job with no bound.
-        return plan(job, "tiled" if self.kind is Kind.LOSSLESS else self.options.mode)
+        mode = "tiled" if self.kind is Kind.LOSSLESS else self.options.mode
+        if job.device == "gpu":
+            return GpuPlan(job, mode)
+        if library.implementation() == "numpy":
+            return ReferencePlan(job, mode)
+        return CpuPlan(job, mode, self.options.threads)
 
     def make_batch(self, plan: Plan, count: int) -> Batch:
         return GpuBatch(plan, count) if type(plan) is GpuPlan else Batch(plan, count)

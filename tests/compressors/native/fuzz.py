@@ -2,10 +2,12 @@
 
     python -m tests.compressors.native.fuzz [damage|limits] [--device gpu] [--seconds 60] [--processes 1]
 
+`make fuzz` runs both on the C++ under AddressSanitizer and UBSan.
+
 damage  Feeds the decoders damaged payloads, as a valid checksum or the device would let through. They may
         raise StreamError or give wrong values. Under compute-sanitizer, reads out of bounds show too.
-limits  Aims arrays at the limits of the formats. The bound must hold, and with --device gpu, the payload and
-        the decoded bits must be those of the CPU.
+limits  Aims arrays at the limits of the formats. The bound must hold. The payload and the decoded bits must
+        be those of the NumPy code, or with --device gpu, those of the CPU.
 
 A failure names its seed. To repeat it, give that as --seed, with --seconds 0.
 """
@@ -19,11 +21,13 @@ import time
 import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
 import compressors
 from compressors.arrays import array_module, move
+from compressors.native import library
 from tests.compressors.native.inputs import DTYPES, SETTINGS, prepare, shapes_for, varied_fields
 from tests.compressors.native.limits import case_of, check_case
 from tests.helpers import compress_with_guard, decompress_with_guard
@@ -139,6 +143,7 @@ TESTS = {"damage": fuzz_once, "limits": check_limits}
 
 def run_seeds(arguments, process):
     """One process's share, up to its first failure."""
+    library.LIBRARY = arguments.library
     if (arguments.test, arguments.device) == ("damage", "gpu"):
         array_module("gpu").cuda.set_allocator(None)  # a pool hides the ends of arrays from the sanitizer
     counts, end = Counter(), time.monotonic() + arguments.seconds
@@ -164,6 +169,7 @@ def main(words=None):
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--seed", type=int, default=0, help="the first of successive ones")
+    parser.add_argument("--library", type=Path, default=library.LIBRARY, help="another build of the C++")
     arguments = parser.parse_args(words)
     with ProcessPoolExecutor(arguments.processes, multiprocessing.get_context("spawn")) as pool:
         others = [pool.submit(run_seeds, arguments, process) for process in range(1, arguments.processes)]

@@ -1,10 +1,13 @@
 """Arrays that between them take every path through the native codecs."""
 
 import numpy as np
+import pytest
 
 import compressors
+from compressors.arrays import move
+from compressors.native import library
 from harness.check.inputs import HARD_VALUES
-from tests.helpers import assert_within_bound, waves
+from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
 
 MODES = ["tiled", "fixed", "plain", "outlier"]
 PREDICTORS = ["spline", "lorenzo"]
@@ -59,8 +62,36 @@ def bound_for(setting, bound):
     return {} if setting == "lossless" else {"abs_bound": bound}
 
 
-def prepare(setting, shape, dtype, bound, device):
-    return create(setting).prepare(shape, dtype, device=device, **bound_for(setting, bound))
+def prepare(setting, shape, dtype, bound, where):
+    """`where` is a device, or one of the CPU's implementations."""
+    with pytest.MonkeyPatch.context() as patch:
+        if where in library.IMPLEMENTATIONS:
+            patch.setenv("GPRESS_CPU", where)
+        device = "gpu" if where == "gpu" else "cpu"
+        return create(setting).prepare(shape, dtype, device=device, **bound_for(setting, bound))
+
+
+def twins_on(device):
+    """What the CPU's usual code is compared with."""
+    others = [each for each in library.implementations() if each != library.implementation()]
+    return ["gpu"] if device == "gpu" else others
+
+
+def assert_twins_agree(data, bound, setting, name="", device="gpu", blocks=None):
+    """Returns the decoded array."""
+    usual = prepare(setting, data.shape, data.dtype, bound, "cpu")
+    payload = compress_with_guard(usual, data)
+    decoded = decompress_with_guard(usual, payload)
+    for where in twins_on(device):
+        twin = prepare(setting, data.shape, data.dtype, bound, where)
+        if blocks:
+            twin._encoder_blocks = blocks
+        for _ in range(3 if where == "gpu" else 1):  # launches alternate in how they mark the ledger
+            own = move(compress_with_guard(twin, data), "cpu")
+            assert own.tobytes() == payload.tobytes(), f"{name}: other bytes from {where}"
+        own = decompress_with_guard(twin, payload)
+        assert own.tobytes() == decoded.tobytes(), f"{name}: other values from {where}"
+    return decoded
 
 
 def assert_kept(setting, original, decoded, bound):

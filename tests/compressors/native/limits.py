@@ -13,8 +13,14 @@ from compressors.native.cuszp.plan import Window
 from compressors.native.cuszp.reference.modes import to_codes
 from compressors.native.cuszp.reference.sheets import Sheets
 from compressors.native.quantiser import choose_steps
-from tests.compressors.native.inputs import DTYPES, QUANTISERS, SETTINGS, assert_kept, prepare
-from tests.helpers import compress_with_guard, decompress_with_guard, waves
+from tests.compressors.native.inputs import (
+    DTYPES,
+    QUANTISERS,
+    SETTINGS,
+    assert_kept,
+    assert_twins_agree,
+)
+from tests.helpers import waves
 
 UNIT_STEP_BOUND = np.nextafter(0.5 / (1 - 2**-8), 1)
 
@@ -224,13 +230,5 @@ def case_of(seed):
 
 
 def check_case(case, device):
-    """The bound holds. On the GPU, the payload and the decoded bits are also those of the CPU."""
     name, setting, data, bound = case
-    on_cpu = prepare(setting, data.shape, data.dtype, bound, "cpu")
-    payload = compress_with_guard(on_cpu, data)
-    decoded = decompress_with_guard(on_cpu, payload)
-    assert_kept(setting, data, decoded, bound)
-    if device == "gpu":
-        on_gpu = prepare(setting, data.shape, data.dtype, bound, "gpu")
-        assert compress_with_guard(on_gpu, data).get().tobytes() == payload.tobytes(), f"{name}: other bytes"
-        assert decompress_with_guard(on_gpu, payload).tobytes() == decoded.tobytes(), f"{name}: other values"
+    assert_kept(setting, data, assert_twins_agree(data, bound, setting, name, device), bound)

@@ -1,4 +1,4 @@
-"""At every limit of the two formats the bound holds, and the GPU agrees with the CPU."""
+"""At every limit of the two formats the bound holds, and the kernels, the C++ and the NumPy code agree."""
 
 import numpy as np
 import pytest
@@ -40,7 +40,7 @@ def seen_by(module, function, measure, aim, setting):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(module, function, watched)
         for _, _, data, bound in cases(aim, setting):
-            compress_with_guard(prepare(setting, data.shape, data.dtype, bound, "cpu"), data)
+            compress_with_guard(prepare(setting, data.shape, data.dtype, bound, "numpy"), data)
     return seen
 
 

@@ -1,4 +1,4 @@
-"""The kernels and their NumPy twin write the same bytes and decode to the same bits."""
+"""The kernels and the CPU's code write the same bytes and decode to the same bits."""
 
 import functools
 import itertools
@@ -14,27 +14,16 @@ from tests.compressors.native.inputs import (
     PREDICTORS,
     QUANTISERS,
     SETTINGS,
-    prepare,
+    assert_twins_agree,
     shapes_for,
     varied_fields,
 )
 from tests.compressors.native.limits import AIMS
-from tests.helpers import compress_with_guard, decompress_with_guard, waves
+from tests.helpers import waves
 
 pytestmark = pytest.mark.gpu
 
 VARIANTS = [(mode, shape) for mode in SETTINGS for shape in shapes_for(mode)]
-
-
-def assert_twins_agree(data, bound, mode, name="", blocks=None):
-    on_cpu, on_gpu = (prepare(mode, data.shape, data.dtype, bound, device) for device in ("cpu", "gpu"))
-    if blocks:
-        on_gpu._encoder_blocks = blocks
-    payload = compress_with_guard(on_cpu, data)
-    for _ in range(3):  # launches alternate in how they mark the ledger
-        assert compress_with_guard(on_gpu, data).get().tobytes() == payload.tobytes(), name
-    decoded = decompress_with_guard(on_cpu, payload)
-    assert decompress_with_guard(on_gpu, payload).tobytes() == decoded.tobytes(), name
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -96,6 +96,7 @@ def test_codec_that_refuses_the_bound_gives_an_exact_file(gpress, monkeypatch):
 
 
 def test_faulty_decoder_is_corrected_and_a_changed_one_is_noticed(gpress, monkeypatch):
+    monkeypatch.setenv("GPRESS_CPU", "numpy")
     decode = ReferencePlan.decode
 
     def faulty(plan, payload, out):

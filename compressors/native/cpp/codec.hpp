@@ -1,0 +1,87 @@
+// What a codec offers to interface.cpp, and the small tools that both codecs use.
+#pragma once
+#include <cstdint>
+#include <cstring>
+#include <memory>
+
+#include "gpress_native.h"
+
+// For a small function in a loop that must be vectorised, or whose vectors must stay in registers.
+#define INLINE_LAMBDA __attribute__((always_inline))
+#define INLINE inline INLINE_LAMBDA
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using u128 = unsigned __int128;
+using i32 = std::int32_t;
+using i64 = std::int64_t;
+
+namespace gpress {
+
+using Job = gpress_native_job;
+using Outcome = gpress_native_outcome;
+using Window = gpress_native_window;
+
+// Each codec defines one in the namespace TARGET, once for every instruction set. Jobs are valid by then.
+struct Codec {
+  u64 (*max_payload)(const Job& job);
+  void (*encode)(const Job& job, const void* data, u8* payload, Outcome& outcome);
+  void (*decode)(const Job& job, const u8* payload, u64 bytes, const Window* window, void* out, Outcome& outcome);
+};
+
+struct Failure {
+  int status;
+  const char* message;
+};
+
+INLINE void check_stream(bool is_sound, const char* otherwise) {
+  if (!is_sound) throw Failure{GPRESS_NATIVE_DAMAGED, otherwise};
+}
+
+INLINE void check_job(bool is_valid, const char* otherwise) {
+  if (!is_valid) throw Failure{GPRESS_NATIVE_INVALID, otherwise};
+}
+
+template <class T>
+INLINE T load(const void* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class T>
+INLINE void store(void* to, const T& value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
+template <class To, class From>
+INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  return load<To>(&from);
+}
+
+template <class T>
+constexpr T divide_up(T total, T part) {
+  return (total + part - 1) / part;
+}
+
+// So many ones at the low end, from 0 to 63.
+constexpr u64 low_bits(int count) { return (u64{1} << count) - 1; }
+constexpr int bit_length(u64 number) { return number ? 64 - __builtin_clzll(number) : 0; }
+constexpr int count_ones(u64 number) { return __builtin_popcountll(number); }
+
+// Unlike a std::vector's, its memory is not written first.
+template <class T>
+std::unique_ptr<T[]> uninitialised(u64 count) {
+  return std::unique_ptr<T[]>(new T[count]);
+}
+
+inline u64 count_values(const Job& job) {
+  u64 count = 1;
+  for (u32 axis = 0; axis < job.rank; ++axis) count *= job.shape[axis];
+  return count;
+}
+
+}  // namespace gpress

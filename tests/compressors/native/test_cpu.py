@@ -1,0 +1,151 @@
+"""The C++ code: it agrees with the NumPy code under every instruction set and any number of threads."""
+
+import ctypes
+import ctypes.util
+import itertools
+import os
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import compressors
+from compressors.native import library
+from tests.compressors.native.inputs import (
+    DTYPES,
+    HARD_INPUTS,
+    SETTINGS,
+    assert_twins_agree,
+    bound_for,
+    prepare,
+    shapes_for,
+    varied_fields,
+)
+from tests.helpers import compress_with_guard, decompress_with_guard, in_full, waves
+
+pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="there is no compiler to build the C++")
+
+COMPILED = [setting for setting, (codec, _) in SETTINGS.items() if codec == "cuszp"]
+MAIN = ["tiled", "lossless"]
+BOTH_TYPES = ["float32", *in_full("float64")]
+
+
+def with_threads(setting, data, threads):
+    name, options = SETTINGS[setting]
+    codec = compressors.create(name, **options, threads=threads)
+    return codec.prepare(data.shape, data.dtype, device="cpu", **bound_for(setting, 1e-3))
+
+
+def test_library_was_built():
+    """A build that fails leaves the NumPy code, which the other tests would then compare with nothing."""
+    assert "portable" in library.implementations()
+
+
+@pytest.mark.parametrize("dtype", BOTH_TYPES)
+@pytest.mark.parametrize(
+    ("setting", "shape"), [(each, shape) for each in COMPILED for shape in shapes_for(each)]
+)
+def test_varied_fields(setting, shape, dtype):
+    for name, data, bound in varied_fields(shapes_for(setting)[shape], dtype):
+        assert_twins_agree(data, bound, setting, name, "cpu")
+
+
+@pytest.mark.parametrize("setting", COMPILED)
+def test_hard_inputs(setting):
+    for name, (data, bound) in HARD_INPUTS.items():
+        assert_twins_agree(data, bound, setting, name, "cpu")
+
+
+@pytest.mark.parametrize("dtype", BOTH_TYPES)
+def test_cuszp_chooses_the_same_geometry(dtype):
+    narrow = ((700, width) for width in (*range(2, 18), 33, 100))
+    for shape in (*narrow, *itertools.product((1, 3, 9, 34), repeat=3), (), (2, 3, 1, 20, 30), (300, 2, 3)):
+        assert_twins_agree(waves(shape, dtype), 1e-3, "tiled", shape, "cpu")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("setting", MAIN)
+def test_threads_change_no_byte(setting, dtype, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5))
+    data = waves((43, 150, 251), dtype)
+    data[8:20], data[30:32] = 0, np.random.default_rng(0).normal(0, 1e12, (2, 150, 251))
+    one, all_ = (with_threads(setting, data, threads) for threads in (1, "all"))
+    payload = compress_with_guard(one, data)
+    assert compress_with_guard(all_, data).tobytes() == payload.tobytes()
+    assert decompress_with_guard(all_, payload).tobytes() == decompress_with_guard(one, payload).tobytes()
+    assert (one.threads(), all_.threads()) == ((1, 1), (5, 5))
+    with pytest.raises(compressors.StreamError):
+        decompress_with_guard(all_, payload[: payload.size // 8 * 4].copy())
+
+
+@pytest.mark.parametrize(("shape", "cores", "expected"), [((64, 128, 128), 2, 2), ((16, 16, 16), 8, 1)])
+def test_threads_are_limited_by_affinity_and_size(shape, cores, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores))
+    plan = with_threads("tiled", data := waves(shape), 8)
+    decompress_with_guard(plan, compress_with_guard(plan, data))
+    assert plan.threads() == (expected, expected)
+
+
+@pytest.mark.parametrize("setting", MAIN)
+def test_calls_from_several_threads(setting):
+    name, options = SETTINGS[setting]
+
+    def round_trip(seed):
+        data = waves((20, 64, 64)) * np.float32(seed)
+        stream = compressors.compress(data, name, device="cpu", **options, **bound_for(setting, 1e-2))
+        return stream, compressors.decompress(stream, device="cpu").tobytes()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(round_trip, range(16))) == list(map(round_trip, range(16)))
+
+
+@pytest.mark.parametrize("setting", MAIN)
+def test_payload_at_any_address(setting):
+    data = waves((20, 64, 64))
+    plan = prepare(setting, data.shape, data.dtype, 1e-3, "cpu")
+    payload, odd = compress_with_guard(plan, data), np.empty(plan.max_payload_bytes + 1, np.uint8)[1:]
+    plan.compress(data, odd)
+    assert odd[: plan.payload_size()].tobytes() == payload.tobytes()
+    plan.decompress(odd[: payload.size], out := plan.new_array())
+    assert out.tobytes() == decompress_with_guard(plan, payload).tobytes()
+
+
+def test_arrays_that_cannot_be_used_are_refused():
+    data = waves((64, 64))
+    plan = prepare("tiled", data.shape, data.dtype, 1e-3, "cpu")
+    with pytest.raises(compressors.CodecError, match="read-only"):
+        plan.decompress(compress_with_guard(plan, data), np.frombuffer(bytes(data), "f4").reshape(64, 64))
+    with pytest.raises(compressors.CodecError, match="aligned"):
+        plan.compress(np.frombuffer(b"x" + bytes(data), "f4", offset=1).reshape(64, 64), plan.new_buffer())
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the modes' numbers are those of x86")
+def test_callers_rounding_mode_is_neither_used_nor_changed():
+    libm, upward, data = ctypes.CDLL(ctypes.util.find_library("m")), 0x800, waves((64, 128, 128))
+    plan = with_threads("tiled", data, 2)
+    expected = compress_with_guard(plan, data).tobytes()
+    libm.fesetround(upward)
+    try:
+        assert (compress_with_guard(plan, data).tobytes(), libm.fegetround()) == (expected, upward)
+    finally:
+        libm.fesetround(0)
+
+
+def test_numpy_code_runs_without_the_library(monkeypatch, tmp_path):
+    expected = compressors.compress(data := waves((40, 50)), abs_bound=1e-3, device="cpu")
+    assert compressors.create("cuszp").implementation("cpu").startswith("C++")
+    monkeypatch.setattr(library, "LIBRARY", tmp_path / "absent.so")
+    monkeypatch.setattr(library, "implementations", library.implementations.__wrapped__)
+    codec = compressors.create("cuszp")
+    assert codec.implementation("cpu") == "NumPy"
+    assert expected.count(compress_with_guard(codec.prepare(data.shape, "f4", 1e-3, "cpu"), data).tobytes())
+
+
+def test_unknown_choice_of_code(monkeypatch):
+    monkeypatch.setenv("GPRESS_CPU", "sse9")
+    with pytest.raises(
+        compressors.CodecError, match="GPRESS_CPU is 'sse9', but here it can be only numpy, port"
+    ):
+        compressors.create("cuszp").prepare((8,), "f4", 1e-3, "cpu")
