@@ -4,7 +4,6 @@ import ctypes
 import os
 from functools import cache
 from importlib.metadata import distributions
-from importlib.util import find_spec
 
 from compressors.errors import UnavailableError
 
@@ -121,8 +120,6 @@ def _nvrtc_problem(driver: int) -> str | None:
         _, major, minor = nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError):
         return f"NVRTC is not installed; {_base_hint(cupy_cuda_version())}"
-    if not find_spec("cuda.core"):
-        return f"cuda-core is not installed; {_base_hint(cupy_cuda_version())}"
     if (major, minor) < _OLDEST_NVRTC:
         return f"NVRTC {major}.{minor} is too old for the kernels; {_base_hint(_OLDEST_CUDA)}"
     if major > driver:

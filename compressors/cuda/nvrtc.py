@@ -30,7 +30,7 @@ C_TYPES = {
 
 _SHARED_HEADERS = Path(__file__).parent
 # NumPy must be able to repeat every rounding, so nothing is fused or flushed behind our back.
-_OPTIONS = {"std": "c++17", "fma": False, "ftz": False, "lineinfo": True}
+_OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--generate-line-info")
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def compile_source(source: Source, architecture: str, form: Literal["cubin", "pt
     """Code for an architecture such as "90". PTX, which later GPUs run too, needs a driver."""
     from cuda.bindings import nvrtc
 
-    options = _OPTIONS | {"arch": f"sm_{architecture}", "define_macro": list(source.macros) or None}
+    options = *_OPTIONS, f"--gpu-architecture=sm_{architecture}", *(f"-D{each}" for each in source.macros)
     folders = source.path.parent, *source.folders, _SHARED_HEADERS
     files = source.path, *(header for folder in folders for header in sorted(folder.glob("*.cuh")))
     texts = [(path.name, path.read_text("utf-8")) for path in files]
@@ -64,13 +64,32 @@ def compile_source(source: Source, architecture: str, form: Literal["cubin", "pt
     with contextlib.suppress(OSError):
         return cached.read_bytes()
 
-    from cuda.core import Program, ProgramOptions  # slow to import, so only now
-
-    # Under a bare name, NVRTC would look for headers in the working folder first.
-    settings = ProgramOptions(name=str(source.path), include_path=list(map(str, folders)), **options)
-    code = bytes(Program(texts[0][1], "c++", settings).compile(form).code)
+    code = _run_nvrtc(source.path, texts[0][1], (*options, *(f"-I{each}" for each in folders)), form)
     with contextlib.suppress(OSError):  # a read-only home folder only costs time
         cached.parent.mkdir(parents=True, exist_ok=True)
         with writing_atomically(cached) as file:
             file.write(code)
     return code
+
+
+def _run_nvrtc(path: Path, text: str, options: tuple[str, ...], form: str) -> bytes:
+    """Not through cuda.core, whose import can take longer than the compiling."""
+    from cuda.bindings import nvrtc
+
+    def fetch(what: str) -> bytes:
+        answer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
+        getattr(nvrtc, f"nvrtcGet{what}")(program, answer)
+        return bytes(answer)
+
+    # Under a bare name, NVRTC would look for headers in the working folder first.
+    status, program = nvrtc.nvrtcCreateProgram(text.encode(), os.fsencode(path), 0, [], [])
+    if status:
+        raise RuntimeError(f"NVRTC cannot start on {path.name}: {status.name}")
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), list(map(os.fsencode, options)))
+        if status:
+            log = fetch("ProgramLog").rstrip(b"\0").decode(errors="replace")
+            raise RuntimeError(f"{path.name} does not compile ({status.name}): {log}")
+        return fetch(form.upper())
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)

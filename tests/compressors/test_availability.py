@@ -32,7 +32,6 @@ def mock_machine(
     gpu="90",
     present=True,
     started=False,
-    core=True,
     minor=3,
 ):
     def answering(value, status=0):
@@ -57,7 +56,6 @@ def mock_machine(
     )
     monkeypatch.setitem(sys.modules, "cupy", cupy and SimpleNamespace(__version__=cupy, cuda=cuda))
     monkeypatch.setitem(sys.modules, "cuda.bindings", nvrtc and SimpleNamespace(nvrtc=compiler))
-    monkeypatch.setitem(sys.modules, "cuda.core", core and SimpleNamespace(__spec__="its spec"))
     libcuda = driver and SimpleNamespace(
         cuDriverGetVersion=answering(1000 * driver + 20), cuDeviceGetCount=answering(1, 0 if started else 3)
     )
@@ -88,7 +86,6 @@ def mock_machine(
             {"nvrtc": 12, "minor": 2},
             "NVRTC 12.2 is too old for the kernels; run: pip install 'gpress[cuda12-base]'",
         ),
-        ({"core": None}, "cuda-core is not installed; run: pip install 'gpress[cuda13-base]'"),
         ({"gpu": "70"}, f"this NVRTC cannot compile for compute capability 7.0; {REINSTALL.format(12)}"),
         ({"gpu": "70", "runtime": 12090, "nvrtc": 12}, None),
         *(

@@ -147,3 +147,9 @@ def test_edited_header_is_compiled_again_and_the_working_folder_is_ignored(tmp_p
     for size in (256, 512):
         (headers / "size.cuh").write_text(f"constexpr int SIZE = {size};")
         assert shared_bytes(compile_source(Source.of(source, headers), "75")) == size
+
+
+def test_a_mistake_in_a_kernel_is_told_in_the_compilers_words(tmp_path):
+    (source := tmp_path / "wrong.cu").write_text("__global__ void wrong() { unheard_of(); }")
+    with pytest.raises(RuntimeError, match=r"(?s)wrong.cu does not compile.*unheard_of"):
+        compile_source(Source(source), "90")

@@ -55,6 +55,7 @@ def test_code_for_older_gpus(mode, shape, dtype, architecture, cupy, monkeypatch
         return loaded[-1]
 
     monkeypatch.setattr(kernel, "compile_source", older_code)
+    monkeypatch.setattr(kernel, "_code", {})
     monkeypatch.setattr(kernel, "_kernel", functools.cache(kernel._kernel.__wrapped__))
     shape, rng = shapes_for(mode)[shape], np.random.default_rng(0)
     with np.errstate(all="ignore"):
