@@ -4,7 +4,6 @@ Errors are in float64, and are computed where the arrays live.
 """
 
 import math
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng import zlib_ng
 
 from compressors.arrays import Array, address_of, array_module, as_bytes, as_real, device_of, is_narrow
 from compressors.bounds import Bound, ValueRange, survey_range
 from compressors.codec import Kind
 from compressors.cuda.reduction import launch_reduction, reduce_by_warps
 from compressors.errors import InputChangedError, PayloadOverflowError
+from compressors.parallel import cut, map_in_threads
 from compressors.plan import Plan
 
 _KERNELS = Path(__file__).with_name("cuda")
@@ -131,7 +132,7 @@ def digest(array: Array) -> Any:
     """A checksum that depends on the values' order. On the GPU it is only queued: `int()` waits for it."""
     raw = as_bytes(array)
     if device_of(raw) == "cpu":
-        return zlib.crc32(raw)
+        return zlib_ng.crc32(raw)
     total = array_module("gpu").zeros((), np.uint64)
     if raw.size:
         words = raw.view(f"u{math.gcd(8, raw.size, address_of(raw))}")
@@ -148,8 +149,29 @@ def wrong_values(
     original, decoded = as_real(original), as_real(decoded)
     limit = bound.value if bound else np.finfo(np.float64).max
     measure = _shares if bound and bound.mode == "pw_rel" else _errors
-    wrong = [measure(before, after) > limit for before, after in _batches(original, decoded)]
-    return np.concatenate(wrong).reshape(original.shape)
+    before, after, wrong = original.reshape(-1), decoded.reshape(-1), np.empty(original.size, bool)
+    map_in_threads(
+        lambda part: np.greater(measure(before[part], after[part]), limit, out=wrong[part]),
+        cut(original.size, _CPU_BATCH),
+    )
+    return wrong.reshape(original.shape)
+
+
+def has_wrong_values(original: Array, decoded: Array, kind: Kind, bound: Bound | None) -> bool:
+    """Whether `wrong_values` would find any, for arrays on either device."""
+    if device_of(original) == "cpu":
+        return bool(wrong_values(original, decoded, kind, bound).any())
+    return bool(compare(original, decoded, ValueRange(0, 0)).violation(kind, bound))
+
+
+def finite_span(values: Array) -> ValueRange | None:
+    """The ends of a contiguous array of floats, if all its values are finite."""
+    if device_of(values) == "gpu":
+        values = reduce_by_warps(_KERNELS / "span.cu", 2, values)
+        low, high = values[:, 0].min(), values[:, 1].max()
+    else:
+        low, high = values.min(), values.max()
+    return ValueRange(float(low), float(high)) if np.isfinite([low, high]).all() else None
 
 
 def compare(original: Array, decoded: Array, value_range: ValueRange) -> Quality:

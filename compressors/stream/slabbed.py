@@ -14,18 +14,18 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, Device, as_bytes, divide_up, move, parse_region
+from compressors.arrays import FLOATS, Array, Device, as_bits, as_bytes, divide_up, move, parse_region
 from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, StreamError
 from compressors.stream import payloads
 from compressors.stream.container import Header, Stored, checksum
 from compressors.stream.payloads import Decoder, admit
 from compressors.stream.slabs import Box, shape_of
-from compressors.verify import decode_over_wrong_values, wrong_values
+from compressors.verify import decode_over_wrong_values, finite_span, has_wrong_values, wrong_values
 
 Mask: TypeAlias = NDArray[np.bool_]
 FindMissing: TypeAlias = Callable[[NDArray[Any]], Mask]
-"""Gives a new mask, which includes NaN and infinities."""
+"""Gives a new mask of NaN, infinities, the fill values and any values outside one interval."""
 
 _RECORD = struct.Struct("<QQQI")  # number, length of the payload, of the corrections, checksum of the values
 
@@ -137,32 +137,54 @@ class SlabWriter:
     def parts(self, number: int, values: NDArray[Any]) -> list[Array]:
         if coded := self._code(values):
             payload, decoded, wrong = coded
-            corrections = pack_corrections(values, wrong)
+            corrections = b"" if wrong is None else pack_corrections(values, wrong)
             if 0 < payload.size < values.nbytes - len(corrections):
-                np.copyto(decoded, values, where=wrong)
+                if wrong is not None:
+                    np.copyto(decoded, values, where=wrong)
                 return slab_parts(number, payload, corrections, decoded)
         return slab_parts(number, b"", pack_corrections(values, np.ones(values.shape, bool)), values)
 
-    def _code(self, values: NDArray[Any]) -> tuple[Array, NDArray[Any], Mask] | None:
-        """The payload, what it decodes to, and where that will not do. None if the codec is of no use."""
+    def _code(self, values: NDArray[Any]) -> tuple[Array, NDArray[Any], Mask | None] | None:
+        """The payload, what it decodes to, and where that will not do, if anywhere. None if the codec is of
+        no use. Most slabs need no correction, which is found out on the codec's device, without a mask."""
         kind, bound, device = self._codec.kind, self._header.bound, self._device
-        holes = np.zeros(values.shape, bool) if kind is Kind.LOSSLESS else self._is_missing(values)
-        if holes.all():
+        original = move(values, device)
+        if is_complete := self._is_complete(original):
+            holes, given = np.zeros(values.shape, bool), as_bits(original).copy().view(values.dtype)
+        elif (holes := self._is_missing(values)).all():
             return None
-        bridged = move(_bridged(values, holes), device)
+        else:
+            given = move(_bridged(values, holes), device)
         try:
             with self._codec.plan_for(values, bound, device) as plan:
-                payload = payloads.encode(plan, bridged).copy()
+                payload = payloads.encode(plan, given).copy()
         except BoundError:
             return None
+        del plan  # the reader can have its memory
         with self._decoder.plan_for(values, bound, device) as reader:
-            decode_over_wrong_values(reader, payload, out := reader.new_array(), bridged)
-        decoded = move(out, "cpu")
+            decode_over_wrong_values(reader, payload, out := reader.new_array(), given)
+        payload, decoded = move(payload, "cpu"), move(out, "cpu")
+        if is_complete and self._is_complete(out) and not has_wrong_values(original, out, kind, bound):
+            return payload, decoded, None
         missed = wrong_values(values, decoded, kind, bound) & ~holes
         self.misses += int(np.count_nonzero(missed))
         if kind is not Kind.LOSSLESS:
             holes |= self._is_missing(decoded)  # a measurement must not turn into a fill value
-        return move(payload, "cpu"), decoded, missed | holes
+        return payload, decoded, missed | holes
+
+    def _is_complete(self, values: Array) -> bool:
+        assert self._header.slabbing
+        fills = self._header.slabbing.fill_values
+        return self._codec.kind is Kind.LOSSLESS or is_surely_complete(values, fills, self._is_missing)
+
+
+def is_surely_complete(values: Array, fills: Iterable[float], is_missing: FindMissing) -> bool:
+    """Whether the ends of the values' range alone show that none is missing. They may be on either device."""
+    if values.dtype.name not in FLOATS or not (span := finite_span(values)):
+        return False
+    return not (
+        any(span.low <= each <= span.high for each in fills) or is_missing(np.array(span, values.dtype)).any()
+    )
 
 
 def missing_or_equal(values: NDArray[Any], fills: Iterable[Any]) -> Mask:

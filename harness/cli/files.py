@@ -1,6 +1,7 @@
 """`gpress compress`, `decompress` and `info`: one array of any size, between files."""
 
 import contextlib
+import itertools
 import json
 import logging
 import math
@@ -8,7 +9,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -20,14 +22,14 @@ from rich.filesize import decimal
 
 import compressors
 from compressors import Codec, CodecError, Kind, LimitError, StreamError
-from compressors.arrays import Device, as_bytes, is_narrow, move
+from compressors.arrays import Array, Device, as_bytes, is_narrow, move
 from compressors.atomic import writing_atomically
 from compressors.bounds import Bound, survey_range
 from compressors.options import ByteCount
 from compressors.stream import container, payloads
 from compressors.stream.cache import is_out_of_memory
 from compressors.stream.container import Header, Stored
-from compressors.stream.slabbed import SlabbedStream, SlabWriter
+from compressors.stream.slabbed import SlabbedStream, SlabWriter, is_surely_complete
 from compressors.stream.slabs import Slabbing, choose_slab_shape, shape_of, stored_shape
 from harness.data.field import check_fills, listed
 from harness.data.files import file_fields
@@ -82,7 +84,7 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
         slabbing = _cut(reader, codec, _parse_size("--slab-size", request.slab_size, _SMALLEST_SLAB))
         bound, basis = _bound_of(request, codec), " of each value" if request.pw_rel_bound else ""
         if bound and bound.mode == "rel":
-            whole, doubt = survey_range(each[~reader.is_missing(each)] for each in reader.slabs(slabbing))
+            whole, doubt = survey_range(_measured(each, reader, device) for each in reader.slabs(slabbing))
             if doubt:
                 _log.warning("%s. If it marks missing data, give --fill-value; if not, --abs", doubt)
             bound, basis = bound.within(whole), f" in values from {whole.low:g} to {whole.high:g}"
@@ -92,7 +94,7 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
         reading = payloads.fewest_options(header, request.codec, options, device)
         writer = SlabWriter(header, codec, reading, device, reader.is_missing)
         with _writing(target, force) as file:
-            file.writelines(container.wrap(header, writer.payload(reader.slabs(slabbing))))
+            _write_behind(file, container.wrap(header, writer.payload(reader.slabs(slabbing))))
             size = file.tell()
 
     for fill in reader.unseen:
@@ -111,6 +113,16 @@ def compress_file(entry: DatasetEntry, target: Path, request: Request, force: bo
         stored_bytes = math.prod(header.shape) * stored.itemsize
         ratio += f" as {dtype.name} ({stored_bytes / size:.2f} against the stored {stored.name})"
     return f"{target}: {decimal(header.nbytes)} in {decimal(size)}, {ratio}, {quality}"
+
+
+def _measured(values: NDArray[Any], reader: SlabReader, device: Device) -> Array:
+    """Those that are not missing: on `device`, if that is all of them."""
+    there = move(values, device)
+    return (
+        there
+        if is_surely_complete(there, reader.fills, reader.is_missing)
+        else values[~reader.is_missing(values)]
+    )
 
 
 def _find_array(entry: DatasetEntry) -> FileSource:
@@ -182,8 +194,8 @@ def decompress_file(
                 descr = f"|V{header.dtype.itemsize}" if is_narrow(header.dtype) else header.dtype.str
                 layout = {"descr": descr, "fortran_order": _order_of(header) == "F"}
                 np.lib.format.write_array_header_1_0(file, layout | {"shape": header.shape})
-            for values in _pieces(stream, header, payload, typed, cast(Device | None, device), limit):
-                file.write(as_bytes(values.astype(header.dtype, copy=False)))
+            pieces = _pieces(stream, header, payload, typed, cast(Device | None, device), limit)
+            _write_behind(file, (as_bytes(each.astype(header.dtype, copy=False)) for each in pieces))
     return f"{target}: {_describe_array(header)}"
 
 
@@ -321,6 +333,16 @@ def _writing(target: Path, force: bool) -> Iterator[BinaryIO]:
     finally:
         for each in fatal:
             signal.signal(each, signal.SIG_DFL)
+
+
+def _write_behind(file: BinaryIO, parts: Iterable[Any]) -> None:
+    """Each is written while the next is being made."""
+    with ThreadPoolExecutor(1) as thread:
+        writes = (thread.submit(file.write, part) for part in parts if len(part))
+        # A write is awaited once the next is queued, so that the disk never waits for this thread.
+        for write, _ in itertools.pairwise(itertools.chain(writes, [None])):
+            assert write
+            write.result()
 
 
 def _destination(target: Path) -> Path:

@@ -1,9 +1,11 @@
 """Arrays that lie in a file as they do in memory, and raw files, whose layout the user states."""
 
 import contextlib
+import io
 import itertools
 import logging
 import math
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import as_bytes, as_real, dtype_named, move
+from compressors.parallel import cut, map_in_threads
 from compressors.stream.slabs import Box, Order, shape_of, stored_shape
 from harness.data.formats.variable import ReadBox, Variable
 from harness.errors import UsageError
@@ -55,14 +58,32 @@ class RawArray(Variable):
     def _read(self, file: Any, box: Box) -> NDArray[Any]:
         shape, values = stored_shape(self.shape, self.order), np.empty(shape_of(box), self.dtype)
         # From the last axis that the box cuts, values follow each other in the file.
-        cut = max((axis for axis, length in enumerate(shape) if len(box[axis]) < length), default=0)
-        corners = itertools.product(*box[:cut], *(each[:1] for each in box[cut:]))
-        runs = as_bytes(values).reshape(math.prod(values.shape[:cut]), -1)
+        axis = max((axis for axis, length in enumerate(shape) if len(box[axis]) < length), default=0)
+        corners = itertools.product(*box[:axis], *(each[:1] for each in box[axis:]))
+        runs = as_bytes(values).reshape(math.prod(values.shape[:axis]), -1)
         for corner, run in zip(corners, runs, strict=True):
-            file.seek(self.offset + int(np.ravel_multi_index(corner, shape)) * self.dtype.itemsize)
-            if sum(file.readinto(run[at : at + _PIECE]) for at in range(0, run.size, _PIECE)) < run.size:
+            start = self.offset + int(np.ravel_multi_index(corner, shape)) * self.dtype.itemsize
+            if _read_into(run, file, start) < run.size:
                 raise ValueError("it is cut short")
         return values
+
+
+def _read_into(run: NDArray[np.uint8], file: Any, start: int) -> int:
+    """Returns how many bytes there were. One thread alone is far slower than the page cache or an SSD."""
+    pieces = cut(run.size, _PIECE)
+    if len(pieces) < 2 or not isinstance(file, io.BufferedReader):
+        file.seek(start)
+        return sum(file.readinto(run[each]) for each in pieces)
+
+    def read(piece: slice) -> int:
+        at: int = piece.start
+        while at < piece.stop and (
+            count := os.preadv(file.fileno(), [run[at : piece.stop].data], start + at)
+        ):
+            at += count
+        return at - int(piece.start)
+
+    return sum(map_in_threads(read, pieces))
 
 
 def raw_variables(path: Path, entry: DatasetEntry) -> list[Variable]:

@@ -4,6 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy.io import FortranFile
 
 from compressors.bounds import value_range
+from harness.data.formats import raw
 from harness.errors import UsageError
 from tests.helpers import waves
 
@@ -124,3 +125,14 @@ def test_a_fill_value_that_matches_nothing_is_told_the_nearest(tmp_path, load, c
     np.float64([np.nan, 1, np.float32(9.96921e36)]).tofile(tmp_path / "x.bin")
     load("{path: x.bin, shape: 3, dtype: f8, fill_value: 9.96921e36}")
     assert "the nearest is 9.969209968386869e+36" in caplog.text
+
+
+def test_a_run_that_several_threads_read_is_whole_or_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(raw, "_PIECE", 1000)
+    values, path = np.arange(3000, dtype="f4").reshape(3, 1000), tmp_path / "x.raw"
+    path.write_bytes(b"head" + values.tobytes())
+    with raw.RawArray(path=path, shape=values.shape, dtype=values.dtype, offset=4).open() as read:
+        np.testing.assert_array_equal(read((range(1, 3), range(1000))), values[1:])
+        path.write_bytes(b"head" + values.tobytes()[:-1])
+        with pytest.raises(ValueError, match="cut short"):
+            read((range(1, 3), range(1000)))

@@ -10,7 +10,7 @@ import pytest
 import compressors
 from compressors.native.cuszp.reference import ReferencePlan
 from compressors.stream.slabbed import SlabWriter
-from tests.helpers import assert_within_bound, waves
+from tests.helpers import assert_within_bound, span, waves
 
 FIELD = waves((20, 40, 50))
 FIELD[3, 5:9], FIELD[4, 4, 4], FIELD[9, 9, 9], FIELD[12:] = np.nan, -np.inf, 1e30, FIELD[12:] * 3
@@ -154,3 +154,40 @@ def test_file_larger_than_the_gpus_memory(gpress, cupy, codec):
         decoded, info = gpress.round_trip("x.npy", f"{flags} 2MiB")
     assert info["slabs"] == 16
     assert_within_bound(data, decoded, 1e-3)
+
+
+@pytest.mark.parametrize("fault", [0.03, np.nan, "fill", "input"])
+def test_one_wrong_value_in_a_slab_with_none_missing_is_corrected(gpress, monkeypatch, device, fault):
+    """Such slabs are verified by a quicker way, on the codec's device."""
+    data, fill = np.minimum(waves((6, 30, 40)) + 1, 5), 5.0078125
+    codec = compressors.create("cuszp")
+    plan_type, place = type(codec.prepare(data.shape, "f4", 1e-2, device)), int(data.argmax())
+    encode, decode = plan_type.encode, plan_type.decode
+
+    def changing_its_input(plan, values, buffer):
+        values.reshape(-1)[place] = 4
+        encode(plan, values, buffer)
+
+    def faulty(plan, payload, out):
+        decode(plan, payload, out)
+        out.reshape(-1)[place] = fill if fault == "fill" else 5 + fault
+
+    monkeypatch.setattr(
+        plan_type, *(("encode", changing_its_input) if fault == "input" else ("decode", faulty))
+    )
+    np.save("x.npy", data)
+    gpress(f"compress x.npy x.gprs --abs 1e-2 --fill-value {fill} --device {device}")
+    decoded = compressors.decompress(Path("x.gprs").read_bytes(), device=device)
+    assert_within_bound(data, decoded, 1e-2)
+    assert decoded.flat[place] == 5
+
+
+@pytest.mark.parametrize("odd", [np.nan, -np.inf, -999, 3.25])
+def test_one_missing_value_is_kept_and_stays_out_of_the_range(gpress, device, odd):
+    data = waves((6, 30, 40))
+    data[data == 3.25] = 3
+    spread, data[-1, -1, -1] = span(data.ravel()[:-1]), odd
+    np.save("x.npy", data)
+    decoded, info = gpress.round_trip("x.npy", f"--rel 1e-2 --fill-value {odd} --device {device}")
+    assert info["abs_bound"] == 1e-2 * spread
+    assert decoded[-1, -1, -1].tobytes() == data[-1, -1, -1].tobytes()
