@@ -24,7 +24,7 @@ from harness.run.planning import plan_work
 from harness.sweep.loading import load_sweep
 from harness.sweep.schema import TimingSettings
 
-UNWRITTEN = 2**32 - 1  # marks the padding of rows, which nvCOMP is spared
+UNWRITTEN = 2**32 - 1  # marks the padding of bricks, which nvCOMP is spared
 
 Stage = tuple[str, dict[str, Any]]
 HUFFMAN: Stage = "nvcomp-gdeflate", {"level": 0}
@@ -38,7 +38,11 @@ CODERS: dict[str, list[Stage]] = {
 }
 
 
-def seconds(call: Callable[[], object]) -> float:
+def seconds(*steps: Callable[[], object]) -> float:
+    def call() -> None:
+        for step in steps:
+            step()
+
     call()
     stream, settings = cupy.cuda.get_current_stream(), TimingSettings(min_samples=3, max_seconds=0.02)
     return sample_until_steady(lambda: device_seconds(call, stream), settings).seconds
@@ -56,15 +60,14 @@ def compare(data: Array, rel_bound: float) -> Iterator[tuple[str, list[float]]]:
     """Each coder's ratio, and its two speeds with the predictor's time included."""
     plan = compressors.create("cuszi").prepare(data.shape, data.dtype, value_range(data).scaled(rel_bound))
     assert isinstance(plan, GpuPlan)
-    plan.workspace.symbols.fill(UNWRITTEN)
     payload, times = run(plan, data)
     yield "cuszi's own", [data.nbytes / payload.size, *data.nbytes / times / 1e9]
 
-    decoded = plan.new_array()
-    encode = partial(plan.predictor.encode, address_of(data), address_of(payload))
-    decode = partial(plan.predictor.decode, address_of(decoded), address_of(payload))
-    predictor_times = np.array([seconds(encode), seconds(decode)])
-    symbols = plan.workspace.symbols[plan.workspace.symbols != UNWRITTEN]
+    (spline,), words, decoded = plan.predictors, plan.workspace.symbols.view(np.uint32), plan.new_array()
+    words.fill(UNWRITTEN)
+    forth = seconds(partial(spline.encode, address_of(data)))
+    back = seconds(partial(plan.read_head, payload), partial(spline.decode, address_of(decoded)))
+    predictor_times, symbols = np.array([forth, back]), words[words != UNWRITTEN]
     for label, stages in CODERS.items():
         coded, times = as_bytes(symbols), predictor_times
         for name, options in stages:

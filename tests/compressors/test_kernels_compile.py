@@ -12,7 +12,6 @@ import harness
 from compressors.bounds import Bound
 from compressors.cuda.nvrtc import C_TYPES, Source, compile_source
 from compressors.native.cuszi import gpu as cuszi
-from compressors.native.cuszi.layout import choose_layout
 from compressors.native.cuszp.geometry import choose_geometry
 from compressors.native.cuszp.gpu import kernel_source
 from compressors.native.cuszp.quantisers import choose_quantiser
@@ -23,6 +22,7 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra
 # The most that a block can have, from the CUDA programming guide's table of compute capabilities.
 SHARED_KIB = {"75": 64, "80": 163, "90": 227, "100": 227, "120": 99, "70": 96}
 USUAL_BOUND = Bound("abs", 0.01)
+CUSZI_FILES = ("schedule", "pack", "unpack", "first_format")  # those that vary only by type
 USUAL = ("75", "80", "90")  # between them they take every branch on __CUDA_ARCH__
 
 
@@ -43,8 +43,23 @@ def cuszp_variants():
 
 
 def cuszi_variants():
-    kernels = [path.stem for path in Path(cuszi.__file__).parent.glob("kernels/*.cu")]
-    return sorted({cuszi_source(*each) for each in itertools.product(kernels, (1, 2, 3), (4, 8))}, key=repr)
+    """For the spline, each set of long axes beside each kind of short one, and the switches in turn."""
+    shapes = [
+        (1, 1, 99),
+        (1, 99, 99),
+        (99, 99, 99),
+        (1, 99, 3),
+        (1, 9, 99),
+        (99, 9, 3),
+        (3, 99, 99),
+        (3, 3, 99),
+    ]
+    switches = itertools.cycle([(False, False), (True, False), (False, True)])
+    for itemsize in (4, 8):
+        yield from (cuszi.kernel_source(name, itemsize) for name in CUSZI_FILES)
+        yield from (cuszi.lorenzo_source(shape, itemsize) for shape in shapes[:3])
+        for shape, encodes in itertools.product(shapes, (False, True)):
+            yield cuszi.spline_source(shape, itemsize, encodes, *next(switches))
 
 
 def kernel_files(package):
@@ -68,17 +83,14 @@ def cuszp_source(direction, shape, dtype, mode, bound=USUAL_BOUND, batched=False
     )
 
 
-def cuszi_source(name, rank, itemsize):
-    return cuszi.kernel_source(name, choose_layout((9,) * rank, itemsize, "spline"))
-
-
 LARGEST_ENCODER = cuszp_source("compress", (64, 64, 64), "float32", "tiled")
 ONE_OF_EACH_FILE = [
     LARGEST_ENCODER,
     cuszp_source("decompress", (64, 64, 64), "float32", "tiled", Bound("pw_rel", 0.01)),
-    cuszi_source("spline", 1, 8),
+    cuszi.spline_source((99, 99, 99), 8, False, False, False),
     cuszp_source("compress", (64,), "float64", "outlier", None),
-    *(cuszi_source(name, 3, 4) for name in ("lorenzo", "pack", "unpack")),
+    cuszi.lorenzo_source((99, 99, 99), 4),
+    *(cuszi.kernel_source(name, 4) for name in CUSZI_FILES),
     *{source.path: source for source in other_kernels()}.values(),
 ]
 

@@ -7,31 +7,35 @@ from typing import Any
 import numpy as np
 
 from compressors.arrays import FLOATS
-from compressors.codec import Codec, Job, Kind, Plan
+from compressors.codec import Codec, Kind
 from compressors.native import native_version
 from compressors.native.cuszi.gpu import GpuPlan
 from compressors.native.cuszi.layout import MAX_BYTES, Predictor
-from compressors.native.cuszi.reference import ReferencePlan
+from compressors.native.cuszi.reference.plan import ReferencePlan
 from compressors.options import CodecOptions
+from compressors.plan import Job, Plan
 
 
 class CusziOptions(CodecOptions):
     predictor: Predictor = "spline"
     second_pass: bool = True
     """Whether runs of zeros are removed. Without it, every value takes at least one bit."""
+    keep_sign: bool = False
+    """Whether zeros must stay zero, and no value may change its sign."""
 
 
 class Cuszi(Codec):
     Options = CusziOptions
-    stored_options = ("predictor",)
+    stored_options = ("predictor", "keep_sign")
     kind = Kind.ERROR_BOUNDED
     devices = ("gpu", "cpu")
     dtypes = FLOATS
 
     @property
     def label(self) -> str:
-        name = "cuSZ-I-like" if self.options.predictor == "spline" else "cuSZ-like"
-        return name if self.options.second_pass else f"{name}, one pass"
+        names = {"spline": "cuSZ-I-like", "lorenzo": "cuSZ-like", "auto": "cuSZ-I-like, auto"}
+        passes = "" if self.options.second_pass else ", one pass"
+        return names[self.options.predictor] + passes + ", signs kept" * bool(self.options.keep_sign)
 
     @property
     def version(self) -> str:
@@ -42,6 +46,10 @@ class Cuszi(Codec):
             return f"it takes arrays of at most {MAX_BYTES >> 30} GiB; compress this one in slabs"
         return super().unsupported(shape, dtype)
 
+    def options_for_stream(self) -> dict[str, Any]:
+        """Leaves out `keep_sign` unless it is set."""
+        return {name: value for name, value in super().options_for_stream().items() if value}
+
     def make_plan(self, job: Job) -> Plan:
         plan = GpuPlan if job.device == "gpu" else ReferencePlan
-        return plan(job, self.options.predictor, self.options.second_pass)
+        return plan(job, self.options.predictor, self.options.second_pass, self.options.keep_sign)

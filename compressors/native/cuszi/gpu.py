@@ -1,248 +1,280 @@
-"""Runs the `cuszi` kernels. Nothing waits for the host.
+"""Runs the `cuszi` kernels. Nothing waits for the host, except to read a payload of the first format.
 
-A predictor turns the array into symbols in the workspace, and the entropy coder turns those into the payload.
+The first kernel of each direction leaves a schedule of passes in the workspace. A predictor turns the array
+into symbols there, and the entropy coder turns those into the payload.
 """
 
-import itertools
 import math
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, address_of, array_module, divide_up, round_up
-from compressors.codec import Job
-from compressors.cuda.kernel import BoundKernel, c_struct, load_kernel
+from compressors.arrays import Array, address_of, array_module, divide_up, round_up, without_unit_axes
+from compressors.cuda.kernel import Kernel, c_struct, compile_together, load_kernel
 from compressors.cuda.nvrtc import C_TYPES, Source
 from compressors.errors import StreamError
 from compressors.native import SHARED_HEADERS
+from compressors.native.cuszi import first_format
 from compressors.native.cuszi.layout import (
-    BUNDLE_CHUNKS,
-    CHOICE_BYTES,
-    CHUNK_BRICKS,
+    BRICK_SLOTS,
+    BUNDLE_BRICKS,
+    BUNDLE_GROUPS,
     DAMAGED,
     CusziPlan,
     Grid,
-    Layout,
-    Level,
-    Pass,
     Predictor,
+    SplineSteps,
     Triple,
+    count_bricks,
+    depths,
     lorenzo_tile,
+    most_bricks,
 )
+from compressors.native.cuszi.reference.predictors import SAMPLERS, count_samples
 from compressors.native.quantiser import Steps
+from compressors.plan import Job
 
 _KERNELS = Path(__file__).with_name("kernels")
-_LEVEL_THREADS, _LORENZO_WARPS, _CODER_THREADS, _PLACER_THREADS = 256, 4, 128, 1024
-_SECTOR_WORDS = 8
-_NOWHERE = 0
-_EXACT_SYMBOL = 255
+_SCHEDULE_THREADS, _SPLINE_THREADS, _LORENZO_WARPS, _CODER_THREADS = 64, 256, 4, 128
+_PLACER_THREADS = 32 * BUNDLE_GROUPS
+_TILE_BYTES = 2**15  # with its halo, a tile fits the 64 KiB of shared memory that every supported GPU has
+
+# Of kernels/grid.cuh.
+_SPLINE, _LORENZO = 2, 3
+_STATE_BYTES = 8192
+_OUTCOME = np.dtype([("payload_bytes", "u8"), ("summary", "u4", 3)], align=True)
 
 
-def tile_cells(layout: Layout) -> Triple:
-    """Of the spline kernels. A tile fits the 64 KiB of shared memory that every supported GPU has."""
-    return {1: (1, 1, 2048), 2: (1, 32, 32), 3: (4, 8, 128 // layout.itemsize)}[layout.rank]
+@lru_cache(maxsize=64)
+def spline_tile(shape: Triple, itemsize: int) -> Triple:
+    """A side spans a short axis, and the long axes share the rest. So few tiles need compiling."""
+    sides = [1 if length == 1 else 4 if length <= 4 else 16 for length in shape]
+    longest = shape.index(max(shape))
+    long_axes = [axis for axis in (2, 1, 0) if shape[axis] > 16] or [longest]
+    while math.prod(sides) * itemsize < _TILE_BYTES:
+        sides[min(long_axes, key=sides.__getitem__)] *= 2
+    depth, height, width = sides
+    return depth, height, width
 
 
-def kernel_source(name: str, layout: Layout) -> Source:
-    macros: dict[str, str | int] = {"REAL": C_TYPES[f"float{8 * layout.itemsize}"]}
-    if name not in ("pack", "unpack"):
-        macros["RANK"] = layout.rank
-    if name == "spline":
-        macros.update(zip(("CELLS_Z", "CELLS_Y", "CELLS_X"), tile_cells(layout), strict=True))
-    return Source.of(_KERNELS / f"{name}.cu", SHARED_HEADERS, **macros)
+@cache
+def kernel_source(name: str, itemsize: int, **macros: int) -> Source:
+    real = C_TYPES[f"float{8 * itemsize}"]
+    return Source.of(_KERNELS / f"{name}.cu", SHARED_HEADERS, REAL=real, **macros)
+
+
+def spline_source(shape: Triple, itemsize: int, encodes: bool, keep_sign: bool, is_scaled: bool) -> Source:
+    tile = dict(zip(("TILE_Z", "TILE_Y", "TILE_X"), spline_tile(shape, itemsize), strict=True))
+    switches = {"ENCODES": int(encodes), "KEEP_SIGN": int(keep_sign), "IS_SCALED": int(is_scaled)}
+    return kernel_source("spline", itemsize, **tile, **switches)
+
+
+def _spline_sources(shape: Triple, steps: Sequence[SplineSteps], keep_sign: bool) -> list[Source]:
+    """The encoder's and the decoder's."""
+    scale = steps[-1].scale
+    return [spline_source(shape, scale.itemsize, encodes, keep_sign, scale != 1) for encodes in (True, False)]
+
+
+def lorenzo_source(shape: Triple, itemsize: int) -> Source:
+    return kernel_source("lorenzo", itemsize, RANK=len(without_unit_axes(shape)))
+
+
+@cache
+def _resident_blocks(kernel: Kernel, threads: int) -> int:
+    return kernel.resident_blocks(threads)
+
+
+def _shape_argument(shape: Triple, itemsize: int) -> NDArray[Any]:
+    return c_struct("I" * 6, *shape, *depths(spline_tile(shape, itemsize)))
 
 
 class Workspace:
-    """The scratch memory of one plan. See `Workspace` and `Grid` in kernels/grid.cuh."""
+    """The scratch memory for so many bricks. See `Workspace` in kernels/grid.cuh."""
 
-    def __init__(self, layout: Layout, values: int) -> None:
+    def __init__(self, job: Job, bricks: int) -> None:
         cupy = array_module("gpu")
-        sizes = (max(map(_words, each.grids)) for each in layout.passes)
-        *starts, words = itertools.accumulate(sizes, initial=0)
-        candidates = np.array(list(map(_describe, layout.passes, starts)), np.uint32)
-        self.symbols = cupy.empty(words, np.uint32)
-        self.status = cupy.zeros(2, np.uint64)
-        chunks = layout.bundles * BUNDLE_CHUNKS
-        self._arrays = {
-            "symbols": self.symbols,
-            "wide_codes": cupy.empty(values, np.uint32),
-            "grids": cupy.asarray(candidates[:, 0].copy()),
-            "candidates": cupy.asarray(candidates),
-            "bricks": cupy.empty(chunks * CHUNK_BRICKS, np.uint32),
-            "chunk_bits": cupy.empty(chunks, np.uint32),
-            "bundle_ends": cupy.empty(layout.bundles, np.uint32),
-            "status": self.status,
-        }
-        counts = values, len(layout.passes), layout.bundles, layout.index_start
-        self.argument = c_struct("Q" * 8 + "I" * 4, *map(address_of, self._arrays.values()), *counts)
-
-    def count_exact(self) -> int:
-        """In the grids that were chosen. What pads their rows holds no symbols."""
-        count = 0
-        for low, high, depth, height, width, pitch, *_ in self._arrays["grids"].get().tolist():
-            words = self.symbols[high << 32 | low :][: depth * height * pitch]
-            rows = words.view(np.uint8).reshape(depth * height, 4 * pitch)
-            count += int((rows[:, :width] == _EXACT_SYMBOL).sum())
-        return count
-
-
-def _pitch(grid: Grid) -> int:
-    """Long rows start on a sector, since writing parts of sectors is slow."""
-    unit = _SECTOR_WORDS if grid.columns > 3 * _SECTOR_WORDS else 1
-    return round_up(grid.columns, unit)
-
-
-def _words(grid: Grid) -> int:
-    return round_up(grid.depth * grid.height * _pitch(grid), _SECTOR_WORDS)
-
-
-def _describe(each: Pass, first_word: int) -> list[list[int]]:
-    """The fields of a `Grid` for each order of axes."""
-    described = []
-    for axis, grid in zip(each.axes, each.grids, strict=True):
-        symbols = first_word % 2**32, first_word >> 32, grid.depth, grid.height, grid.width, _pitch(grid)
-        # A stride can pass 32 bits only along an axis of one point, where it is never used.
-        in_array = (number % 2**32 for number in (grid.origin, *grid.strides))
-        divisors = (max(count, 1) for count in (grid.columns, grid.bricks_down, grid.column_bricks))
-        stencil = padding = 0
-        described.append(
-            [*symbols, *in_array, each.first_chunk, grid.row_shift, *divisors, axis, stencil, padding]
+        self.bundles = divide_up(bricks, BUNDLE_BRICKS)
+        slots, groups = self.bundles * BUNDLE_BRICKS * BRICK_SLOTS, self.bundles * BUNDLE_GROUPS
+        self.state = cupy.zeros(_STATE_BYTES, np.uint8)
+        self.symbols = cupy.empty(slots, np.uint8)
+        # A stage keeps at most 3/5 of the points of the one after it.
+        odd_stages = round_up(job.nbytes * 3 // 5 + 1, 256)
+        # Groups that do not fit this, in whole words, would not fit the array's bytes either.
+        staging_words = job.nbytes // 4 + groups
+        sizes = (
+            4 * slots,
+            round_up(max(4 * staging_words + 4, 2 * odd_stages - job.nbytes // 5), 256),
+            8 * groups,
         )
-    return described
+        self._others = cupy.empty(sum(sizes) + 8 * self.bundles, np.uint8)
+        wide_codes = address_of(self._others)
+        points, records = wide_codes + sizes[0], wide_codes + sizes[0] + sizes[1]
+        addresses = address_of(self.state), address_of(self.symbols), wide_codes, points + odd_stages, points
+        counts = job.size, self.bundles, staging_words
+        self.argument = c_struct("Q" * 7 + "I" * 3, *addresses, records, records + sizes[2], *counts)
+        self._damaged = self.state[2 * _OUTCOME.itemsize :][:1]
+
+    def outcome(self, trial: int) -> Any:
+        return self.state[: 2 * _OUTCOME.itemsize].get().view(_OUTCOME)[trial]
+
+    def report_damage(self) -> None:
+        if int(self._damaged[0]):
+            self._damaged.fill(0)
+            raise StreamError(DAMAGED)
+
+
+class Spline:
+    def __init__(
+        self, job: Job, shape: Triple, steps: Sequence[SplineSteps], keep_sign: bool, work: Workspace
+    ) -> None:
+        itemsize, real = job.dtype.itemsize, job.dtype.char
+        tune = load_kernel(kernel_source("schedule", itemsize), "tune")
+        constants = work.argument, _shape_argument(shape, itemsize), c_struct(real * len(steps[0]), *steps[0])
+        self._tune = tune.bind(SAMPLERS, 1, *constants)
+        self._tuners = sum(depths(shape)) * count_samples(job.size) // SAMPLERS
+        all_steps = c_struct(
+            real * len(steps[0]) * len(steps), *(scalar for each in steps for scalar in each)
+        )
+        kernels = [
+            load_kernel(each, dynamic_shared=True) for each in _spline_sources(shape, steps, keep_sign)
+        ]
+        self._encode, self._decode = (
+            each.bind(_SPLINE_THREADS, 1, work.argument, all_steps) for each in kernels
+        )
+        tiles = math.prod(map(divide_up, shape, spline_tile(shape, itemsize)))
+        self._blocks = [min(2 * tiles, _resident_blocks(each, _SPLINE_THREADS)) for each in kernels]
+
+    def encode(self, array: int) -> None:
+        self._tune(self._tuners, array)
+        self._encode(self._blocks[0], array)
+
+    def decode(self, array: int) -> None:
+        self._decode(self._blocks[1], array)
 
 
 class Lorenzo:
-    def __init__(self, layout: Layout, steps: Steps, work: Workspace) -> None:
-        tiles = math.prod(map(divide_up, layout.shape, lorenzo_tile(layout.shape)))
-        self._blocks = divide_up(tiles, _LORENZO_WARPS)
+    def __init__(self, job: Job, shape: Triple, steps: Steps, work: Workspace) -> None:
+        itemsize = job.dtype.itemsize
+        start = load_kernel(kernel_source("schedule", itemsize), "start_lorenzo")
+        self._start = start.bind(_CODER_THREADS, 0, work.argument, _shape_argument(shape, itemsize))
+        self._blocks = divide_up(math.prod(map(divide_up, shape, lorenzo_tile(shape))), _LORENZO_WARPS)
         self._encode, self._decode = (
-            load_kernel(kernel_source("lorenzo", layout), name).bind(
+            load_kernel(lorenzo_source(shape, itemsize), name).bind(
                 32 * _LORENZO_WARPS, 1, work.argument, steps.as_struct()
             )
             for name in ("encode_lorenzo", "decode_lorenzo")
         )
 
-    def encode(self, array: int, payload: int) -> None:
+    def encode(self, array: int) -> None:
+        self._start(1)
         self._encode(self._blocks, array)
 
-    def read_choices(self, payload: int, size: int) -> None:
-        """It makes none."""
-
-    def decode(self, array: int, payload: int) -> None:
+    def decode(self, array: int) -> None:
         self._decode(self._blocks, array)
 
 
-class Spline:
-    """Two launches per level to encode, and one to decode."""
-
-    def __init__(self, layout: Layout, steps: list[Steps], work: Workspace) -> None:
-        self._choices_start = layout.choices_start
-        self._levels = [_LevelLauncher(layout, position, each, work) for position, each in enumerate(steps)]
-        reader = load_kernel(kernel_source("spline", layout), "read_choices")
-        self._read_choices = reader.bind(len(layout.passes), 3, work.argument)
-
-    def encode(self, array: int, payload: int) -> None:
-        coarse = payload  # the anchors
-        for position, level in enumerate(self._levels):
-            level.tune(1, array, coarse, payload + self._choices_start + CHOICE_BYTES * position)
-            level.encode(level.tiles, array, coarse, level.fine)
-            coarse = level.fine
-
-    def read_choices(self, payload: int, size: int) -> None:
-        self._read_choices(1, payload, size, payload + self._choices_start)
-
-    def decode(self, array: int, payload: int) -> None:
-        coarse = payload
-        for level in self._levels:
-            level.decode(level.tiles, array, coarse, level.fine or array)
-            coarse = level.fine
-
-
-class _LevelLauncher:
-    def __init__(self, layout: Layout, position: int, steps: Steps, work: Workspace) -> None:
-        level = layout.levels[position]
-        tiles = tuple(map(divide_up, level.coarser.extents, tile_cells(layout)))
-        self.tiles = math.prod(tiles)
-        self.fine = _NOWHERE
-        """The address of the level's decoded points. The finest level's are the output."""
-        if level.number:
-            shape = *level.extents[:2], _point_pitch(level)
-            self._points = array_module("gpu").empty(shape, steps.step.dtype)
-            self.fine = address_of(self._points)
-        constants = work.argument, _level_argument(layout, position, tiles), steps.as_struct()
-        source = kernel_source("spline", layout)
-        self.tune = load_kernel(source, "tune").bind(level.samples, 3, *constants)
-        self.encode, self.decode = (
-            load_kernel(source, name, dynamic_shared=True).bind(_LEVEL_THREADS, 3, *constants)
-            for name in ("encode_level", "decode_level")
-        )
-
-
-def _point_pitch(level: Level) -> int:
-    """Rows in scratch memory are whole quads, unless they are shorter than one."""
-    width = level.extents[2]
-    return round_up(width, 4) if level.number and width > 4 else width
-
-
-def _level_argument(layout: Layout, position: int, tiles: tuple[int, ...]) -> NDArray[Any]:
-    """`Level` in refine.cuh. The anchors have no padding."""
-    level = layout.levels[position]
-    pitches = _point_pitch(level.coarser) if position else level.coarser.extents[2], _point_pitch(level)
-    strides = (stride % 2**32 for stride in level.strides)
-    return c_struct("I" * 11, *level.extents, *strides, *pitches, position * layout.rank, tiles[2], tiles[1])
+@lru_cache(maxsize=64)
+def _lorenzo_bricks(shape: Triple) -> int:
+    return count_bricks([Grid.of_array(shape)])
 
 
 class GpuPlan(CusziPlan):
-    def __init__(self, job: Job, predictor: Predictor, second_pass: bool) -> None:
-        super().__init__(job, predictor, second_pass)
-        layout = self.layout
-        self.workspace = work = Workspace(layout, job.size)
-        self.predictor = (
-            Spline(layout, self.level_steps, work) if layout.levels else Lorenzo(layout, self.steps, work)
+    def __init__(self, job: Job, predictor: Predictor, second_pass: bool, keep_sign: bool) -> None:
+        super().__init__(job, predictor, second_pass, keep_sign)
+        compile_together(self._sources())
+        itemsize, lorenzo_shape = job.dtype.itemsize, self.lorenzo_shape
+        bricks = (
+            self.tries_spline and most_bricks(self.shape),
+            self.tries_lorenzo and _lorenzo_bricks(lorenzo_shape),
         )
+        self.workspace = work = Workspace(job, max(1, *bricks))
+        self.predictors: list[Spline | Lorenzo] = []
+        if self.tries_spline and not self.is_tiny:
+            self.predictors.append(Spline(job, self.shape, self.spline_steps, keep_sign, work))
+        if self.tries_lorenzo and not self.is_tiny:
+            self.predictors.append(Lorenzo(job, lorenzo_shape, self.steps, work))
+        self._methods = self.tries_spline << _SPLINE | self.tries_lorenzo << _LORENZO
 
-        def coder(name: str, words: int, threads: int = _CODER_THREADS) -> BoundKernel:
-            source = kernel_source("unpack" if name in ("unpack", "restore_verbatim") else "pack", layout)
-            return load_kernel(source, name).bind(threads, words, work.argument)
+        def kernel(file: str, name: str) -> Kernel:
+            return load_kernel(kernel_source(file, itemsize), name)
 
-        self._measure_bricks, self._measure_bundles = coder("measure_bricks", 2), coder("measure_bundles", 0)
-        self._place_bundles = coder("place_bundles", 2, _PLACER_THREADS)
-        self._start_bundles, self._write_bricks = coder("start_bundles", 1), coder("write_bricks", 2)
-        self._unpack, self._restore_verbatim = coder("unpack", 3), coder("restore_verbatim", 3)
-        self._chunk_blocks = divide_up(layout.bundles * BUNDLE_CHUNKS, _CODER_THREADS)
-        self._brick_blocks = layout.bundles * BUNDLE_CHUNKS * CHUNK_BRICKS // _CODER_THREADS
-        self._damaged = work.status.view(np.uint32)[2:3]
+        shapes = (_shape_argument(shape, itemsize) for shape in (self.shape, lorenzo_shape))
+        self._read_head = kernel("schedule", "read_head").bind(_SCHEDULE_THREADS, 3, work.argument, *shapes)
+        self._pack = kernel("pack", "pack").bind(_CODER_THREADS, 2, work.argument)
+        self._place = kernel("pack", "place").bind(_PLACER_THREADS, 3, work.argument)
+        self._unpack = kernel("unpack", "unpack").bind(_CODER_THREADS, 2, work.argument)
+        self._coder_blocks = work.bundles * BUNDLE_BRICKS // _CODER_THREADS
+        self._placer_blocks = min(work.bundles, _resident_blocks(kernel("pack", "place"), _PLACER_THREADS))
         self.stream.synchronize()  # the caller may go on to use another stream
 
+    def _sources(self) -> Iterator[Source]:
+        itemsize = self.job.dtype.itemsize
+        if self.tries_spline and not self.is_tiny:
+            yield from _spline_sources(self.shape, self.spline_steps, self.keep_sign)
+        if self.tries_lorenzo and not self.is_tiny:
+            yield lorenzo_source(self.lorenzo_shape, itemsize)
+        yield from (kernel_source(name, itemsize) for name in ("pack", "schedule", "unpack"))
+
     def encode(self, data: Array, buffer: Array) -> None:
+        if self.is_tiny:
+            buffer.data.copy_from_device_async(data.data, data.nbytes, self.stream)
         array, payload = address_of(data), address_of(buffer)
-        self.predictor.encode(array, payload)
-        self._measure_bricks(self._brick_blocks, array, self.second_pass)
-        self._measure_bundles(self._chunk_blocks)
-        self._place_bundles(1, array, payload)
-        self._start_bundles(self._chunk_blocks, payload)
-        self._write_bricks(self._brick_blocks, array, payload)
+        for trial, predictor in enumerate(self.predictors):
+            predictor.encode(array)
+            self._pack(self._coder_blocks, array, self.second_pass)
+            self._place(self._placer_blocks, array, payload, trial)
 
     def payload_size(self) -> int:
-        return int(self.workspace.status[0])
+        outcome = self.workspace.outcome(len(self.predictors) - 1)
+        return self.job.nbytes if self.is_tiny else int(outcome["payload_bytes"])
 
-    def count_outliers(self) -> int:
-        return self.workspace.count_exact()
+    def summary(self) -> tuple[int, int, bool]:
+        exact_values, bundles, is_spline = self.workspace.outcome(len(self.predictors) - 1)[
+            "summary"
+        ].tolist()
+        return exact_values, bundles, bool(is_spline)
 
     def decode(self, payload: Array, out: Array) -> None:
-        if self.is_verbatim(payload):
-            out.data.copy_from_device_async(payload.data, out.nbytes, self.stream)
-            return
         array, start = address_of(out), address_of(payload)
-        self.predictor.read_choices(start, payload.size)
-        self._unpack(self._chunk_blocks, start, payload.size, array)
-        self.predictor.decode(array, start)
-        if self.is_whole_buffer(payload):
-            self._restore_verbatim(self._brick_blocks, start, payload.size, array)
+        if (kind := self.kind_of(payload)) == "verbatim":
+            out.data.copy_from_device_async(payload.data, out.nbytes, self.stream)
+        elif kind == "first format":
+            _decode_first_format(self.job, first_format.Payload(self, payload), payload, array)
+        else:
+            self.read_head(payload)
+            self._unpack(self._coder_blocks, start, array)
+            for predictor in self.predictors:
+                predictor.decode(array)
+
+    def read_head(self, payload: Array) -> None:
+        self._read_head(1, address_of(payload), payload.size, self._methods)
 
     def wait(self) -> None:
-        if int(self._damaged[0]):
-            self._damaged.fill(0)
-            raise StreamError(DAMAGED)
+        self.workspace.report_damage()
+
+
+def _decode_first_format(job: Job, head: first_format.Payload, payload: Array, array: int) -> None:
+    """It takes its own scratch memory, so it waits for the end."""
+    cupy, itemsize, start = array_module("gpu"), job.dtype.itemsize, address_of(payload)
+    work, source = Workspace(job, count_bricks(head.grids)), kernel_source("first_format", itemsize)
+    passes = cupy.asarray(np.array([each.as_byte() for each in head.passes] or [0], np.uint8))
+    chunks = cupy.asarray(np.array(head.chunks, np.uint32))
+    work.symbols.fill(0)
+    adopt = load_kernel(source, "adopt_passes")
+    adopt.bind(_SCHEDULE_THREADS, 4, work.argument, _shape_argument(head.shape, itemsize))(
+        1, start, head.choices_start // itemsize, address_of(passes), len(head.passes)
+    )
+    blocks = divide_up(head.bundles * first_format.BUNDLE_CHUNKS, _CODER_THREADS)
+    body_words = (payload.size - head.index_start) // 4 - head.bundles
+    load_kernel(source, "unpack_chunks").bind(_CODER_THREADS, 5, work.argument)(
+        blocks, start + head.index_start, head.bundles, body_words, address_of(chunks), array
+    )
+    if head.is_spline:
+        Spline(job, head.shape, head.steps, False, work).decode(array)
+    else:
+        Lorenzo(job, head.shape, head.lorenzo_steps, work).decode(array)
+    work.report_damage()

@@ -1,197 +1,58 @@
-"""The levels, passes and grids of an array, and the parts of its payload.
+"""The passes and bricks of an array, and the parts of its payload. kernels/grid.cuh is the GPU's side.
 
-A stream does not store its layout, so all of this is part of the format.
+A stream stores only its passes, so all of this is part of the format.
 """
 
-import itertools
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Literal, Self, TypeAlias
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from compressors.arrays import Array, divide_up, without_unit_axes
-from compressors.codec import Job, Plan
+import numpy as np
+
+from compressors.arrays import Array, divide_up, round_down, without_unit_axes
 from compressors.errors import StreamError
 from compressors.native.quantiser import choose_steps
+from compressors.plan import Job, Plan
 
 Triple: TypeAlias = tuple[int, int, int]
-
-ROW_SLOTS = 4
-BRICK_ROWS = 16
-BRICK_SLOTS = BRICK_ROWS * ROW_SLOTS
-CHUNK_BRICKS = 16
-BUNDLE_CHUNKS = 32
-
-
-@dataclass(frozen=True)
-class Grid:
-    """The points that one pass of a predictor codes. kernels/grid.cuh is the GPU's side of this.
-
-    The point (z, y, x) is value `origin + z·strides[0] + y·strides[1] + x·strides[2]` of the array.
-    A grid is cut into bricks of 16 rows of 4 points. A chunk is up to 16 bricks of one column, or of several
-    if they are shorter than that, and a bundle is 32 chunks.
-    """
-
-    depth: int
-    height: int
-    width: int
-    origin: int
-    strides: Triple
-
-    @classmethod
-    def of_line(cls, length: int, origin: int, stride: int) -> Self:
-        """Wrapped into rows. The last row is filled up with zeros that lie beyond the array."""
-        return cls(1, divide_up(length, ROW_SLOTS), ROW_SLOTS, origin, (0, ROW_SLOTS * stride, stride))
-
-    @cached_property
-    def row_shift(self) -> int:
-        """A brick is 2 to this power rows high: a cube, unless the grid is too thin for one."""
-        if self.depth <= 2:
-            return 4 if self.depth <= 1 else 3
-        return 2 if self.height > 2 else max(self.height - 1, 0)
-
-    @cached_property
-    def columns(self) -> int:
-        return divide_up(self.width, ROW_SLOTS)
-
-    @cached_property
-    def bricks_down(self) -> int:
-        return divide_up(self.height, 1 << self.row_shift)
-
-    @cached_property
-    def column_bricks(self) -> int:
-        return self.bricks_down * divide_up(self.depth, BRICK_ROWS >> self.row_shift) if self.width else 0
-
-    @cached_property
-    def chunks(self) -> int:
-        if self.column_bricks < CHUNK_BRICKS:
-            return divide_up(self.columns * self.column_bricks, CHUNK_BRICKS)
-        return self.columns * divide_up(self.column_bricks, CHUNK_BRICKS)
-
-
-Predictor: TypeAlias = Literal["spline", "lorenzo"]
+Predictor: TypeAlias = Literal["spline", "lorenzo", "auto"]
 
 MAX_BYTES = 15 * 2**30
 """Keeps the index of any value, and of any word of the payload, within 32 bits."""
 
-ORDERS = tuple(itertools.permutations(range(3)))
-"""In which a level can refine the axes. The first 1 or 2 are those of a 1D or 2D array."""
+ROW_SLOTS, BRICK_SLOTS, GROUP_BRICKS, BUNDLE_GROUPS = 4, 64, 32, 16
+BUNDLE_BRICKS = BUNDLE_GROUPS * GROUP_BRICKS
 
-STENCILS = (0, 1 / 16, 3 / 40, 1 / 10)
-"""The weight of the curvature: linear, not-a-knot cubic, natural cubic, and a sharper one."""
+# A brick's rows along a grid's three dimensions, and what counts against each shape.
+_BOXES = {(1, 4, 4): 8, (1, 1, 16): 11, (1, 16, 1): 11, (16, 1, 1): 12}
 
-CHOICE_BYTES = 4  # per level: its order, and a stencil for each axis
+STENCILS = ((1 / 2, 0), (1 / 2, 1 / 16), (1 / 2, 3 / 40), (1 / 2, 1 / 10), (0, 0))
+"""The weights of slope and curvature: linear, not-a-knot cubic, natural cubic, a sharper one, and a copy."""
 
-_MAX_ANCHORS = 16
-_MAX_COMPONENTS = 3  # a first axis this short usually lists components, which do not predict one another
-_TIGHTENING_PER_LEVEL, _MAX_TIGHTENING = 1.25, 2
+TIGHTENINGS = tuple(min(1.25**power, 2) for power in range(5))
+"""By which a pass divides the bound, since its errors spread into every later prediction."""
 
+SHORT_AXIS = 3
+"""So few points would leave most of a brick empty. They usually list components, too."""
 
-@dataclass(frozen=True)
-class Level:
-    """The points whose coordinates are all multiples of 2^number."""
-
-    shape: Triple
-    number: int
-
-    @property
-    def extents(self) -> Triple:
-        depth, height, width = (divide_up(length, 1 << self.number) for length in self.shape)
-        return depth, height, width
-
-    @property
-    def strides(self) -> Triple:
-        _, height, width = self.shape
-        return height * width << self.number, width << self.number, 1 << self.number
-
-    @property
-    def coarser(self) -> "Level":
-        return Level(self.shape, self.number + 1)
-
-    @property
-    def samples(self) -> int:
-        """On which the encoder tries each stencil. The two finest levels hold nearly all the points."""
-        return 1024 if self.number < 2 else 256
-
-    def bound(self, abs_bound: float) -> float:
-        """Tighter on coarse levels, since their errors spread into every later prediction."""
-        return abs_bound / min(_TIGHTENING_PER_LEVEL**self.number, _MAX_TIGHTENING)
-
-    def grid(self, axis: int, refined: tuple[int, ...]) -> Grid:
-        """The new points of the pass along `axis` that follows those along the `refined` axes."""
-        depth, height, width = (
-            length if each in refined else (length + (each != axis)) // 2
-            for each, length in enumerate(self.extents)
-        )
-        z, y, x = (stride * (1 if each in refined else 2) for each, stride in enumerate(self.strides))
-        if self.shape[:2] == (1, 1):
-            return Grid.of_line(width, self.strides[axis], x)
-        return Grid(depth, height, width, self.strides[axis], (z, y, x))
+MAX_CODE = {4: 2**22 - 2, 8: 2**30 - 2}
+"""By the size of a value. One that would need this many steps is stored exactly."""
 
 
-@dataclass(frozen=True)
-class Pass:
-    """Its axis, and so its grid, depends on the order that is chosen for its level."""
-
-    axes: tuple[int, ...]
-    grids: tuple[Grid, ...]
-    first_chunk: int
-
-    @property
-    def end_chunk(self) -> int:
-        return self.first_chunk + max(grid.chunks for grid in self.grids)
-
-
-@dataclass(frozen=True)
-class Layout:
-    shape: Triple
+def fold(shape: tuple[int, ...]) -> Triple:
     """Leading axes are folded into the depth, and missing ones have length 1."""
-    itemsize: int
-    predictor: Predictor
+    *leading, height, width = 1, *without_unit_axes(shape)
+    return math.prod(leading), height, width
 
-    @cached_property
-    def rank(self) -> int:
-        return len(without_unit_axes(self.shape))
 
-    @cached_property
-    def levels(self) -> tuple[Level, ...]:
-        """From coarse to fine. The Lorenzo predictor has none."""
-        levels = [Level(self.shape, 0)]
-        while math.prod(levels[0].coarser.extents) > _MAX_ANCHORS:
-            levels.insert(0, levels[0].coarser)
-        return tuple(levels) if self.predictor == "spline" else ()
-
-    @cached_property
-    def passes(self) -> tuple[Pass, ...]:
-        """`rank` for each level, or one in all."""
-        if not self.levels:
-            whole = Grid(*self.shape, 0, Level(self.shape, 0).strides)
-            return (Pass((0,), (Grid.of_line(self.shape[2], 0, 1) if self.rank == 1 else whole,), 0),)
-        orders = ORDERS[: math.factorial(self.rank)]
-        passes: list[Pass] = []
-        for level, step in itertools.product(self.levels, range(3 - self.rank, 3)):
-            axes = tuple(order[step] for order in orders)
-            grids = tuple(level.grid(order[step], order[:step]) for order in orders)
-            passes.append(Pass(axes, grids, passes[-1].end_chunk if passes else 0))
-        return tuple(passes)
-
-    @cached_property
-    def bundles(self) -> int:
-        return max(divide_up(self.passes[-1].end_chunk, BUNDLE_CHUNKS), 1)
-
-    # A payload is the anchors, the choices, the index and the body.
-    @cached_property
-    def choices_start(self) -> int:
-        return math.prod(self.levels[0].coarser.extents) * self.itemsize if self.levels else 0
-
-    @cached_property
-    def index_start(self) -> int:
-        return self.choices_start + CHOICE_BYTES * len(self.levels)
-
-    @cached_property
-    def body_start(self) -> int:
-        return self.index_start + 4 * self.bundles
+def fold_components(shape: tuple[int, ...]) -> Triple:
+    """For a predictor that uses every axis: a short first one is folded into the next."""
+    lengths = list(without_unit_axes(shape))
+    while len(lengths) > 1 and lengths[0] <= SHORT_AXIS:
+        lengths[:2] = [lengths[0] * lengths[1]]
+    return fold(tuple(lengths))
 
 
 def lorenzo_tile(shape: tuple[int, ...]) -> Triple:
@@ -199,17 +60,135 @@ def lorenzo_tile(shape: tuple[int, ...]) -> Triple:
     return (1, 1, 1024) if shape[:2] == (1, 1) else (16, 32, 32)
 
 
+def depths(shape: Sequence[int]) -> list[int]:
+    """How often each axis can be halved: the number of passes along it."""
+    return [(length - 1).bit_length() for length in shape]
+
+
+def extents(shape: Sequence[int], halvings: Sequence[Any]) -> list[Any]:
+    return [divide_up(length, 1 << times) for length, times in zip(shape, halvings, strict=True)]
+
+
+def may_halve(lengths: Sequence[Any], axis: int) -> Any:
+    """A short axis waits until all are short."""
+    return (lengths[axis] > SHORT_AXIS) | ((lengths[axis] > 1) & (np.max(lengths, axis=0) <= SHORT_AXIS))
+
+
+class Pass(NamedTuple):
+    """Doubles the known points along one axis. A payload has a byte for each, from coarse to fine."""
+
+    axis: int
+    stencil: int
+    tightening: int
+
+    @classmethod
+    def from_byte(cls, byte: int) -> Self:
+        return cls(byte & 3, byte >> 2 & 7, byte >> 5)
+
+    def as_byte(self) -> int:
+        return self.axis | self.stencil << 2 | self.tightening << 5
+
+
+LORENZO = 0xFF
+"""In place of the first pass's byte."""
+
+
+def with_halvings(passes: Sequence[Pass]) -> Iterator[tuple[Pass, list[int]]]:
+    """Each pass, and how many later ones there are along each axis."""
+    for number, each in enumerate(passes, 1):
+        yield each, [sum(later.axis == axis for later in passes[number:]) for axis in range(3)]
+
+
+def are_sound(shape: Triple, passes: Sequence[Pass]) -> bool:
+    return [sum(each.axis == axis for each in passes) for axis in range(3)] == depths(shape) and all(
+        each.stencil < len(STENCILS)
+        and each.tightening < len(TIGHTENINGS)
+        and may_halve(extents(shape, halvings), each.axis)
+        for each, halvings in with_halvings(passes)
+    )
+
+
+class Grid(NamedTuple):
+    """The points that one pass codes. Its first dimension is the pass's axis, along which they form rows.
+
+    The point (i, j, k) is value `origin + i·strides[0] + j·strides[1] + k·strides[2]` of the array.
+    """
+
+    points: list[Any]
+    origin: int
+    strides: list[int]
+
+    @classmethod
+    def of_pass(cls, shape: Triple, axis: int, halvings: Sequence[Any]) -> Self:
+        points = extents(shape, halvings)
+        strides = [math.prod(shape[each + 1 :]) << halvings[each] for each in range(3)]
+        along, origin = points.pop(axis), strides.pop(axis)
+        return cls([along // 2, *points], origin, [2 * origin, *strides])
+
+    @classmethod
+    def of_array(cls, shape: Triple) -> Self:
+        depth, height, width = shape
+        return cls([width, depth, height], 0, [1, height * width, width])
+
+    def bricks(self, box: Triple) -> list[Any]:
+        """Along each dimension."""
+        return list(map(divide_up, self.points, (ROW_SLOTS * box[0], *box[1:])))
+
+    def weighed_bricks(self) -> list[Any]:
+        return [weight * math.prod(self.bricks(box)) for box, weight in _BOXES.items()]
+
+    @property
+    def box(self) -> Triple:
+        """The shape of its bricks: the one that needs fewest, or a compact one that needs little more."""
+        return list(_BOXES)[np.argmin(self.weighed_bricks())]
+
+
+def count_bricks(grids: Sequence[Grid]) -> int:
+    return sum(math.prod(grid.bricks(grid.box)) for grid in grids)
+
+
 @lru_cache(maxsize=64)
-def choose_layout(shape: tuple[int, ...], itemsize: int, predictor: Predictor) -> Layout:
-    lengths = list(without_unit_axes(shape))
-    while len(lengths) > 1 and lengths[0] <= _MAX_COMPONENTS:
-        lengths[:2] = [lengths[0] * lengths[1]]
-    *leading, height, width = 1, *lengths
-    return Layout((math.prod(leading), height, width), itemsize, predictor)
+def most_bricks(shape: Triple) -> int:
+    """No sound list of passes needs more: this takes the largest grid that each pass could have."""
+    halvings = np.indices([depth + 1 for depth in depths(shape)], np.int64).reshape(3, -1)
+    most = np.zeros(sum(depths(shape)) + 1, np.int64)
+    for axis in range(3):
+        grid = Grid.of_pass(shape, axis, list(halvings))
+        bricks = np.array([math.prod(grid.bricks(box)) for box in _BOXES])
+        chosen = np.choose(np.argmin(grid.weighed_bricks(), axis=0), bricks)
+        np.maximum.at(most, halvings.sum(axis=0), chosen * may_halve(extents(shape, list(halvings)), axis))
+    return int(most.sum())
+
+
+class SplineSteps(NamedTuple):
+    """Scalars of the data's type, in the order of `Steps` in kernels/spline.cuh."""
+
+    step: Any
+    inverse_step: Any  # of step × scale
+    limit: Any  # an error passes if it is strictly below this
+    coarse_from: Any  # from this magnitude on, the spacing of the type's values can narrow the step
+    scale: Any  # keeps the inverse finite
+    tame_below: Any  # a steeper line is not interpolated
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, abs_bound: float, dtype: np.dtype[Any]) -> Self:
+        real, limits = dtype.type, np.finfo(dtype)
+        limit = round_down(min(abs_bound, float(limits.max) / 4), real)
+        step = round_down(float(limit) * 2 * (1 - 2**-8), real)  # leaves room for rounding
+        step = min(step, np.nextafter(2 * limit, real(0)))  # a subnormal product may have rounded up
+        scale = real(2.0**64 if step < 4 * limits.smallest_normal else 1)
+        inverse = 1 / (step * scale) if step else real(0)
+        tame_below = min(step * real(MAX_CODE[dtype.itemsize]), limits.max)
+        return cls(step, inverse, limit, limit * real(2.0 ** (limits.nmant - 7)), scale, tame_below)
 
 
 DAMAGED = "the stream is damaged: its codes do not fit their index, its length or the array"
+FORMAT = 2
+"""The last byte of a payload. Those of the first format lack it, so their length is whole words."""
+
 _FOOTER_BYTES = 8
+LORENZO_HEAD_WORDS = 2
 
 
 class CusziPlan(Plan):
@@ -219,40 +198,50 @@ class CusziPlan(Plan):
     footer that gives the length. See `Footer` in kernels/grid.cuh.
     """
 
-    def __init__(self, job: Job, predictor: Predictor, second_pass: bool) -> None:
+    def __init__(self, job: Job, predictor: Predictor, second_pass: bool, keep_sign: bool) -> None:
         assert job.abs_bound is not None
-        self.layout = layout = choose_layout(job.shape, job.dtype.itemsize, predictor)
-        self.second_pass = second_pass
+        self.shape, self.lorenzo_shape = fold(job.shape), fold_components(job.shape)
+        self.predictor, self.second_pass, self.keep_sign = predictor, second_pass, keep_sign
+        self.tries_spline, self.tries_lorenzo = predictor != "lorenzo", predictor != "spline"
         self.steps = choose_steps(job.abs_bound, job.dtype)
-        self.level_steps = [choose_steps(level.bound(job.abs_bound), job.dtype) for level in layout.levels]
-        self.min_payload_bytes = min(layout.body_start, job.nbytes)
+        self.spline_steps = [SplineSteps.of(job.abs_bound / each, job.dtype) for each in TIGHTENINGS]
+        # A spline's payload starts with its length in words, its passes and its first value.
+        self.anchor_word = 1 + divide_up(sum(depths(self.shape)), 4)
+        self.spline_head_words = self.anchor_word + job.dtype.itemsize // 4
+        self.is_tiny = job.nbytes <= 16
+        """Then it is always stored verbatim."""
+        self.min_payload_bytes = min(4 * divide_up(job.size, BUNDLE_BRICKS * BRICK_SLOTS), job.nbytes)
         self.alignment = job.dtype.itemsize
-        self.footer_start = max(layout.body_start, job.nbytes)
-        super().__init__(job, self.footer_start + _FOOTER_BYTES)
+        super().__init__(job, job.nbytes + _FOOTER_BYTES)
 
     @abstractmethod
-    def count_outliers(self) -> int:
-        """The values that the predictor marked as exact in the last `compress`."""
+    def summary(self) -> tuple[int, int, bool]:
+        """Of the last `compress`: its exact values, its bundles, and whether it used the spline predictor."""
 
     def counters(self) -> dict[str, float]:
-        layout, size = self.layout, self.payload_size()
+        size, (outliers, bundles, is_spline) = self.payload_size(), self.summary()
+        sections = {
+            "anchor_bytes": is_spline * self.job.dtype.itemsize,
+            "choice_bytes": 4 * (self.anchor_word - 1 if is_spline else 1) + 1,
+            "index_bytes": 4 * (bundles + 1),
+        }
+        sections["code_bytes"] = size - sum(sections.values())
         is_coded = size < self.job.nbytes
         return {
-            "outlier_share": self.count_outliers() / self.job.size,
-            "anchor_bytes": is_coded * layout.choices_start,
-            "choice_bytes": is_coded * (layout.index_start - layout.choices_start),
-            "index_bytes": is_coded * (layout.body_start - layout.index_start),
-            "code_bytes": is_coded * (size - layout.body_start),
+            "outlier_share": outliers / self.job.size,
+            **{name: is_coded * each for name, each in sections.items()},
             "raw_bytes": 0 if is_coded else size,
         }
 
     def is_whole_buffer(self, payload: Array) -> bool:
         return bool(payload.size >= self.max_payload_bytes)
 
-    def is_verbatim(self, payload: Array) -> bool:
-        """Whether its length alone shows that. A whole buffer's does only for an array too small to code."""
+    def kind_of(self, payload: Array) -> Literal["verbatim", "first format", "coded"]:
+        """By its length alone. Only its footer shows whether a whole buffer holds the array verbatim."""
         if self.is_whole_buffer(payload):
-            return self.layout.body_start >= self.job.nbytes
-        if payload.size % 4 or payload.size > self.job.nbytes:
+            return "verbatim" if self.is_tiny else "coded"
+        if payload.size == self.job.nbytes:
+            return "verbatim"
+        if payload.size % 4 > 1 or payload.size > self.job.nbytes or (self.is_tiny and payload.size % 4):
             raise StreamError(f"the stream is damaged: no payload of this array has {payload.size} bytes")
-        return bool(payload.size == self.job.nbytes)
+        return "coded" if payload.size % 4 else "first format"

@@ -28,8 +28,10 @@ import numpy as np
 import compressors
 from compressors.arrays import array_module, move
 from compressors.native import library
+from compressors.stream import container
 from tests.compressors.native.inputs import DTYPES, SETTINGS, prepare, shapes_for, varied_fields
 from tests.compressors.native.limits import case_of, check_case
+from tests.compressors.native.test_frozen import FROZEN, READ_ONLY
 from tests.helpers import compress_with_guard, decompress_with_guard
 
 TARGETS = [
@@ -97,6 +99,12 @@ DAMAGES = [
 ]
 
 
+def damaged(rng, damage, payload):
+    """Any bytes after its last whole word stay at its end."""
+    words, rest = np.split(payload.copy(), [payload.size // 4 * 4])
+    return np.append(damage(rng, words.view(np.uint32)).view(np.uint8), rest)
+
+
 def outcome(plan, payload, region=None):
     try:
         if region is None:
@@ -120,7 +128,7 @@ def fuzz_once(seed, device):
 
     outcomes = Counter()
     for damage in DAMAGES:
-        payload = damage(rng, sound.copy().view(np.uint32)).view(np.uint8).copy()
+        payload = damaged(rng, damage, sound)
         region = tuple(slice(rng.integers(n), None, rng.integers(1, 4)) for n in shape)
         outcomes[outcome(plan, payload, region if rng.random() < 0.2 else None)] += 1
     # A sound payload under a wrong header: another bound, and another mode, dtype or shape.
@@ -129,6 +137,11 @@ def fuzz_once(seed, device):
     outcomes[outcome(prepare(other, other_shape, other_dtype, bound, device), sound)] += 1
 
     assert decompress_with_guard(plan, sound).tobytes() == expected, "the damage outlived its call"
+    if SETTINGS[setting][0] == "cuszi":  # nothing writes its first format now
+        header, old = container.unpack((FROZEN / f"{rng.choice(READ_ONLY)}.gprs").read_bytes())
+        plan = compressors.create("cuszi", **header.options).plan_for(header, header.bound, device)
+        for damage in DAMAGES if device == "gpu" else [rng.choice(DAMAGES)]:
+            outcomes[outcome(plan, damaged(rng, damage, old))] += 1
     return outcomes
 
 

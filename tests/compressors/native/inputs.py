@@ -16,6 +16,7 @@ SETTINGS = {mode: ("cuszp", {"mode": mode}) for mode in MODES} | {
     for predictor in PREDICTORS
     for suffix in ("", "_once")
 }
+SETTINGS |= {"auto": ("cuszi", {"predictor": "auto"}), "signs": ("cuszi", {"keep_sign": True})}
 # cuszp's other two quantisers. `prepare` turns an absolute bound into what they take.
 QUANTISERS = ["lossless", "pointwise"]
 SETTINGS |= {"lossless": ("cuszp", {"mode": "lossless"}), "pointwise": ("cuszp", {})}

@@ -19,17 +19,21 @@ BOUND = 0.01
 SHAPES = {"3d": (9, 20, 61), "2d": (40, 100), "triples": (700, 3), "1d": (8250,)}
 NAMES = [f"tiled-{dtype}-{shape}" for dtype in DTYPES for shape in SHAPES]
 NAMES += [f"{mode}-{dtype}-1d" for mode in MODES[1:] for dtype in DTYPES]
-NAMES += [
+# cuszi's first format, which is read but no longer written.
+READ_ONLY = [
     f"{mode}-{dtype}-{shape}" for mode in PREDICTORS for dtype in DTYPES for shape in ("3d", "2d", "1d")
 ]
-NAMES += [f"{mode}_once-{dtype}-2d" for mode in PREDICTORS for dtype in DTYPES]
+READ_ONLY += [f"{mode}_once-{dtype}-2d" for mode in PREDICTORS for dtype in DTYPES]
+NAMES += READ_ONLY
 
 
 def original(name):
     """With outliers of both kinds. In 1D there is a constant tile, and the last is raw."""
-    _, dtype, shape = name.split("-")
+    dtype, shape = name.split("-")[1:3]
     data = waves(SHAPES[shape], dtype)
     values = data.reshape(-1)
+    if name.startswith("signs"):
+        values[...] = np.where(values > 4, 0, values - 3)
     if shape == "1d":
         values[:4096] = 2
         values[8192:] *= 1e20
@@ -52,7 +56,7 @@ def test_frozen_stream(name, device):
     stream = (FROZEN / f"{name}.gprs").read_bytes()
     assert_within_bound(original(name), compressors.decompress(stream, device=device), BOUND)
     assert decoded_hash(stream, device) == json.loads((FROZEN / "decoded.json").read_text())[name]
-    assert compress(name, device) == stream
+    assert name in READ_ONLY or compress(name, device) == stream
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from tests.compressors.native.inputs import SETTINGS, prepare, read
 from tests.compressors.native.limits import AIMS, KINDS, case_of, check_case
 from tests.helpers import assert_within_bound, compress_with_guard
 
-# The default mode has the most limits, and the entropy decoder of cuszi is slow in NumPy.
+# The default mode has the most limits.
 ROUNDS = dict.fromkeys(SETTINGS, 2) | {"tiled": 12, "spline": 3, "lorenzo": 4, "spline_once": 1}
 
 
@@ -62,10 +62,15 @@ def test_cases_reach_the_limits_of_cuszp():
 
 def test_cases_reach_the_limits_of_cuszi():
     for setting in ("spline", "lorenzo"):
-        codes = seen_by(coder, "_choose_modes", lambda _, codes, *__: codes, limits.every_width, setting)
-        assert {15, 16, 17, 253, 254, 255, 256} <= codes
-    for aim, wanted in ((limits.every_width, range(8)), (limits.largest_residuals, [coder.LAST_MODE])):
-        seen = (seen_by(coder, "_choose_modes", lambda m, *_: m, aim, s) for s in ("lorenzo", "lorenzo_once"))
+        codes = seen_by(coder, "_classify", lambda _, codes, *__: codes, limits.every_width, setting)
+        assert {253, 254, 255, 256} <= codes
+    for aim, wanted in (
+        (limits.every_width, range(coder.DENSE + 9)),
+        (limits.largest_residuals, [coder.LAST_CLASS]),
+    ):
+        seen = (
+            seen_by(coder, "_classify", lambda both, *_: both[0], aim, s) for s in ("lorenzo", "lorenzo_once")
+        )
         assert set(wanted) <= set.union(*seen)
 
 

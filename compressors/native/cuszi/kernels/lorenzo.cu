@@ -12,30 +12,71 @@ constexpr bool IS_LINE = RANK == 1;
 
 using Patch = u32[ROWS][4];
 
+using Quad = Vector<Real, 4>;
+
+DEVICE bool is_aligned(const Real* address) { return reinterpret_cast<u64>(address) % 16 == 0; }
+
+// How many of four positions from `first` on lie before `end`.
+DEVICE u32 count_before(u32 first, u32 end) { return first < end ? min(end - first, 4u) : 0; }
+
+DEVICE Quad load_quad(const Real* first, u32 count) {
+  if (count == 4 && is_aligned(first)) return vector_at<4>(first);
+  Quad quad{};
+#pragma unroll
+  for (u32 each = 0; each < 4; ++each)
+    if (each < count) quad.at[each] = first[each];
+  return quad;
+}
+
+DEVICE void store_quad(Real* first, const Quad& quad, u32 count) {
+  if (count == 4 && is_aligned(first)) {
+    vector_at<4>(first) = quad;
+    return;
+  }
+#pragma unroll
+  for (u32 each = 0; each < 4; ++each)
+    if (each < count) first[each] = quad.at[each];
+}
+
 // Where this lane's rows lie.
 struct Place {
-  Grid grid;
-  u32 values, first_plane, end_plane, top, left;
+  const Grid& grid;
+  u32 width, height, first_plane, end_plane, top, left;
 
-  DEVICE explicit Place(const Workspace& work) : grid(*work.grids), values(work.values) {
+  DEVICE explicit Place(const Schedule& schedule) : grid(*schedule.grids), width(grid.points[0]), height(grid.points[2]) {
     const u32 tile = blockIdx.x * (THREADS / 32) + warp();
-    const u32 across = IS_LINE ? 1 : (grid.width + SIDE - 1) / SIDE;
-    const u32 down = IS_LINE ? (values + SIDE * SIDE - 1) / (SIDE * SIDE) : (grid.height + SIDE - 1) / SIDE;
+    const u32 across = IS_LINE ? 1 : divide_up(width, SIDE);
+    const u32 down = IS_LINE ? divide_up(width, SIDE * SIDE) : divide_up(height, SIDE);
     first_plane = tile / across / down * TILE_DEPTH;
-    end_plane = min(first_plane + TILE_DEPTH, grid.depth);
+    end_plane = min(first_plane + TILE_DEPTH, grid.points[1]);
     top = tile / across % down * SIDE + lane() / LANES_ACROSS * ROWS;
     left = tile % across * SIDE + lane() % LANES_ACROSS * 4;
   }
 
   DEVICE u32 index(u32 plane, u32 row) const {
-    return IS_LINE ? (top + row) * SIDE + left : grid.index(plane, top + row, left);
+    return (IS_LINE ? (top + row) * SIDE : (plane * height + top + row) * width) + left;
   }
   DEVICE u32 word(u32 plane, u32 row) const {
-    return IS_LINE ? index(plane, row) / 4 : grid.word(plane, top + row, left);
+    return IS_LINE ? index(plane, row) / 4 : grid.word(left / 4, plane, top + row);
   }
   DEVICE u32 count(u32 row) const {
-    if (IS_LINE) return count_before(index(0, row), values);
-    return top + row < grid.height ? count_before(left, grid.width) : 0;
+    if (IS_LINE) return count_before(index(0, row), width);
+    return top + row < height ? count_before(left, width) : 0;
+  }
+
+  // Calls visit(row, word, is_four) for the rows within the array. In most shapes of brick, the words of four
+  // rows lie together.
+  template <class Visit>
+  DEVICE void for_each_word(u32 plane, Visit visit) const {
+    if (!IS_LINE && grid.shifts[2] >= 2) {
+#pragma unroll
+      for (int row = 0; row < ROWS; row += 4)
+        if (count(row)) visit(row, word(plane, row), true);
+      return;
+    }
+#pragma unroll
+    for (int row = 0; row < ROWS; ++row)
+      if (count(row)) visit(row, word(plane, row), false);
   }
 };
 
@@ -104,22 +145,22 @@ DEVICE u32 quantise_quad(const Quad& quad, const Quantiser<Real>& quantiser, u32
   return exact;
 }
 
-DEVICE u32 symbols_of(const u32 (&differences)[4], u32 exact, u32 count, u32* wide_codes) {
-  u32 codes[4];
+DEVICE u32 symbols_of(const u32 (&differences)[4], u32 exact, const Place& place, u32 plane, u32 row,
+                      const Workspace& work) {
+  const u32 count = place.count(row);
+  Codes codes;
 #pragma unroll
-  for (int each = 0; each < 4; ++each) codes[each] = zigzag(differences[each]);
-  if (exact || (codes[0] | codes[1] | codes[2] | codes[3]) >= WIDE) {
+  for (int each = 0; each < 4; ++each) codes.at[each] = zigzag(differences[each]);
+  if (!exact && (codes.at[0] | codes.at[1] | codes.at[2] | codes.at[3]) < WIDE) return word_of(codes.at) & low_bits(8 * count);
 #pragma unroll
-    for (int each = 0; each < 4; ++each)
-      if (each < count) codes[each] = store_symbol(codes[each], exact >> each & 1, wide_codes + each);
-  }
-  return word_of(codes) & low_bits(8 * count);
+  for (int each = 0; each < 4; ++each) codes.at[each] = each < count ? codes.at[each] : 0;
+  return narrow_codes(codes, exact, work.wide_codes + place.word(plane, row));
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     encode_lorenzo(const Real* __restrict__ array, const __grid_constant__ Workspace work,
                    const __grid_constant__ Quantiser<Real> quantiser) {
-  const Place place(work);
+  const Place place(known_global(work.state)->schedule);
   Patch behind{};
   for (u32 plane = place.first_plane; plane < place.end_plane; ++plane) {
     Quad quads[ROWS];
@@ -138,21 +179,14 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     }
     if (!IS_LINE) difference_columns(patch);
     difference_rows(patch);
+    alignas(16) u32 words[ROWS];
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row)
-      if (const u32 count = place.count(row))
-        work.symbols[place.word(plane, row)] =
-            symbols_of(patch[row], exact >> 4 * row & 15, count, work.wide_codes + place.index(plane, row));
+    for (int row = 0; row < ROWS; ++row) words[row] = symbols_of(patch[row], exact >> 4 * row & 15, place, plane, row, work);
+    place.for_each_word(plane, [&](int row, u32 word, bool is_four) {
+      if (is_four) vector_at<4>(work.symbols + word) = vector_at<4>(words + row);
+      else work.symbols[word] = words[row];
+    });
   }
-}
-
-DEVICE void differences_of(u32 word, const u32* wide_codes, u32 (&differences)[4]) {
-#pragma unroll
-  for (int each = 0; each < 4; ++each) differences[each] = unzigzag(symbol_of(word, each));
-  if (!has_wide(word)) return;
-#pragma unroll
-  for (int each = 0; each < 4; ++each)
-    differences[each] = unzigzag(code_of(symbol_of(word, each), wide_codes + each));
 }
 
 // The entropy decoder has put the exact values in their places.
@@ -173,17 +207,23 @@ DEVICE void store_decoded(const u32 (&integers)[4], u32 word, u32 count, const Q
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     decode_lorenzo(Real* array, const __grid_constant__ Workspace work,
                    const __grid_constant__ Quantiser<Real> quantiser) {
-  const Place place(work);
+  const Schedule& schedule = known_global(work.state)->schedule;
+  if (schedule.method != LORENZO) return;
+  const Place place(schedule);
   Patch integers{};
   for (u32 plane = place.first_plane; plane < place.end_plane; ++plane) {
-    u32 words[ROWS];
-#pragma unroll
-    for (int row = 0; row < ROWS; ++row)
-      words[row] = place.count(row) ? work.symbols[place.word(plane, row)] : 0;
+    alignas(16) u32 words[ROWS] = {};
+    place.for_each_word(plane, [&](int row, u32 word, bool is_four) {
+      if (is_four) vector_at<4>(words + row) = vector_at<4>(work.symbols + word);
+      else words[row] = work.symbols[word];
+    });
     Patch patch;
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row)
-      differences_of(words[row], work.wide_codes + place.index(plane, row), patch[row]);
+    for (int row = 0; row < ROWS; ++row) {
+      Codes codes = codes_of(words[row]);
+      if (has_wide(words[row])) codes = widen_codes(words[row], work.wide_codes + place.word(plane, row));
+      for (int column = 0; column < 4; ++column) patch[row][column] = unzigzag(codes.at[column]);
+    }
     sum_rows(patch);
     if (!IS_LINE) sum_columns(patch);
 #pragma unroll

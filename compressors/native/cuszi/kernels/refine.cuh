@@ -1,308 +1,208 @@
-// What the spline predictor's encoder and decoder share: refining a level, a tile at a time.
+// One pass of the spline predictor over the points that a block holds. With ENCODES, they start as the
+// originals, and their symbols are written. The entropy decoder has put the exact values in `array`.
 #pragma once
-#include "grid.cuh"
-#include "quantiser.cuh"
+#include "spline.cuh"
+#include "tile.cuh"
 
-// --- One level of the spline predictor. See `Level` in ../layout.py.
-
-struct Point {
-  u32 at[3];
+struct alignas(16) Settings {
+  Steps steps;
+  Stencil stencil;
 };
 
-struct Level {
-  Point extents, strides;
-  u32 coarse_pitch, fine_pitch;  // of the decoded points before and after it, in values
-  u32 first_pass, tiles_across, tiles_down;
+// --- In the top stage the points are a plain array. They are few, so a thread takes only one.
 
-  DEVICE u32 coarse_extent(int axis) const { return extents.at[axis] - extents.at[axis] / 2; }
+// Exact for the top stage's small numbers, and far shorter than a division of integers.
+DEVICE u32 small_quotient(u32 number, u32 divisor) { return __fdividef(number + .5f, divisor); }
 
-  DEVICE bool contains(const Point& point) const {
-    return point.at[Z] < extents.at[Z] && point.at[Y] < extents.at[Y] && point.at[X] < extents.at[X];
-  }
-
-  DEVICE u64 coarse_offset(const Point& cell) const {
-    return u64(cell.at[Z] * coarse_extent(Y) + cell.at[Y]) * coarse_pitch + cell.at[X];
-  }
-  DEVICE u64 fine_offset(const Point& point) const {
-    return u64(point.at[Z] * extents.at[Y] + point.at[Y]) * fine_pitch + point.at[X];
-  }
-  DEVICE u32 index(const Point& point) const {
-    return point.at[Z] * strides.at[Z] + point.at[Y] * strides.at[Y] + point.at[X] * strides.at[X];
-  }
-};
-
-// --- Predicts points halfway between known ones. reference/predictors.py has the same roundings.
-
-constexpr u32 STENCILS = 4;
-
-// Of the curvature: linear, not-a-knot cubic, natural cubic, and a sharper one.
-DEVICE Real stencil_weight(u32 stencil) {
-  return stencil == 0 ? Real(0) : stencil == 1 ? Real(1. / 16) : stencil == 2 ? Real(3. / 40) : Real(1. / 10);
-}
-
-// `line` holds known points from `cell` - 1 on. Those beyond the ends continue straight on.
-template <int Length>
-DEVICE void extend(Real (&line)[Length], u32 cell, u32 known) {
-  if (cell == 0) line[0] = known > 1 ? line[1] + (line[1] - line[2]) : line[1];
-#pragma unroll
-  for (int each = 2; each < Length; ++each)
-    if (cell + each - 1 >= known) line[each] = line[each - 1] + (line[each - 1] - line[each - 2]);
-}
-
-// The four known points around a new one.
-struct Neighbours {
-  Real far_left, left, right, far_right;
-
-  DEVICE Real slope() const { return right - left; }
-  DEVICE Real curvature() const { return (left - far_left) + (right - far_right); }
-
-  // In this form a constant is predicted exactly.
-  DEVICE Real smooth(Real weight) const { return left + (Real(0.5) * slope() + weight * curvature()); }
-
-  // False beside NaN, infinities and fill values.
-  DEVICE bool are_tame(const Quantiser<Real>& quantiser) const {
-    return fabs(slope()) + fabs(curvature()) < quantiser.step * MAX_CODE;
-  }
-
-  DEVICE Real tamer_neighbour() const {
-    return fabs(right) < fabs(left) || (left != left && right == right) ? right : left;
-  }
-
-  DEVICE Real predict(Real weight, const Quantiser<Real>& quantiser) const {
-    return are_tame(quantiser) ? smooth(weight) : tamer_neighbour();
-  }
-};
-
-DEVICE Neighbours neighbours_from(const Real* line) { return {line[0], line[1], line[2], line[3]}; }
-
-DEVICE Quad predict_quad(const Neighbours (&around)[4], Real weight, const Quantiser<Real>& quantiser) {
-  Quad predicted;
-  bool tame = true;
-#pragma unroll
-  for (int each = 0; each < 4; ++each) {
-    predicted.at[each] = around[each].smooth(weight);
-    tame &= around[each].are_tame(quantiser);
-  }
-  if (tame) return predicted;
-#pragma unroll
-  for (int each = 0; each < 4; ++each)
-    if (!around[each].are_tame(quantiser)) predicted.at[each] = around[each].tamer_neighbour();
-  return predicted;
-}
-
-// A code of zero leaves every bit as it is, even of a NaN.
-DEVICE Real correct(Real predicted, Real code, const Quantiser<Real>& quantiser) {
-  return code == 0 ? predicted : predicted + code * quantiser.step;
-}
-
-// --- The part of a level that one block refines in shared memory.
-//
-// A tile is a box of cells, each of which starts at a coarse point. Along an axis that is still to be
-// refined the block also holds a halo, and recomputes what its neighbours compute there. So the stencils
-// reach across tiles, and the stream does not depend on their size.
-
-constexpr int THREADS = 256, MIN_BLOCKS = sizeof(Real) == 4 ? 4 : 2;
-
-// Sets of axes. Those that the array lacks count as refined from the start.
-constexpr u32 MISSING_AXES = (1 << (3 - RANK)) - 1, ALL_AXES = 7;
-DEVICE constexpr bool has(u32 axes, int axis) { return axes >> axis & 1; }
-
-DEVICE constexpr int cells(int axis) { return axis == Z ? CELLS_Z : axis == Y ? CELLS_Y : CELLS_X; }
-
-DEVICE Point first_cell(const Level& level) {
-  const u32 row = blockIdx.x / level.tiles_across;
-  return {row / level.tiles_down * cells(Z), row % level.tiles_down * cells(Y),
-          blockIdx.x % level.tiles_across * cells(X)};
-}
-
-// The points that a block holds once these axes are refined. Local coordinates start at the tile's
-// corner, so in the halo before it they wrap round.
-template <u32 Refined>
-struct Region {
-  // A stencil reaches one cell back and two on; along x that takes a quad on each side.
-  static DEVICE constexpr int halo_before(int axis) { return has(Refined, axis) ? 0 : axis == X ? 4 : 1; }
-  static DEVICE constexpr int length(int axis) {
-    if (has(MISSING_AXES, axis)) return 1;
-    return has(Refined, axis) ? 2 * cells(axis) : cells(axis) + (axis == X ? 8 : 3);
-  }
-  static DEVICE constexpr int stride(int axis) {
-    return axis == X ? 1 : axis == Y ? length(X) : length(X) * length(Y);
-  }
-  static DEVICE constexpr int size() { return length(Z) * stride(Z); }
-
-  static DEVICE u32 offset(const Point& local) {
-    return (local.at[Z] + halo_before(Z)) * stride(Z) + (local.at[Y] + halo_before(Y)) * stride(Y) +
-           local.at[X] + halo_before(X);
-  }
-
-  static DEVICE bool is_own(const Point& local) {
-    bool own = true;
-#pragma unroll
-    for (int axis = 0; axis < 3; ++axis) own &= has(Refined, axis) || local.at[axis] < cells(axis);
-    return own;
-  }
-
-  static DEVICE u32 extent(const Level& level, int axis) {
-    return has(Refined, axis) ? level.extents.at[axis] : level.coarse_extent(axis);
-  }
-
-  // Calls visit(local, global) for each quad that starts within the array, but for the halo of one axis.
-  template <int WithoutHalo = -1, class Visit>
-  static DEVICE void for_each_quad(const Level& level, const Point& corner, Visit visit) {
-    constexpr u32 across = (WithoutHalo == X ? cells(X) : length(X)) / 4;
-    constexpr u32 down = WithoutHalo == Y ? cells(Y) : length(Y);
-    constexpr u32 quads = across * down * (WithoutHalo == Z ? cells(Z) : length(Z));
+DEVICE void refine_top(const Grid grid, const Settings settings, const Real* array, const Workspace& work) {
+  const u32 slots = 4 * divide_up(grid.points[0], 4) * grid.points[1] * grid.points[2], stride = 2 * grid.top_strides[0];
 #pragma unroll 1
-    for (u32 quad = threadIdx.x; quad < quads; quad += THREADS) {
-      Point local{quad / (across * down), quad / across % down, quad % across * 4}, global;
-      bool inside = true;
+  for (u32 slot = threadIdx.x; slot < slots; slot += THREADS) {
+    const u32 rest = small_quotient(slot / 4, grid.points[2]), row = small_quotient(rest, grid.points[1]);
+    const u32 cell = 4 * row + slot % 4, j = rest - row * grid.points[1], k = slot / 4 - rest * grid.points[2];
+    const u32 word = grid.word(row, j, k);
+    u8& symbol = reinterpret_cast<u8*>(work.symbols + word)[slot % 4];
+    u32& wide_code = work.wide_codes[word].at[slot % 4];
+    if (cell >= grid.points[0]) {
+      if (ENCODES) symbol = wide_code = 0;
+      continue;
+    }
+    const u32 found = ENCODES ? 0 : symbol;
+    u32 code = ENCODES ? 0 : wide_code;
+    Real *const known = tile_points() + j * grid.top_strides[1] + k * grid.top_strides[2], line[4];
 #pragma unroll
-      for (int axis = 0; axis < 3; ++axis) {
-        if (axis != WithoutHalo) local.at[axis] -= halo_before(axis);
-        global.at[axis] = (corner.at[axis] << has(Refined, axis)) + local.at[axis];
-        inside &= global.at[axis] < extent(level, axis);
-      }
-      if (inside) visit(local, global);
+    for (u32 each = 0; each < 4; ++each) line[each] = known[min(cell + each - 1, grid.known - 1) * stride];
+    extend(line, cell, grid.known);
+    const Steps steps = settings.steps.narrowed(known[cell / STRETCH * STRETCH * stride]);
+    const Real predicted = snapped(tamed(smooth(line, settings.stencil), line, steps), steps);
+    Real& point = known[cell * stride + stride / 2];
+    if (ENCODES) {
+      Correction correction{point, predicted};
+      correction.attempt(steps);
+      symbol = correction.settle(steps, code) ? EXACT : min(code, WIDE);
+      wide_code = code, point = correction.decoded;
+    } else {
+      point = found == EXACT ? array[grid.index(cell, j, k)] : decode_point(predicted, found < WIDE ? found : code, steps);
     }
   }
-};
-
-// Each pass reads one of two buffers and writes the other. The last one writes to global memory.
-DEVICE constexpr int buffer_of(u32 refined) { return has(refined, Z) ^ has(refined, Y) ^ has(refined, X); }
-
-template <u32 Refined = MISSING_AXES>
-DEVICE constexpr int buffer_size(int buffer) {
-  if constexpr (Refined == ALL_AXES) return 0;
-  else {
-    const bool used = (Refined & MISSING_AXES) == MISSING_AXES && buffer_of(Refined) == buffer;
-    const int others = buffer_size<Refined + 1>(buffer);
-    return used && Region<Refined>::size() > others ? Region<Refined>::size() : others;
-  }
 }
 
-template <u32 Refined>
-DEVICE Real* points_of() { return &shared_memory<Real>() + buffer_of(Refined) * buffer_size(0); }
+// --- In a tile, a thread takes a stretch of 8 new points along a line, and neighbouring lanes take
+// neighbouring lines.
 
-extern "C" __device__ const u32 shared_bytes = (buffer_size(0) + buffer_size(1)) * sizeof(Real);
+DEVICE u32 zigzag_bytes(u32 word) { return (word << 1 & ~EACH_BYTE) ^ (word >> 7 & EACH_BYTE) * 255; }
+DEVICE u32 unzigzag_bytes(u32 word) { return (word >> 1 & ~HIGH_BITS) ^ (word & EACH_BYTE) * 255; }
 
-// --- Doubles a tile's points along one axis after another. A Coder turns predictions into decoded values.
-
-// Where a quad of new points belongs.
-struct Site {
-  u32* word;
-  u32 index, stride, count;
-  bool is_own;  // or else a neighbouring tile stores its symbols
-
-  DEVICE u32 index_of(int position) const { return index + position * stride; }
-};
-
-template <class Coder>
-class Refiner {
+template <int Axis>
+class TilePass {
  public:
-  // `fine` takes the level's decoded points, unless it is null.
-  DEVICE Refiner(const Coder& coder, const Workspace& work, const Level& level, Real* fine)
-      : coder(coder), work(work), level(level), corner(first_cell(level)), fine(fine) {}
+  // The copies keep what every stretch needs in registers.
+  DEVICE TilePass(const Grid& grid, const Vector<u32, 4>& corner, const Real* array, const Workspace& work)
+      : grid(grid), shared_grid(grid), corner(corner), slow(grid.later_axes), fast(grid.later_axes), array(array), work(work) {}
 
-  DEVICE void refine(const Real* coarse) const {
-    using Coarse = Region<MISSING_AXES>;
-    __shared__ Grid grids[RANK];
-    if (threadIdx.x < sizeof(grids) / 4)
-      start_copy<1>(reinterpret_cast<u32*>(grids) + threadIdx.x,
-                    reinterpret_cast<const u32*>(work.grids + level.first_pass) + threadIdx.x, true);
-    Coarse::for_each_quad(level, corner, [&](const Point& local, const Point& cell) {
-      start_quad_copy(points_of<MISSING_AXES>() + Coarse::offset(local), coarse + level.coarse_offset(cell),
-                      count_before(cell.at[X], level.coarse_extent(X)));
+  // Starts to fetch the originals in the halo.
+  DEVICE void load_halo() const {
+    for_each_stretch([&](const Stretch& stretch) {
+      if (stretch.is_own) return;
+      const u32 index = grid.index(stretch.cell, stretch.j, stretch.k);
+      const auto copy = [&](u32 each) { start_copy<1>(stretch.fresh(each), array + (index + each * grid.strides[0]), true); };
+      if (stretch.count == STRETCH) {
+#pragma unroll
+        for (u32 each = 0; each < STRETCH; ++each) copy(each);
+      } else {
+#pragma unroll 1
+        for (u32 each = 0; each < stretch.count; ++each) copy(each);
+      }
     });
-    coder.prefetch(level, corner);
-    finish_copies();
-    __syncthreads();
-    run_passes<MISSING_AXES>(grids);
+  }
+
+  // `keeps` is false if nothing needs the new points.
+  DEVICE void refine(const Settings settings, bool keeps) const {
+    for_each_stretch([&](const Stretch& stretch) {
+      const u32 first_row = grid.word(stretch.cell / 4, stretch.j, stretch.k);
+      const u32 rows[] = {first_row, stretch.count > 4 ? first_row + grid.row_step() : first_row};
+      const u32 words[] = {ENCODES ? 0 : work.symbols[rows[0]], ENCODES ? 0 : work.symbols[rows[1]]};
+      Real line[STRETCH + 3], predicted[STRETCH], decoded[STRETCH];
+#pragma unroll
+      for (int each = 0; each < STRETCH + 3; ++each) line[each] = stretch.known(each - 1);
+      const Steps steps = settings.steps.narrowed(line[1]);
+      extend(line, stretch.cell, grid.known);
+      const bool tame = predict(line, settings.stencil, steps, predicted);
+      if (ENCODES) encode(stretch, rows, predicted, steps, decoded);
+      else decode(stretch, rows, words, tame, predicted, steps, decoded);
+      if (!keeps) return;
+#pragma unroll
+      for (u32 each = 0; each < HELD; ++each) *stretch.fresh(each) = decoded[each];
+    });
   }
 
  private:
-  const Coder& coder;
+  static constexpr int SLOW = Axis == Z ? Y : Z, FAST = Axis == X ? Y : X;
+  static constexpr u32 PER_LINE = has_halo(Axis) ? side(Axis) / (2 * STRETCH) : 1;
+  static constexpr u32 HELD = has_halo(Axis) ? STRETCH : side(Axis) / 2;  // of a stretch's points
+
+  const Grid grid, &shared_grid;
+  const Vector<u32, 4> corner;
+  const Span<SLOW> slow;
+  const Span<FAST> fast;
+  const Real* array;
   const Workspace& work;
-  const Level& level;
-  const Point corner;
-  Real* const fine;
 
-  // The order is known only on the GPU, so the code for every order is here.
-  template <u32 Refined, int Axis = 0>
-  DEVICE void run_passes(const Grid* grid) const {
-    if constexpr (Axis < 3) {
-      if constexpr (!has(Refined, Axis)) {
-        if (grid->axis == Axis) {
-          run_pass<Refined, Axis>(*grid);
-          return run_passes<Refined | 1 << Axis>(grid + 1);
-        }
-      }
-      run_passes<Refined, Axis + 1>(grid);
+  struct Stretch {
+    u32 cell, j, k;  // of its first point, in the pass's grid
+    u32 count;       // of its points that lie within the grid
+    bool is_own;     // or else it is in the halo, and a neighbouring tile stores its symbols
+    Real* line;
+    int along;
+
+    DEVICE Real* fresh(u32 each) const { return line + place(Axis, along) + (2 * each + 1) * pitch(Axis); }
+    DEVICE Real known(int each) const {
+      if (u32(each) < HELD) return fresh(each)[-pitch(Axis)];
+      return has_halo(Axis) ? line[place(Axis, along + 2 * each)] : 0;
+    }
+  };
+
+  template <class Visit>
+  DEVICE void for_each_stretch(Visit visit) const {
+#pragma unroll 1
+    for (u32 own = threadIdx.x; own < slow.count() * PER_LINE * fast.count(); own += THREADS) {
+      u32 number = own;
+      const int across = fast.take(number), along = number % PER_LINE * 2 * STRETCH, down = slow.first() + number / PER_LINE;
+      const u32 cell = (corner.at[Axis] + along) / 2, j = slow.index(corner.at, down), k = fast.index(corner.at, across);
+      if (cell >= grid.points[0] | j >= grid.points[1] | k >= grid.points[2]) continue;
+      visit(Stretch{cell, j, k, min(grid.points[0] - cell, STRETCH), slow.is_own(down) && fast.is_own(across),
+                    tile_points() + slow.place(down) + fast.place(across), along});
     }
   }
 
-  template <u32 Refined, int Axis>
-  DEVICE void run_pass(const Grid grid) const {
-    using Known = Region<Refined>;
-    const Real weight = stencil_weight(grid.stencil);
-    u32* const symbols = work.symbols + grid.first_word;
-    Known::template for_each_quad<Axis>(level, corner, [&](const Point& local, const Point& at) {
-      const u32 row = count_before(at.at[X], Axis == X ? level.extents.at[X] / 2 : Known::extent(level, X));
-      const Site site{symbols + grid.word(at.at[Z], at.at[Y], at.at[X]),
-                      grid.index(at.at[Z], at.at[Y], at.at[X]), grid.strides[X],
-                      at.at[Axis] < level.extents.at[Axis] / 2 ? row : 0, Known::is_own(local)};
-      const auto input = coder.template fetch<Axis == X>(site);
-      Neighbours around[4];
-      find_neighbours<Refined, Axis>(points_of<Refined>() + Known::offset(local), at.at[Axis], around);
-      const Quad kept{around[0].left, around[1].left, around[2].left, around[3].left};
-      const Quad fresh = coder.code(input, predict_quad(around, weight, coder.quantiser), site);
-      interleave<Refined | 1 << Axis, Axis>(kept, fresh, local, at);
-    });
-    if ((Refined | 1 << Axis) != ALL_AXES) __syncthreads();
-  }
-
-  template <u32 Refined, int Axis>
-  DEVICE void find_neighbours(const Real* left, u32 cell, Neighbours (&around)[4]) const {
-    const u32 known = level.coarse_extent(Axis);
-    constexpr int stride = Axis == X ? 4 : Region<Refined>::stride(Axis);
-    const Quad before = vector_at<4>(left - stride), own = vector_at<4>(left);
-    const Quad next = vector_at<4>(left + stride);
-    if constexpr (Axis == X) {
-      Real line[7] = {before.at[3], own.at[0], own.at[1], own.at[2], own.at[3], next.at[0], next.at[1]};
-      if (cell == 0 || cell + 5 >= known) extend(line, cell, known);
+  // Returns whether all are tame for sure.
+  static DEVICE bool predict(const Real* line, const Stencil& stencil, const Steps& steps, Real* predicted) {
+    bool tame = true;
 #pragma unroll
-      for (int each = 0; each < 4; ++each) around[each] = neighbours_from(line + each);
-    } else {
-      const Quad far = vector_at<4>(left + 2 * stride);
-      Real lines[4][4];
+    for (int each = 0; each < STRETCH + 2; ++each) tame &= fabs(line[each + 1] - line[each]) < steps.tame_below / 4;
 #pragma unroll
-      for (int each = 0; each < 4; ++each) {
-        Real(&line)[4] = lines[each];
-        line[0] = before.at[each], line[1] = own.at[each], line[2] = next.at[each], line[3] = far.at[each];
-      }
-      if (cell == 0 || cell + 2 >= known) {
+    for (int each = 0; each < STRETCH; ++each) predicted[each] = smooth(line + each, stencil);
+    if (!tame) {
 #pragma unroll
-        for (int each = 0; each < 4; ++each) extend(lines[each], cell, known);
-      }
-#pragma unroll
-      for (int each = 0; each < 4; ++each) around[each] = neighbours_from(lines[each]);
+      for (int each = 0; each < STRETCH; ++each) predicted[each] = tamed(predicted[each], line + each, steps);
     }
+#pragma unroll
+    for (int each = 0; each < STRETCH; ++each) predicted[each] = snapped(predicted[each], steps);
+    return tame;
   }
 
-  template <u32 Refined, int Axis>
-  DEVICE void interleave(const Quad& kept, const Quad& fresh, Point local, Point at) const {
-    constexpr bool along_row = Axis == X;
-    local.at[Axis] *= 2, at.at[Axis] *= 2;
-    store<Refined>(along_row ? Quad{kept.at[0], fresh.at[0], kept.at[1], fresh.at[1]} : kept, local, at);
-    local.at[Axis] += along_row ? 4 : 1, at.at[Axis] += along_row ? 4 : 1;
-    if (Refined != ALL_AXES || at.at[Axis] < level.extents.at[Axis])
-      store<Refined>(along_row ? Quad{kept.at[2], fresh.at[2], kept.at[3], fresh.at[3]} : fresh, local, at);
+  DEVICE void encode(const Stretch& stretch, const u32* rows, const Real* predicted, const Steps& steps,
+                     Real* decoded) const {
+    Correction points[STRETCH];
+#pragma unroll
+    for (u32 each = 0; each < STRETCH; ++each) points[each] = {each < HELD ? *stretch.fresh(each) : 0, predicted[each]};
+    if (stretch.count < STRETCH) {
+#pragma unroll
+      for (u32 each = 1; each < STRETCH; ++each)
+        if (each >= stretch.count) points[each].original = predicted[each];  // so that its code is zero
+    }
+    u32 integers[STRETCH];
+    bool ordinary = true;
+#pragma unroll
+    for (int each = 0; each < STRETCH; ++each) {
+      points[each].attempt(steps);
+      ordinary &= points[each].passes(steps, WIDE / 2), integers[each] = bits_of(points[each].rounded);
+    }
+    u32 words[] = {zigzag_bytes(word_of(integers)), zigzag_bytes(word_of(integers + 4))};
+    if (!ordinary) {
+#pragma unroll
+      for (int row = 0; row < 2; ++row) {
+        Codes codes;
+        u32 exact = 0;
+#pragma unroll
+        for (int each = 0; each < 4; ++each) exact |= points[4 * row + each].settle(steps, codes.at[each]) << each;
+        if (stretch.is_own) words[row] = narrow_codes(codes, exact, work.wide_codes + rows[row]);
+      }
+    }
+    if (stretch.is_own) work.symbols[rows[0]] = words[0];
+    if (stretch.is_own && stretch.count > 4) work.symbols[rows[1]] = words[1];
+#pragma unroll
+    for (int each = 0; each < STRETCH; ++each) decoded[each] = points[each].decoded;
   }
 
-  template <u32 Refined>
-  DEVICE void store(const Quad& quad, const Point& local, const Point& at) const {
-    if constexpr (Refined != ALL_AXES)
-      vector_at<4>(points_of<Refined>() + Region<Refined>::offset(local)) = quad;
-    else if (fine)
-      store_quad(fine + level.fine_offset(at), quad, count_before(at.at[X], level.extents.at[X]));
+  DEVICE void decode(const Stretch& stretch, const u32* rows, const u32* words, bool tame, const Real* predicted,
+                     const Steps& steps, Real* decoded) const {
+    if (tame & !has_wide(words[0]) & !has_wide(words[1])) {
+#pragma unroll
+      for (int each = 0; each < STRETCH; ++each) {
+        const signed char code = unzigzag_bytes(words[each / 4]) >> each % 4 * 8;
+        decoded[each] = correct(predicted[each], code, steps);
+      }
+      return;
+    }
+    const Codes codes[] = {widen_codes(words[0], work.wide_codes + rows[0]), widen_codes(words[1], work.wide_codes + rows[1])};
+#pragma unroll
+    for (int each = 0; each < STRETCH; ++each) decoded[each] = decode_point(predicted[each], codes[each / 4].at[each % 4], steps);
+    if (!has_exact(words[0]) && !has_exact(words[1])) return;
+    const u32 index = shared_grid.index(stretch.cell, stretch.j, stretch.k);
+#pragma unroll
+    for (int each = 0; each < STRETCH; ++each)
+      if (symbol_of(words[each / 4], each % 4) == EXACT && each < stretch.count)
+        decoded[each] = array[index + each * shared_grid.strides[0]];
   }
 };

@@ -1,155 +1,233 @@
 // The entropy decoder: writes every symbol, and puts the exact values in their places in the array.
-// A thread takes a whole chunk, since only chunks can be found without decoding.
 //
-// Whatever the payload holds, every loop is bounded, and a symbol that sends a predictor to `wide_codes`
-// or to the array is written only for a point of the array.
+// Whatever the payload holds, every loop is bounded. A group's numbers are read only once it is known to hold
+// all their bits, and a symbol that sends a predictor to the array is written only for a point of the array.
 #include "brick.cuh"
 
-constexpr u32 MIN_BLOCKS = 8;
-constexpr u32 MAX_WIDTH = 20;  // no chunk is that long, and 32 such lengths cannot overflow
+constexpr u32 MIN_BLOCKS = 10;
+constexpr u32 MAX_HIGH_WORDS = 192;  // by its choice of low bits, a brick's high parts have under 192 bits
 
-class ChunkUnpacker {
- public:
-  DEVICE ChunkUnpacker(const BitReader& reader, Real* array, const Workspace& work)
-      : reader(reader), array(array), work(work), brick(work, thread_number(), 0) {}
+// A warp's. The odd pitch puts the lanes' rows in different banks.
+struct Held {
+  u32 symbols[32][BRICK_ROWS + 1];
+  u32 highs[MAX_HIGH_WORDS + 2];
+  u32 ones_before[MAX_HIGH_WORDS];  // each of those words
+};
 
-  // Returns whether the chunk was sound. Every lane of the warp must call this.
-  DEVICE bool unpack(u32 end_bit) {
-    for (u32 each = 0; each < CHUNK_BRICKS; ++each, brick.advance()) {
+// The index follows the bundles, so there is always a word beyond the last.
+struct Bundle {
+  const u32* words;
+  u32 count;
+
+  // The 32 bits from one that is known to lie within it.
+  DEVICE u32 within(u32 bit) const { return __funnelshift_r(words[bit / 32], words[bit / 32 + 1], bit); }
+  DEVICE u32 at(u32 bit) const { return within(min(bit, 32 * count - 1)); }
+  DEVICE u32 field(u32 bit, u32 length) const { return at(bit) & low_bits(length); }
+};
+
+// The position after a word's lowest `ones` ones.
+DEVICE u32 after_ones(u32 word, u32 ones) {
+  u32 length = 0;
 #pragma unroll
-      for (u32 row = 0; row < BRICK_ROWS; ++row) held_rows()[row] = 0;
-      if (brick.valid && sound && reader.position < end_bit) take_brick();
-      __syncwarp();
-      brick.for_each_row([](u32 row, u32& word) { word = held_rows()[row]; });
+  for (u32 more = 16; more > 0; more /= 2)
+    if (__popc(word << (32 - length - more)) < ones) length += more;
+  return length + 1;
+}
+
+// Out of line, so that the usual groups need no registers for it. Every lane must call it.
+__device__ __noinline__ u32 take_exact(const Bundle bundle, u32 at, bool is_marked, const Schedule& schedule,
+                                       u32 number, Real* array, Slots* found) {
+  const Brick brick(schedule, number);
+  const u32 flags = bundle.field(share_out(at, 2, is_marked), 2);
+  const bool is_listed = is_marked && !(flags & 1), alike = flags & 2;
+  const u32 slots_at = share_out(at, BRICK_SLOTS, is_listed);
+  Slots exact = is_marked ? brick.valid() : 0;
+  if (is_listed) exact &= bundle.at(slots_at) | Slots(bundle.at(slots_at + 32)) << 32;
+  u32 value_at = share_out(at, 32 * REAL_WORDS * (alike ? exact != 0 : __popcll(exact)));
+  for_each_slot(exact, [&](u32 slot) {
+    const u64 high = REAL_WORDS > 1 ? bundle.at(value_at + 32) : 0;
+    array[brick.index(slot)] = real_of(Bits(bundle.at(value_at) | high << 32));
+    value_at += alike ? 0 : 32 * REAL_WORDS;
+  });
+  *found = exact;
+  return at;
+}
+
+// Every lane of the warp must call each method. Those that return a bool say whether the group was sound.
+class GroupUnpacker {
+ public:
+  DEVICE GroupUnpacker(const Bundle& bundle, u32 first_bit, u32 end_bit, Codes* wide_codes, Held& held)
+      : bundle(bundle), at(first_bit), end_bit(end_bit), wide_codes(wide_codes), held(held) {}
+
+  DEVICE bool unpack(const Schedule& schedule, u32 number, Real* array) {
+    const u32 start = bundle.at(at);
+    const Flags flags{start};
+    at += FLAG_BITS + FIRST_CLASS_BITS * flags.has_changes;
+    const u32 exact_lanes = flags.has_exact ? bundle.at(at) : 0;
+    at += 32 * flags.has_exact;
+    const Brick brick(schedule, number);
+    u32 its_class;
+    if (!take_classes(flags.class_bits, its_class)) return false;
+    if (flags.has_changes) its_class = (start >> FLAG_BITS & low_bits(FIRST_CLASS_BITS)) + warp_scan(unzigzag(its_class));
+    u32 low_length = 0;
+    if (flags.width) low_length = bundle.field(share_out(at, flags.width, its_class - 1 < DENSE - 1), flags.width) % 32;
+    if (its_class >= DENSE) low_length = its_class - DENSE;
+    if (any_lane(its_class > LAST_CLASS)) return false;
+    Slots exact = 0;
+    if (exact_lanes) {
+      Slots found;
+      at = take_exact(bundle, at, exact_lanes >> lane() & 1, schedule, number, array, &found);
+      exact = found;
     }
-    return sound && reader.position == end_bit;
-  }
 
- private:
-  BitReader reader;
-  Real* array;
-  const Workspace& work;
-  Brick brick;
-  u32 mode = EMPTY;
-  bool sound = true;
-
-  DEVICE void take_brick() {
-    reader.read_ahead();
-    u32 change = reader.take_golomb();
-    const bool has_exact = change == EXACT_MARK;
-    if (has_exact) change = reader.take_golomb();
-    mode += unzigzag(change - (change > EXACT_MARK));
-    if (mode > LAST_MODE) sound = false;
-    else if (mode >= DENSE) take_dense(mode - DENSE);
-    else if (mode != EMPTY) take_sparse(DENSE - mode);
-    if (has_exact) take_exact();
-  }
-
-  DEVICE bool is_in_array(u32 slot) {
-    sound &= (brick.valid & slot_bit(slot)) && brick.index(slot) < work.values;
+    const Numbers numbers(brick, its_class, low_length);
+    const u32 low_at = share_out(at, numbers.offset(numbers.count));
+    u32 high_at;
+    if (!find_highs(numbers.count, high_at)) return false;
+    const bool sound = take_numbers(numbers, its_class >= DENSE, low_at, high_at);
+    for_each_slot(exact, [&](u32 slot) {
+      if (symbol(slot) < WIDE) wide_code(slot) = symbol(slot);
+      symbol(slot) = EXACT;
+    });
     return sound;
   }
 
-  DEVICE void hold(u32 slot, u32 code) {
-    const bool wide = code >= WIDE && is_in_array(slot);
-    if (wide) work.wide_codes[brick.index(slot)] = code;
-    held_symbol(slot) = wide ? WIDE : min(code, WIDE - 1);
-  }
+ private:
+  const Bundle bundle;
+  u32 at;
+  const u32 end_bit;
+  Codes* const wide_codes;
+  Held& held;
 
-  DEVICE void take_dense(u32 low_length) {
-    Slots valid = brick.valid;
-#pragma unroll 1
-    for (u32 row = 0; row < BRICK_ROWS; ++row, valid <<= 4) {
-      if (first_row(valid) == 15 && take_ordinary_row(row, low_length)) continue;
-#pragma unroll 1
-      for (u32 each = 0; each < __popc(first_row(valid)); ++each)
-        hold(4 * row + each, reader.take_golomb(low_length));
-    }
-  }
+  DEVICE u8& symbol(u32 slot) const { return reinterpret_cast<u8*>(held.symbols[lane()])[slot]; }
+  DEVICE u32& wide_code(u32 slot) const { return reinterpret_cast<u32*>(wide_codes)[slot]; }
 
-  // Reads four codes at once, if they are short enough for that.
-  DEVICE bool take_ordinary_row(u32 row, u32 low_length) {
-    u64 bits = reader.peek_far();
-    u32 codes[4], length = 0, any_zeros = 0;
-#pragma unroll
-    for (u32& code : codes) {
-      const u32 top = bits >> 32, zeros = __clz(top), own = zeros + 1 + low_length;
-      code = __funnelshift_lc(top, 0, own) + ((zeros - 1) << low_length);
-      bits <<= own & 63, length += own, any_zeros |= zeros;
+  // A lane looks at one bit of each word, and tells the lane whose one it is.
+  DEVICE bool take_classes(u32 low_length, u32& number) {
+    const u32 low = bundle.field(at + lane() * low_length, low_length), start = at + 32 * low_length;
+    u32* const ends = held.ones_before;
+#pragma unroll 1
+    for (u32 bit = start, found = 0; found < 32; bit += 32) {
+      if (bit >= end_bit) return false;
+      const u32 word = bundle.within(bit), rank = found + rank_among(word);
+      if (word >> lane() & 1) ends[rank] = bit + lane() + 1;
+      found += __popc(word);
     }
-    if (any_zeros >= UNARY_LIMIT | low_length > 32 - UNARY_LIMIT | length > 64) return false;
-    reader.skip(length);
-    const u32 word = held_rows()[row] = word_of(codes);
-    if ((codes[0] | codes[1] | codes[2] | codes[3]) > 255 | has_wide(word)) {
-#pragma unroll
-      for (u32 each = 0; each < 4; ++each) hold(4 * row + each, codes[each]);
-    }
+    __syncwarp();
+    number = (ends[lane()] - (lane() > 0 ? ends[lane() - 1] : start) - 1) << low_length | low;
+    at = ends[31];
+    __syncwarp();
     return true;
   }
 
-  DEVICE void take_sparse(u32 low_length) {
-    for (u32 slot = 0;; ++slot) {
-      const u32 bits = reader.peek(), zeros = __clz(bits);
-      const u32 fill = (BRICK_SLOTS - slot + low_bits(low_length)) >> low_length;
-      if (zeros >= fill) return reader.skip(fill);
-      const u32 length = min(zeros + 1 + low_length, 32u);
-      slot += __funnelshift_lc(bits, 0, length) + ((zeros - 1) << low_length);
-      reader.skip(length);
-      if (slot >= BRICK_SLOTS) return void(sound = false);
-      const u32 small_code = __clz(__funnelshift_lc(0, bits, length)) + 1;
-      if (small_code <= UNARY_LIMIT) held_symbol(slot) = small_code, reader.skip(small_code);
-      else hold(slot, reader.take_golomb() + 1);
+  // Copies the rest of the group to shared memory, and finds this lane's first bit there.
+  DEVICE bool find_highs(u32 count, u32& first_bit) const {
+    const u32 words = divide_up(end_bit - at, 32);
+    if (at > end_bit || words > MAX_HIGH_WORDS) return false;
+    u32 ones = 0, wanted = 0;
+#pragma unroll 1
+    for (u32 word = lane(); word - lane() < words; word += 32) {
+      const u32 bit = at + 32 * word, own = word < words ? bundle.within(bit) & low_bits(end_bit - bit) : 0;
+      held.highs[word] = own, held.ones_before[word] = share_out(ones, __popc(own));
     }
+    const u32 before = share_out(wanted, count);
+    __syncwarp();
+    if (ones != wanted) return false;
+    u32 word = 0;
+#pragma unroll 1
+    for (u32 more = 1 << highest_one(words | 1); more > 0; more /= 2)
+      if (word + more < words && held.ones_before[word + more] < before) word += more;
+    first_bit = before ? 32 * word + after_ones(held.highs[word], before - held.ones_before[word]) : 0;
+    return true;
   }
 
-  DEVICE u64 take_wide(u32 bits, bool high_first) {
-    const u64 first = reader.take(32), second = bits > 32 ? reader.take(32) : 0;
-    return high_first ? first << 32 | second : second << 32 | first;
-  }
+  DEVICE u32 highs_from(u32 bit) const { return __funnelshift_r(held.highs[bit / 32], held.highs[bit / 32 + 1], bit); }
 
-  DEVICE void take_exact() {
-    const bool whole = reader.take(1), alike = reader.take(1);
-    const Slots exact = whole ? brick.valid : take_wide(BRICK_SLOTS, true);
-    const u32 first = __clzll(exact);
-    u64 bits;
-    for_each_slot(exact, [&](u32 slot) {
-      if (slot == first || !alike) bits = take_wide(8 * sizeof(Real), false);
-      if (!is_in_array(slot)) return;
-      reinterpret_cast<decltype(bits_of(Real()))*>(array)[brick.index(slot)] = bits;
-      if (held_symbol(slot) < WIDE) work.wide_codes[brick.index(slot)] = held_symbol(slot);
-      held_symbol(slot) = EXACT;
-    });
+  // What is read beyond a brick's numbers lands in slots that lie outside the grid.
+  DEVICE bool take_numbers(const Numbers& numbers, bool is_dense, u32 low_at, u32 high_at) const {
+    const u32 masks[] = {low_bits(numbers.even_bits), low_bits(numbers.odd_bits)};
+    u32 rows = numbers.rows, next_slot = 0;
+#pragma unroll 1
+    for (int left = numbers.count; left > 0; left -= numbers.per_row, low_at += numbers.offset(numbers.per_row)) {
+      const u32 count = min(u32(left), numbers.per_row), lows = bundle.within(low_at);
+      u32 highs = highs_from(high_at);
+      Codes own;
+      if (__popc(highs) >= count & numbers.row_fits_a_word()) {
+        u32 end = 0, used = 0;
+#pragma unroll
+        for (int each = 0; each < 4; ++each) {
+          const u32 start = end;
+          end = pop_lowest(highs);
+          own.at[each] = (end - start - 1) * (masks[each % 2] + 1) + (lows >> numbers.offset(each) & masks[each % 2]);
+          if (each < numbers.per_row) used = end;
+        }
+        high_at += used;
+      } else {
+#pragma unroll
+        for (int each = 0; each < 4; ++each) {
+          own.at[each] = 0;
+          if (each >= count) continue;
+          const u32 start = high_at;
+          while (!(highs = highs_from(high_at))) high_at += 32;
+          high_at += pop_lowest(highs);
+          own.at[each] = (high_at - start - 1) << numbers.length(each) | bundle.within(low_at + numbers.offset(each)) & masks[each % 2];
+        }
+      }
+      if (is_dense) {
+        const u32 row = pop_lowest(rows) - 1;
+        const bool is_narrow = max(max(own.at[0], own.at[1]), max(own.at[2], own.at[3])) < WIDE;
+        held.symbols[lane()][row] = is_narrow ? word_of(own.at) : narrow_codes(own, 0, wide_codes + row);
+        continue;
+      }
+      const u32 slot = (next_slot += own.at[0]) % BRICK_SLOTS, second_slot = (next_slot + own.at[2] + 1) % BRICK_SLOTS;
+      const u32 code = own.at[1] + 1, second_code = count > 2 ? own.at[3] + 1 : 0;
+      symbol(slot) = min(code, WIDE), ++next_slot;
+      if (count > 2) symbol(second_slot) = min(second_code, WIDE), next_slot += own.at[2] + 1;
+      if (max(code, second_code) < WIDE) continue;
+      wide_code(slot) = code;
+      if (count > 2) wide_code(second_slot) = second_code;
+    }
+    return next_slot <= BRICK_SLOTS;
   }
 };
 
+// Of a whole buffer, the host cannot know whether it holds the array verbatim. If so, this copies it.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
-    unpack(const u8* payload, u64 given_bytes, Real* array, const __grid_constant__ Workspace work) {
-  const u32 bundle = thread_number() / 32;
-  if (bundle >= work.bundles) return;
-  const u32* ends = reinterpret_cast<const u32*>(payload + work.index_start);
-  const u64 bytes = payload_bytes(payload, given_bytes, work), body_words = (bytes - body_start(work)) / 4;
-  const bool verbatim = bytes == array_bytes(work);  // then all symbols are zero, and the result is replaced
-  const u32 start = bundle > 0 ? ends[bundle - 1] : 0, end = ends[bundle];
-  const bool is_last = bundle + 1 == work.bundles;
-  const bool fits = bytes > 0 && start <= end && (is_last ? end == body_words : end <= body_words);
-  const Words words{ends + work.bundles + start, fits && !verbatim ? end - start : 0};
-  bool sound = fits || verbatim;
+    unpack(const u32* payload, Real* array, const __grid_constant__ Workspace work) {
+  __shared__ Held all_held[WARPS];
+  Held& held = all_held[warp()];
+  const Schedule& schedule = known_global(work.state)->schedule;
+  if (schedule.method == VERBATIM) return copy_verbatim(reinterpret_cast<const Real*>(payload), array, work.values);
+  const u32 number = blockIdx.x * THREADS + threadIdx.x, bundles = schedule.bundles(), body_words = schedule.body_words;
+  const u32 own_bundle = number / BUNDLE_BRICKS, group = number / 32 % BUNDLE_GROUPS;
+  if (schedule.method == NOTHING || own_bundle >= bundles) return;
 
-  const u32 present = words.at(0), width = min(words.field(32, WIDTH_BITS), MAX_WIDTH);
-  const u32 length_bit = FIRST_LENGTH_BIT + rank_among(present) * width;
-  const u32 bits = present >> lane() & 1 ? words.field(length_bit, width) : 0;
-  const u32 end_bit = FIRST_LENGTH_BIT + __popc(present) * width + warp_scan(bits);
-  const u32 needed = (from_lane(end_bit, 31) + 31) / 32;
-  sound &= words.count == 0 || words.count == needed;
+  const u32 *body = payload + schedule.body_start, *ends = body + body_words;
+  const u32 start = own_bundle > 0 ? ends[own_bundle - 1] : 0, end = ends[own_bundle];
+  bool sound = start <= end && (own_bundle + 1 == bundles ? end == body_words : end <= body_words);
+  bool is_empty = !sound || start == end;
+  if (!is_empty) {
+    const Bundle bundle{body + start, min(end - start, 1u << 20)};  // no sound one is that long
+    const u32 present = bundle.words[0] & low_bits(BUNDLE_GROUPS), width = bundle.words[0] >> BUNDLE_GROUPS & low_bits(WIDTH_BITS);
+    const u32 length = bundle.field(FIRST_LENGTH_BIT + rank_among(present) * width, (present >> lane() & 1) * width);
+    u32 bytes = header_bytes(__popc(present), width);
+    const u32 first_bit = 8 * from_lane(share_out(bytes, length), group), bits = 8 * from_lane(length, group);
+    sound = divide_up(bytes, 4) == bundle.count, is_empty = !sound || bits == 0;
+    if (!is_empty) {
+      if (1024 * lane() < bits) prefetch_to_l2(bundle.words + first_bit / 32 + 32 * lane());
+#pragma unroll
+      for (u32 row = 0; row < BRICK_ROWS; ++row) held.symbols[lane()][row] = 0;
+      GroupUnpacker unpacker(bundle, first_bit, first_bit + bits, work.wide_codes + number * BRICK_ROWS, held);
+      sound = unpacker.unpack(schedule, number, array);
+      __syncwarp();
+    }
+  }
+  if (!sound) work.state->damaged = true;
 
-  __shared__ u32 rings[THREADS][BitReader::RING_WORDS + 1];
-  sound &= ChunkUnpacker(BitReader(words, end_bit - bits, rings[threadIdx.x]), array, work).unpack(end_bit);
-  if (!sound) work.status->damaged = true;
-}
-
-// The last step for a whole buffer, of which the host cannot know whether it holds the array verbatim.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    restore_verbatim(const u8* buffer, u64 given_bytes, Real* array, const __grid_constant__ Workspace work) {
-  if (payload_bytes(buffer, given_bytes, work) == array_bytes(work))
-    copy_verbatim(reinterpret_cast<const Real*>(buffer), array, work.values);
+  u32* const symbols = work.symbols + (number - lane()) * BRICK_ROWS + 4 * lane();
+#pragma unroll
+  for (u32 each = 0; each < 4; ++each) {
+    const u32* rows = held.symbols[8 * each + lane() / 4] + lane() % 4 * 4;
+    vector_at<4>(symbols + 128 * each) = is_empty ? Codes{} : Codes{rows[0], rows[1], rows[2], rows[3]};
+  }
 }

@@ -1,5 +1,1 @@
 """The NumPy twin of the kernels: the codec on a CPU, and the oracle of the GPU tests."""
-
-from compressors.native.cuszi.reference.plan import ReferencePlan
-
-__all__ = ["ReferencePlan"]

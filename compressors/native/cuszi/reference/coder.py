@@ -1,5 +1,7 @@
-"""The entropy coder, with the bits of kernels/pack.cu and unpack.cu. Bits fill each word from the top."""
+"""The entropy coder, with the bits of kernels/pack.cu and unpack.cu. Bits fill each byte from the bottom."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,324 +10,291 @@ from numpy.typing import NDArray
 from compressors.arrays import divide_up
 from compressors.errors import StreamError
 from compressors.native.cuszi.layout import (
-    BRICK_ROWS,
     BRICK_SLOTS,
-    BUNDLE_CHUNKS,
-    CHUNK_BRICKS,
+    BUNDLE_GROUPS,
     DAMAGED,
+    GROUP_BRICKS,
     ROW_SLOTS,
     Grid,
 )
-from compressors.native.cuszi.reference.predictors import (
-    Counts,
-    Mask,
-    Reals,
-    Symbols,
-    bits_of,
-    unzigzag,
-    zigzag,
-)
+from compressors.native.cuszi.reference.predictors import Counts, Mask, Symbols, bits_of, unzigzag, zigzag
 
-UNARY_LIMIT = 16
+Bytes = NDArray[np.uint8]
 
+DENSE = 24
+"""A brick's class below this is its number of codes that are not zero. From it on, the brick has a Rice code
+for every slot, with class − DENSE low bits."""
+LAST_CLASS = DENSE + 31
 
-class Fields(NamedTuple):
-    """Values below 2^32, each written in so many bits. Any length is allowed: the rest is leading zeros."""
-
-    values: Counts
-    lengths: Counts
+_COUNTS_THAT_SHORTEN_RUNS = (4, 8, 15)
+_WIDTH_BITS = 4  # of the field that says how many bits each length in a bundle's header has
 
 
 def bit_length(values: NDArray[Any]) -> Counts:
     return np.asarray(np.frexp(values)[1], np.int64)
 
 
-def limited_unary(counts: Counts) -> Fields:
-    """So many zeros and a one; from the limit on, an exponential Golomb code after the limit's zeros."""
-    beyond = np.maximum(counts - UNARY_LIMIT + 1, 1)
-    return Fields(beyond, np.minimum(counts, UNARY_LIMIT) + 2 * bit_length(beyond) - 1)
-
-
-def write_fields(words: NDArray[np.uint32], values: Counts, ends: Counts) -> None:
-    """ORs each value into the words, so that it ends before the bit `ends`."""
-    values, last_bits = values[values != 0], ends[values != 0] - 1
-    shifted = values.astype(np.uint64) << (31 - last_bits % 32).astype(np.uint64)
-    # Fields do not overlap, so adding is ORing, and the sums are exact in float64.
-    for word, part in ((last_bits // 32 + 1, shifted & 0xFFFFFFFF), (last_bits // 32, shifted >> 32)):
-        words |= np.bincount(word, part.astype(float), len(words) + 1)[1:].astype(np.uint32)
-
-
-class Reader:
-    """Of many streams of bits at once. Each method reads from those that `which` lists, and advances them."""
-
-    def __init__(self, words: NDArray[np.uint32], positions: Counts) -> None:
-        padded = np.append(words, [0, 0]).astype(np.uint64)
-        self._pairs = padded[:-1] << 32 | padded[1:]
-        self.positions = positions
-
-    def peek(self, which: Counts) -> Counts:
-        """The next 32 bits, with zeros beyond the end."""
-        at = self.positions[which]
-        pairs = self._pairs.take(at >> 5, mode="clip").view(np.int64)
-        return np.asarray(pairs << (at & 31) >> 32 & 0xFFFFFFFF)
-
-    def zeros(self, which: Counts) -> Counts:
-        """How many of them lead. This does not advance."""
-        return 32 - bit_length(self.peek(which))
-
-    def take(self, which: Counts, bits: Counts | int) -> Counts:
-        values = self.peek(which) >> (32 - bits)
-        self.positions[which] += bits
-        return values
-
-    def take_golomb(self, which: Counts, low_bits: Counts | int) -> Counts:
-        counts = np.minimum(self.zeros(which), UNARY_LIMIT)
-        escaped = counts == UNARY_LIMIT
-        self.positions[which] += counts + ~escaped
-        if escaped.any():
-            counts[escaped] += self._take_exponential(which[escaped]) - 1
-        return counts << low_bits | self.take(which, low_bits)
-
-    def _take_exponential(self, which: Counts) -> Counts:
-        exponents = self.zeros(which)
-        if exponents.max() == 32:
-            raise StreamError(DAMAGED)
-        self.positions[which] += exponents
-        return self.take(which, exponents + 1)
-
-
-EMPTY = 0
-DENSE = 5
-"""Below it, runs of zeros are coded with DENSE − mode low bits. From it on, every code with mode − DENSE."""
-LAST_MODE = DENSE + 31
-EXACT_MARK = 5
-"""In place of a change of mode, this announces exact values. Larger changes are stored one higher."""
-WIDTH_BITS = 5
-"""Of the field that says how many bits each length in a bundle's header has."""
-
-
-class Slots(NamedTuple):
-    """Where the slots of chunks lie. Both have the shape (chunks, bricks, slots)."""
-
-    valid: Mask
-    places: Counts
-    """In the flattened array. It lies beyond its end where a line's last row is filled up."""
-
-
-def locate(grids: list[tuple[int, Grid]], chunks: range) -> Slots:
-    """`grids` come with their first chunks."""
-    shape = len(chunks), CHUNK_BRICKS, BRICK_SLOTS
-    slots = Slots(np.zeros(shape, bool), np.zeros(shape, np.int64))
-    for first, grid in grids:
-        numbers = np.arange(max(first, chunks.start), min(first + grid.chunks, chunks.stop))
-        if numbers.size:
-            slots.valid[numbers - chunks.start], slots.places[numbers - chunks.start] = _in_grid(
-                grid, numbers - first
-            )
-    return slots
-
-
-def _in_grid(grid: Grid, chunks: Counts) -> Slots:
-    chunks, positions = chunks[:, None, None], np.arange(CHUNK_BRICKS)[:, None]
-    if grid.column_bricks < CHUNK_BRICKS:
-        column, in_column = np.divmod(chunks * CHUNK_BRICKS + positions, grid.column_bricks)
-    else:
-        column, in_column = chunks % grid.columns, chunks // grid.columns * CHUNK_BRICKS + positions
-    layer, down = np.divmod(in_column, grid.bricks_down)
-    row, across = np.divmod(np.arange(BRICK_SLOTS), ROW_SLOTS)
-    brick_height = 1 << grid.row_shift
-    z = layer * (BRICK_ROWS // brick_height) + row // brick_height
-    y = down * brick_height + row % brick_height
-    x = column * ROW_SLOTS + across
-    valid = (z < grid.depth) & (y < grid.height) & (x < grid.width)
-    return Slots(valid, grid.origin + z * grid.strides[0] + y * grid.strides[1] + x * grid.strides[2])
-
-
-_COUNTS_THAT_SHORTEN_RUNS = (4, 8, 15)
-
-_Piece = tuple[Counts, Fields]
-"""Fields, and the brick of each. A brick's fields are written in the order of the pieces."""
-
-
-def pack_bundles(symbols: Symbols, slots: Slots, second_pass: bool) -> tuple[Counts, NDArray[np.uint32]]:
-    """The words of each bundle, and the words themselves."""
-    valid, index = slots.valid.reshape(-1, BRICK_SLOTS), slots.places.reshape(-1, BRICK_SLOTS)
-    inside = valid & (index < symbols.codes.size)
-    codes = (symbols.codes.take(index, mode="clip") * inside).astype(np.int64)
-    exact = symbols.exact.take(index, mode="clip") & inside
-    modes, marked = _choose_modes(codes, valid, second_pass), np.flatnonzero(exact.any(axis=1))
-    pieces = [
-        *_headers(modes, marked),
-        _dense_codes(codes, valid, modes),
-        *_sparse_codes(codes, modes),
-        *_exact_values(marked, symbols.values.take(index[marked], mode="clip"), exact[marked], valid[marked]),
-    ]
-    bricks = np.concatenate([bricks for bricks, _ in pieces])
-    order = np.argsort(bricks, kind="stable")
-    fields = Fields(
-        *(np.concatenate(each)[order] for each in zip(*(each for _, each in pieces), strict=True))
-    )
-    return _bundle(bricks[order] // CHUNK_BRICKS, fields, len(slots.valid))
-
-
-def _choose_modes(codes: Counts, valid: Mask, second_pass: bool) -> Counts:
-    slots, nonzero = valid.sum(axis=1), np.count_nonzero(codes, axis=1)
-    dense = DENSE + bit_length((4 * codes.sum(axis=1) + slots) // np.maximum(8 * slots, 1))
-    sparse = np.where(nonzero, 1 + np.searchsorted(_COUNTS_THAT_SHORTEN_RUNS, nonzero, "right"), EMPTY)
-    return np.asarray(np.where(second_pass & (8 * nonzero < 3 * slots), sparse, dense) * (slots > 0))
-
-
-def _headers(modes: Counts, marked: Counts) -> list[_Piece]:
-    """A chunk ends with its last brick that holds anything."""
-    holds = modes != EMPTY
-    holds[marked] = True
-    kept = np.flatnonzero(np.maximum.accumulate(holds.reshape(-1, CHUNK_BRICKS)[:, ::-1], axis=1)[:, ::-1])
-    changes = zigzag(np.diff(modes.reshape(-1, CHUNK_BRICKS), prepend=EMPTY).ravel()[kept]).astype(np.int64)
-    return [
-        (marked, limited_unary(np.full_like(marked, EXACT_MARK))),
-        (kept, limited_unary(changes + (changes >= EXACT_MARK))),
-    ]
-
-
-def _dense_codes(codes: Counts, valid: Mask, modes: Counts) -> _Piece:
-    bricks, slots = np.nonzero(valid & (modes >= DENSE)[:, None])
-    chosen, low_bits = codes[bricks, slots], modes[bricks] - DENSE
-    return _in_turn(bricks, limited_unary(chosen >> low_bits), Fields(chosen % (1 << low_bits), low_bits))
-
-
-def _sparse_codes(codes: Counts, modes: Counts) -> list[_Piece]:
-    """Each code that is not zero follows the length of the run before it. Zeros then fill the brick."""
-    bricks, slots = np.nonzero((codes != 0) & (modes < DENSE)[:, None])
-    low_bits = DENSE - modes[bricks]
-    runs = np.where(np.diff(bricks, prepend=-1), slots, np.diff(slots, prepend=0) - 1)
-    run_codes = Fields(1 << low_bits | runs % (1 << low_bits), (runs >> low_bits) + 1 + low_bits)
-    last = np.diff(bricks, append=-1) != 0
-    fills = -((slots[last] + 1 - BRICK_SLOTS) >> low_bits[last])
-    return [
-        _in_turn(bricks, run_codes, limited_unary(codes[bricks, slots] - 1)),
-        (bricks[last], Fields(0 * fills, fills)),
-    ]
-
-
-def _exact_values(bricks: Counts, values: Reals, exact: Mask, valid: Mask) -> list[_Piece]:
-    """Two flags, the slots unless they are all, and the values unless the first stands for all."""
-    bits, first = bits_of(values), np.arange(BRICK_SLOTS) == exact.argmax(axis=1)[:, None]
-    whole, alike = (exact == valid).all(axis=1), ((bits == bits[first][:, None]) | ~exact).all(axis=1)
-    stored = np.where(alike[:, None], first, exact)
-    return [
-        (bricks, Fields(2 * whole + alike, np.full_like(bricks, 2))),
-        _words(bricks[~whole], np.packbits(exact[~whole], axis=1).view(">u4")),
-        _words(bricks[np.nonzero(stored)[0]], bits[stored][:, None].view("<u4")),
-    ]
-
-
-def _words(bricks: Counts, rows: NDArray[np.uint32]) -> _Piece:
-    return np.repeat(bricks, rows.shape[1]), Fields(rows.ravel().astype(np.int64), np.full(rows.size, 32))
-
-
-def _in_turn(bricks: Counts, first: Fields, second: Fields) -> _Piece:
-    return np.repeat(bricks, 2), Fields(
-        *(np.stack(pair, 1).ravel() for pair in zip(first, second, strict=True))
-    )
-
-
-def _bundle(chunk_of_field: Counts, fields: Fields, chunks: int) -> tuple[Counts, NDArray[np.uint32]]:
-    """A header says which chunks are present, and how long they are. An empty bundle has no words."""
-    lengths = np.bincount(chunk_of_field, fields.lengths, chunks).astype(np.int64).reshape(-1, BUNDLE_CHUNKS)
-    present, widths, bits = lengths > 0, bit_length(lengths.max(axis=1)), lengths.sum(axis=1)
-    which = (present << np.arange(BUNDLE_CHUNKS)).sum(axis=1)
-    header = np.column_stack([which, widths, lengths])
-    header_lengths = np.column_stack([(bits > 0) * 32, (bits > 0) * WIDTH_BITS, present * widths[:, None]])
-    sizes = divide_up(header_lengths.sum(axis=1) + bits, 32)
-    header_ends = 32 * (np.cumsum(sizes) - sizes)[:, None] + np.cumsum(header_lengths, axis=1)
-    shifts = header_ends[:, -1] - (np.cumsum(bits) - bits)
-    words = np.zeros(sizes.sum(), np.uint32)
-    write_fields(words, header, header_ends)
-    write_fields(words, fields.values, np.cumsum(fields.lengths) + shifts[chunk_of_field // BUNDLE_CHUNKS])
-    return sizes, words
-
-
-def unpack_bundles(words: NDArray[np.uint32], sizes: Counts, slots: Slots, symbols: Symbols) -> None:
-    """As on the GPU, all chunks advance together, a code at a time."""
-    starts, ends = _find_chunks(words, sizes)
-    reader, modes = Reader(words, starts), np.full(len(starts), EMPTY)
-    for brick in range(CHUNK_BRICKS):
-        valid, index = slots.valid[:, brick], slots.places[:, brick]
-        chunks = np.flatnonzero(reader.positions < ends)
-        _require(valid[chunks, 0].all())
-        marked = _take_headers(reader, chunks, modes)
-        codes = np.zeros(valid.shape, np.uint32)
-        _take_dense(reader, chunks[modes[chunks] >= DENSE], modes, valid, codes)
-        _take_sparse(reader, chunks[(modes[chunks] > EMPTY) & (modes[chunks] < DENSE)], modes, codes)
-        inside = valid & (index < symbols.codes.size)
-        _require(not codes[~inside].any())
-        symbols.codes.put(index[inside], codes[inside])
-        if marked.size:
-            _take_exact(reader, marked, valid[marked], index[marked], symbols)
-    _require((reader.positions == ends).all())
-
-
-def _require(sound: bool | np.bool_) -> None:
+def require(sound: bool | np.bool_) -> None:
     if not sound:
         raise StreamError(DAMAGED)
 
 
-def _find_chunks(words: NDArray[np.uint32], sizes: Counts) -> tuple[Counts, Counts]:
-    """The first bit of each, and its end."""
-    ends, bundles = np.cumsum(sizes), np.flatnonzero(sizes)
-    reader = Reader(words, 32 * (ends - sizes))
-    which, widths = reader.take(bundles, 32), reader.take(bundles, WIDTH_BITS)
-    lengths = np.zeros((len(sizes), BUNDLE_CHUNKS), np.int64)
-    for chunk in range(BUNDLE_CHUNKS):
-        lengths[bundles, chunk] = reader.take(bundles, widths * (which >> chunk & 1))
-    chunk_ends = reader.positions[:, None] + np.cumsum(lengths, axis=1)
-    _require((divide_up(chunk_ends[:, -1], 32) == ends).all())
-    return (chunk_ends - lengths).ravel(), chunk_ends.ravel()
+class _Streams:
+    """Many streams of bits at once. Each method takes the stream of every field, in ascending order."""
+
+    def __init__(self, positions: Counts) -> None:
+        self.positions = positions
+
+    def advance(self, streams: Counts, lengths: Counts | int) -> Counts:
+        """Returns where each field starts."""
+        lengths = np.broadcast_to(lengths, streams.shape)
+        totals = np.bincount(streams, lengths, len(self.positions)).astype(np.int64)
+        starts = (self.positions - np.cumsum(totals) + totals)[streams] + np.cumsum(lengths) - lengths
+        self.positions = self.positions + totals
+        return np.asarray(starts)
 
 
-def _take_headers(reader: Reader, chunks: Counts, modes: Counts) -> Counts:
-    """Updates the modes, and returns the chunks whose brick has exact values."""
-    changes = reader.take_golomb(chunks, 0)
-    marked = changes == EXACT_MARK
-    changes[marked] = reader.take_golomb(chunks[marked], 0)
-    modes[chunks] += unzigzag(changes - (changes > EXACT_MARK))
-    _require(((modes >= EMPTY) & (modes <= LAST_MODE)).all())
-    return np.compress(marked, chunks)
+class Writer(_Streams):
+    def __init__(self, streams: int) -> None:
+        super().__init__(np.zeros(streams, np.int64))
+        self._fields: list[tuple[Counts, Counts, Counts]] = []
+
+    def put(self, streams: Counts, values: NDArray[Any], lengths: Counts | int) -> None:
+        """The low bits of each value, up to 32."""
+        self._fields.append((streams, self.advance(streams, lengths), values & (np.int64(1) << lengths) - 1))
+
+    def put_unary(self, streams: Counts, counts: Counts) -> None:
+        """So many zeros, and a one."""
+        self._fields.append((streams, self.advance(streams, counts + 1) + counts, np.ones_like(counts)))
+
+    def write(self, words: NDArray[np.uint32], first_bytes: Counts) -> None:
+        for streams, offsets, values in self._fields:
+            bits = 8 * first_bytes[streams] + offsets
+            shifted = values << bits % 32
+            # Fields do not overlap, so adding is ORing, and the sums are exact in float64.
+            for word, part in ((bits // 32, shifted & 0xFFFFFFFF), (bits // 32 + 1, shifted >> 32)):
+                words |= np.bincount(word, part, len(words))[: len(words)].astype(np.uint32)
 
 
-def _take_dense(
-    reader: Reader, chunks: Counts, modes: Counts, valid: Mask, codes: NDArray[np.uint32]
-) -> None:
-    for slot in np.flatnonzero(valid[chunks].any(axis=0)):
-        having = chunks[valid[chunks, slot]]
-        codes[having, slot] = reader.take_golomb(having, modes[having] - DENSE)
+class Reader(_Streams):
+    """Beyond the end there are zeros."""
+
+    def __init__(self, words: NDArray[np.uint32], first_bytes: Counts) -> None:
+        super().__init__(8 * first_bytes)
+        padded = np.append(words, [0, 0]).astype(np.int64)
+        self._pairs = padded[1:] << 32 | padded[:-1]
+        self._ones = np.flatnonzero(np.unpackbits(words.view(np.uint8), bitorder="little"))
+
+    def take(self, streams: Counts, lengths: Counts | int) -> Counts:
+        bits = self.advance(streams, lengths)
+        return np.asarray(
+            self._pairs.take(bits // 32, mode="clip") >> bits % 32 & (np.int64(1) << lengths) - 1
+        )
+
+    def take_unary(self, streams: Counts) -> Counts:
+        ones = _Streams(np.searchsorted(self._ones, self.positions)).advance(streams, 1)
+        require((ones < len(self._ones)).all())
+        ends = self._ones[ones] + 1
+        lengths = ends - np.where(np.diff(streams, prepend=-1), self.positions[streams], np.roll(ends, 1))
+        self.advance(streams, lengths)
+        return np.asarray(lengths - 1)
 
 
-def _take_sparse(reader: Reader, chunks: Counts, modes: Counts, codes: NDArray[np.uint32]) -> None:
-    slots = np.zeros_like(chunks)
-    while chunks.size:
-        low_bits, zeros = DENSE - modes[chunks], reader.zeros(chunks)
-        fill = -((slots - BRICK_SLOTS) >> low_bits)
-        reader.positions[chunks] += np.minimum(zeros + 1, fill)
-        chunks, slots, zeros, low_bits = (each[zeros < fill] for each in (chunks, slots, zeros, low_bits))
-        slots += zeros << low_bits | reader.take(chunks, low_bits)
-        _require((slots < BRICK_SLOTS).all())
-        codes[chunks, slots] = reader.take_golomb(chunks, 0) + 1
-        slots += 1
+class Slots(NamedTuple):
+    """Where the slots of bricks lie. Both have the shape (bricks, slots)."""
+
+    valid: Mask
+    places: Counts
+    """In the flattened array."""
 
 
-def _take_exact(reader: Reader, chunks: Counts, valid: Mask, index: Counts, symbols: Symbols) -> None:
-    whole, alike = (reader.take(chunks, 1).astype(bool) for _ in range(2))
-    exact = valid.copy()
-    masks = np.stack([reader.take(chunks[~whole], 32) for _ in range(2)], 1).astype(">u4")
-    exact[~whole] = np.unpackbits(masks.view(np.uint8), axis=1)
-    _require(not (exact & ~(valid & (index < symbols.codes.size))).any())
-    words = np.zeros((len(chunks), symbols.values.itemsize // 4), np.uint32)
-    first = exact.argmax(axis=1)
-    for slot in np.flatnonzero(exact.any(axis=0)):
-        having = exact[:, slot]
-        stored = having & (~alike | (first == slot))
-        for word in words.T:
-            word[stored] = reader.take(chunks[stored], 32)
-        bits_of(symbols.values).put(index[having, slot], words[having].view(f"<u{words[0].nbytes}"))
-    symbols.exact.put(index[exact], True)
+def locate(grids: Sequence[Grid], bricks: range) -> Slots:
+    """Bricks are numbered through all the grids."""
+    shape, first = (len(bricks), BRICK_SLOTS), 0
+    slots = Slots(np.zeros(shape, bool), np.zeros(shape, np.int64))
+    for grid in grids:
+        counts = grid.bricks(box := grid.box)
+        numbers = np.arange(max(first, bricks.start), min(first + math.prod(counts), bricks.stop))
+        along, slow, fast, in_row = np.unravel_index(np.arange(BRICK_SLOTS), (*box, ROW_SLOTS))
+        within, sides = (ROW_SLOTS * along + in_row, slow, fast), (ROW_SLOTS * box[0], *box[1:])
+        corners = np.unravel_index(numbers - first, counts)
+        i, j, k = (
+            corner[:, None] * side + own for corner, side, own in zip(corners, sides, within, strict=True)
+        )
+        slots.valid[numbers - bricks.start] = (
+            (i < grid.points[0]) & (j < grid.points[1]) & (k < grid.points[2])
+        )
+        places = grid.origin + i * grid.strides[0] + j * grid.strides[1] + k * grid.strides[2]
+        slots.places[numbers - bricks.start] = places
+        first += math.prod(counts)
+    return slots
+
+
+def _low_bits_for(sums: Counts, counts: Counts | int) -> Counts:
+    """Of the Rice code that suits numbers of this mean."""
+    return bit_length((4 * sums + counts) // np.maximum(8 * counts, 1))
+
+
+def _numbers(classes: Counts, low_bits: Counts, valid: Mask) -> tuple[Mask, Counts]:
+    """Which of 64 places hold a brick's numbers, and the low bits of each. In a sparse brick, each code that
+    is not zero has two: the run of zeros before it, and the code less one."""
+    places, is_sparse = np.arange(BRICK_SLOTS), (classes < DENSE)[:, None]
+    run_bits = 4 - np.searchsorted(_COUNTS_THAT_SHORTEN_RUNS, classes, "right")
+    held = np.where(is_sparse, places < 2 * classes[:, None], valid)
+    return held, np.where(is_sparse & (places % 2 == 0), run_bits[:, None], low_bits[:, None])[held]
+
+
+def _per_brick(groups: Counts) -> Counts:
+    return groups.repeat(GROUP_BRICKS)
+
+
+def _is_sparse(classes: Counts) -> Mask:
+    return (classes > 0) & (classes < DENSE)
+
+
+# --- Encoding.
+
+
+def pack_bundles(symbols: Symbols, slots: Slots, second_pass: bool) -> tuple[Counts, NDArray[np.uint32]]:
+    """The words of each bundle, and the words themselves. An empty group or bundle has none."""
+    groups = _pack_groups(symbols, slots, second_pass)
+    lengths = divide_up(groups.positions, 8).reshape(-1, BUNDLE_GROUPS)
+    headers, present, widths = Writer(len(lengths)), lengths > 0, bit_length(lengths.max(axis=1))
+    bundles, of_groups = np.flatnonzero(widths), np.nonzero(present)[0]
+    headers.put(bundles.repeat(BUNDLE_GROUPS), present[bundles].ravel(), 1)
+    headers.put(bundles, widths[bundles], _WIDTH_BITS)
+    headers.put(of_groups, lengths[present], widths[of_groups])
+    ends = divide_up(headers.positions, 8)[:, None] + np.cumsum(lengths, axis=1)
+    sizes = divide_up(ends[:, -1], 4)
+    words, first_bytes = np.zeros(sizes.sum(), np.uint32), 4 * (np.cumsum(sizes) - sizes)
+    headers.write(words, first_bytes)
+    groups.write(words, (first_bytes[:, None] + ends - lengths).ravel())
+    return sizes, words
+
+
+def _pack_groups(symbols: Symbols, slots: Slots, second_pass: bool) -> Writer:
+    valid, places = slots
+    numbers = (symbols.codes.take(places, mode="clip") * valid).astype(np.int64)
+    exact = symbols.exact.take(places, mode="clip") & valid
+    classes, low_bits = _classify(numbers, valid.sum(axis=1), second_pass)
+    sparse = _is_sparse(classes)
+    numbers[sparse] = _runs_and_codes(numbers[sparse])
+    writer = Writer(len(valid) // GROUP_BRICKS)
+    widths = bit_length((low_bits * sparse).reshape(-1, GROUP_BRICKS).max(axis=1))
+    marks = exact.any(axis=1)
+    _put_classes(writer, classes.reshape(-1, GROUP_BRICKS), widths, marks.reshape(-1, GROUP_BRICKS))
+    writer.put(groups := np.flatnonzero(sparse) // GROUP_BRICKS, low_bits[sparse], widths[groups])
+    marked = np.flatnonzero(marks)
+    values = bits_of(symbols.values.take(places[marked], mode="clip"))
+    _put_exact(writer, marked // GROUP_BRICKS, values, exact[marked], valid[marked])
+    held, lengths = _numbers(classes, low_bits, valid)
+    writer.put(groups := np.nonzero(held)[0] // GROUP_BRICKS, numbers[held], lengths)
+    writer.put_unary(groups, numbers[held] >> lengths)
+    return writer
+
+
+def _classify(codes: Counts, slots: Counts, second_pass: bool) -> tuple[Counts, Counts]:
+    """Each brick's class and low bits. Runs pay while fewer than 3 codes in 8 are not zero. Low bits in a
+    sparse brick cost its whole group a field, so they must be well worth it."""
+    count, sums = np.count_nonzero(codes, axis=1), codes.sum(axis=1)
+    is_sparse = (slots == 0) | second_pass & (8 * count < 3 * slots)
+    if_sparse = _low_bits_for(sums - count, count) * (sums >= 3 * count + 8)
+    low_bits = np.where(is_sparse, if_sparse, _low_bits_for(sums, slots))
+    return np.where(is_sparse, count, DENSE + low_bits), low_bits
+
+
+def _runs_and_codes(codes: Counts) -> Counts:
+    bricks, slots = np.nonzero(codes)
+    ranks = np.arange(len(bricks)) - np.searchsorted(bricks, bricks)
+    numbers = np.zeros_like(codes)
+    numbers[bricks, 2 * ranks] = np.where(ranks, np.diff(slots, prepend=0) - 1, slots)
+    numbers[bricks, 2 * ranks + 1] = codes[bricks, slots] - 1
+    return numbers
+
+
+def _put_classes(writer: Writer, classes: Counts, widths: Counts, marks: Mask) -> None:
+    """As they are or as changes, whichever is shorter, after the group's flags."""
+    groups = np.flatnonzero(classes.any(axis=1) | marks.any(axis=1))
+    classes, widths, marks = classes[groups], widths[groups], marks[groups]
+    both = np.stack([classes, zigzag(np.diff(classes, prepend=classes[:, :1]))])
+    low_bits = np.minimum(_low_bits_for(both.sum(axis=2), GROUP_BRICKS), 3)
+    as_they_are, as_changes = (both >> low_bits[..., None]).sum(axis=2) + GROUP_BRICKS * low_bits
+    changes, has_exact = as_changes + 6 < as_they_are, marks.any(axis=1)
+    numbers = np.where(changes[:, None], both[1], both[0])
+    low_bits = np.where(changes, low_bits[1], low_bits[0])
+    writer.put(groups, changes | low_bits << 1 | widths << 3 | has_exact << 6, 7)
+    writer.put(groups, classes[:, 0], 6 * changes)
+    writer.put(_per_brick(groups), marks.ravel(), _per_brick(np.where(has_exact, 1, 0)))
+    writer.put(_per_brick(groups), numbers.ravel(), _per_brick(low_bits))
+    writer.put_unary(_per_brick(groups), numbers.ravel() >> _per_brick(low_bits))
+
+
+def _put_exact(writer: Writer, groups: Counts, bits: NDArray[Any], exact: Mask, valid: Mask) -> None:
+    """Two flags, the slots unless they are all, and the values unless the first stands for all."""
+    first = np.arange(BRICK_SLOTS) == exact.argmax(axis=1)[:, None]
+    whole, alike = (exact == valid).all(axis=1), ((bits == bits[first][:, None]) | ~exact).all(axis=1)
+    stored = np.where(alike[:, None], first, exact)
+    writer.put(groups, whole + 2 * alike, 2)
+    writer.put(groups[~whole].repeat(BRICK_SLOTS), exact[~whole].ravel(), 1)
+    writer.put(groups[np.nonzero(stored)[0]].repeat(bits.itemsize // 4), bits[stored].view("<u4"), 32)
+
+
+# --- Decoding.
+
+
+def unpack_bundles(words: NDArray[np.uint32], sizes: Counts, slots: Slots, symbols: Symbols) -> None:
+    starts, ends = _find_groups(words, sizes)
+    reader, (valid, places) = Reader(words, starts), slots
+    classes, low_bits, marked = _take_classes(reader, np.flatnonzero(ends > starts))
+    _take_exact(reader, marked // GROUP_BRICKS, valid[marked], places[marked], symbols)
+    held, lengths = _numbers(classes, low_bits, valid)
+    numbers, groups = np.zeros(held.shape, np.int64), np.nonzero(held)[0] // GROUP_BRICKS
+    numbers[held] = reader.take(groups, lengths) | reader.take_unary(groups) << lengths
+    require((divide_up(reader.positions, 8) == ends).all())
+    dense = held & (classes >= DENSE)[:, None]
+    symbols.codes.put(places[dense], numbers[dense].astype(np.uint32))
+    bricks, ranks = np.nonzero(held[:, ::2] & (classes < DENSE)[:, None])
+    at = (np.cumsum(numbers[:, ::2] + 1, axis=1) - 1)[bricks, ranks]
+    require((at < BRICK_SLOTS).all() and valid[bricks, at].all())
+    symbols.codes.put(places[bricks, at], (numbers[bricks, 2 * ranks + 1] + 1).astype(np.uint32))
+
+
+def _find_groups(words: NDArray[np.uint32], sizes: Counts) -> tuple[Counts, Counts]:
+    """The first byte of each, and its end."""
+    bundles, lengths = np.flatnonzero(sizes), np.zeros((len(sizes), BUNDLE_GROUPS), np.int64)
+    reader = Reader(words, 4 * (np.cumsum(sizes) - sizes))
+    present = reader.take(of_groups := bundles.repeat(BUNDLE_GROUPS), 1)
+    widths = reader.take(bundles, _WIDTH_BITS).repeat(BUNDLE_GROUPS)
+    lengths[bundles] = reader.take(of_groups, present * widths).reshape(-1, BUNDLE_GROUPS)
+    ends = divide_up(reader.positions, 8)[:, None] + np.cumsum(lengths, axis=1)
+    require((divide_up(ends[:, -1], 4) == np.cumsum(sizes)).all())
+    return (ends - lengths).ravel(), ends.ravel()
+
+
+def _take_classes(reader: Reader, groups: Counts) -> tuple[Counts, Counts, Counts]:
+    """Every brick's class and low bits, and the bricks that have exact values."""
+    classes, widths, marks = np.zeros((3, len(reader.positions), GROUP_BRICKS), np.int64)
+    flags, of_bricks = reader.take(groups, 7), _per_brick(groups)
+    changes, lengths, widths[groups] = flags & 1, _per_brick(flags >> 1 & 3), flags[:, None] >> 3 & 7
+    first = reader.take(groups, 6 * changes)[:, None]
+    marks[groups] = reader.take(of_bricks, _per_brick(flags >> 6)).reshape(-1, GROUP_BRICKS)
+    numbers = (reader.take(of_bricks, lengths) | reader.take_unary(of_bricks) << lengths).reshape(
+        -1, GROUP_BRICKS
+    )
+    classes[groups] = np.where(changes[:, None], first + np.cumsum(unzigzag(numbers), axis=1), numbers)
+    require(((classes >= 0) & (classes <= LAST_CLASS) & (widths <= 5)).all())
+    sparse, low_bits = np.flatnonzero(_is_sparse(classes)), np.maximum(classes.ravel() - DENSE, 0)
+    low_bits[sparse] = reader.take(sparse // GROUP_BRICKS, widths.ravel()[sparse])
+    return classes.ravel(), low_bits, np.flatnonzero(marks)
+
+
+def _take_exact(reader: Reader, groups: Counts, valid: Mask, places: Counts, symbols: Symbols) -> None:
+    flags, exact = reader.take(groups, 2), valid.copy()
+    listed, alike = flags & 1 == 0, flags[:, None] & 2 != 0
+    exact[listed] = reader.take(groups[listed].repeat(BRICK_SLOTS), 1).reshape(-1, BRICK_SLOTS)
+    require(not (exact & ~valid).any())
+    stored = exact & (~alike | (np.cumsum(exact, axis=1) == 1))
+    words = reader.take(groups[np.nonzero(stored)[0]].repeat(symbols.values.itemsize // 4), 32)
+    values = words.astype("<u4").view(f"<u{symbols.values.itemsize}")
+    bits_of(symbols.values).put(places[exact], values[np.cumsum(stored[exact]) - 1])
+    symbols.exact.put(places[exact], True)

@@ -1,20 +1,29 @@
-"""The spline and Lorenzo predictors, with the roundings of kernels/refine.cuh, spline.cu and lorenzo.cu."""
+"""The spline and Lorenzo predictors, with the roundings of kernels/spline.cuh, schedule.cu and lorenzo.cu."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.native.cuszi.layout import ORDERS, STENCILS, Level, lorenzo_tile
+from compressors.native.cuszi.layout import (
+    MAX_CODE,
+    STENCILS,
+    TIGHTENINGS,
+    Pass,
+    SplineSteps,
+    depths,
+    extents,
+    lorenzo_tile,
+    may_halve,
+    with_halvings,
+)
 from compressors.native.quantiser import Steps, dequantise, quantise
 
 Counts: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
 Reals: TypeAlias = NDArray[Any]
-
-MAX_CODE = {4: 2**22 - 2, 8: 2**30 - 2}
-"""By the size of a value. One that would need this many steps is stored exactly."""
 
 
 class Symbols(NamedTuple):
@@ -29,8 +38,12 @@ class Symbols(NamedTuple):
     def of(cls, values: Reals) -> Self:
         return cls(values, np.zeros(values.shape, np.uint32), np.zeros(values.shape, bool))
 
-    def part(self, index: tuple[slice, ...]) -> Self:
-        return type(self)(self.values[index], self.codes[index], self.exact[index])
+    def of_pass(self, axis: int, halvings: Sequence[int]) -> Self:
+        """Its new points, with its axis first."""
+        index = [slice(None, None, 1 << times) for times in halvings]
+        index[axis] = slice(1 << halvings[axis], None, 2 << halvings[axis])
+        views: list[Any] = [each[tuple(index)].swapaxes(0, axis) for each in self]
+        return type(self)(*views)
 
 
 def bits_of(values: Reals) -> NDArray[Any]:
@@ -47,103 +60,175 @@ def unzigzag(codes: NDArray[Any]) -> NDArray[np.int32]:
     return np.asarray((codes >> 1).astype(np.int32) ^ -(codes & 1).astype(np.int32))
 
 
-def neighbours(known: Reals, axis: int, count: int) -> list[Reals]:
+# --- The spline predictor.
+
+
+def neighbours(line: Reals, count: int) -> list[Reals]:
     """The four known points around each of the first `count` new ones. A line continues straight on
     beyond its ends."""
-    line = np.moveaxis(known, axis, 0)
     before = line[:1] + (line[:1] - line[1:2]) if len(line) > 1 else line
     last, second_last = line[-1:], line[-2:-1] if len(line) > 1 else before
     after = last + (last - second_last)
     extended = np.concatenate([before, line, after, after + (after - last)])
-    return [np.moveaxis(extended[first : first + count], 0, axis) for first in range(4)]
+    return [extended[first : first + count] for first in range(4)]
 
 
-def interpolate(around: list[Reals], weight: Any, steps: Steps) -> Reals:
-    """Beside NaN, infinities and fill values, the tamer of the two nearest points stands in."""
+def interpolate(around: Sequence[Reals], stencil: int, steps: SplineSteps) -> Reals:
+    """Beside NaN, infinities and fill values, the smaller of the two nearest points stands in."""
     far_left, left, right, far_right = around
     real = left.dtype.type
-    slope, curvature = right - left, (left - far_left) + (right - far_right)
-    smooth = left + (real(0.5) * slope + real(weight) * curvature)
-    tame = np.abs(slope) + np.abs(curvature) < steps.step * real(MAX_CODE[left.itemsize])
+    of_slope, of_curvature = map(real, STENCILS[stencil])
+    slope, curvature = right - left, (left - far_left) - (far_right - right)
+    smooth = left + (of_slope * slope + of_curvature * curvature)
+    tame = np.abs(slope) + np.abs(curvature) < steps.tame_below
     takes_right = (np.abs(right) < np.abs(left)) | (np.isnan(left) & ~np.isnan(right))
     return np.where(tame, smooth, np.where(takes_right, right, left))
 
 
-# Fractions of 2^32 whose multiples fill a cube evenly.
-_SAMPLE_STEPS = np.array([[0xD1B54A33], [0xABC98389], [0x8CB92BA7]])
-_MAX_ERROR = np.float32(2**30)
-_NO_POINTS = 2**32 - 1
+_STRETCH = 8
 
 
-def tune(level: Level, values: Reals, coarse: Reals, steps: Steps) -> list[int]:
-    """The order and the three stencils. The roughest axis goes first, where it has the fewest points."""
-    costs = [_costs(level, values, coarse, axis, steps) for axis in range(3)]
-    order = sorted(range(3), key=lambda axis: -min(costs[axis]))
-    return [ORDERS.index(tuple(order)), *(each.index(min(each)) for each in costs)]
+def narrowed(steps: SplineSteps, known: Reals, count: int) -> SplineSteps:
+    """For each stretch of new points, by the known point at its start. Where the type's values lie nearly as
+    far apart as the bound, rounding to them would break it, unless a step is an odd number of them."""
+    limits, magnitudes = np.finfo(known.dtype), np.abs(known[:count:_STRETCH])
+    if not (coarse := magnitudes >= steps.coarse_from).any():
+        return steps
+    spacing = (bits_of(magnitudes) >> limits.nmant << limits.nmant).view(known.dtype) * limits.eps
+    widest = (2 * np.maximum(np.ceil(steps.limit / spacing), 1) - 1) * spacing
+    step = np.where(coarse & (widest < steps.step), widest, steps.step)
+    inverse = np.where(step < steps.step, 1 / (step * steps.scale), steps.inverse_step)
+    step, inverse = (each.repeat(_STRETCH, axis=0)[:count] for each in (step, inverse))
+    return steps._replace(step=step, inverse_step=inverse)
 
 
-def _costs(level: Level, values: Reals, coarse: Reals, axis: int, steps: Steps) -> list[int]:
-    new = values[tuple(slice(each == axis, None, 2) for each in range(3))]
-    if not new.size:
-        return [_NO_POINTS]
-    fractions = np.arange(1, level.samples + 1) * _SAMPLE_STEPS % 2**32
-    sample = tuple(fractions * np.array(new.shape)[:, None] >> 32)
-    around = [each[sample] for each in neighbours(coarse, axis, new.shape[axis])]
-    errors = (np.abs(new[sample] - interpolate(around, weight, steps)) for weight in STENCILS)
-    return [_sum_of_logarithms(each * steps.inverse_step) for each in errors]
+def in_steps(differences: Reals, steps: SplineSteps) -> Reals:
+    return np.asarray(differences * steps.scale * steps.inverse_step)
 
 
-def _sum_of_logarithms(errors: Reals) -> int:
-    """A float's bits are nearly its logarithm, and integers sum alike in any order."""
-    above_one = np.fmin(errors.astype(np.float32), _MAX_ERROR) + np.float32(1)
-    return int((above_one.view(np.uint32) >> 10).sum(dtype=np.int64))
+_SLACK = 2**-9
 
 
-Coder = Callable[[Symbols, Reals, Steps], Reals]
-"""Returns the points as the decoder gets them, given their predictions."""
+def correct(predicted: Reals, codes: Reals, steps: SplineSteps, keep_sign: bool) -> Reals:
+    """With `keep_sign`, the values beyond zero are whole steps from it, and the first is zero itself."""
+    decoded = predicted - codes * steps.step
+    if keep_sign:
+        side = np.sign(predicted)
+        short_of_zero = in_steps(decoded * side, steps) - _SLACK
+        beyond = (side != 0) & (short_of_zero < 0)
+        decoded = np.where(beyond, np.ceil(short_of_zero) * side * steps.step + 0, decoded)
+    return np.where(codes == 0, predicted, decoded)  # leaves every bit as it is, even of a NaN
 
 
-def points_of(level: Level) -> tuple[slice, ...]:
-    return (slice(None, None, 1 << level.number),) * 3
-
-
-def refine_level(symbols: Symbols, known: Reals, choice: list[int], steps: Steps, coder: Coder) -> Reals:
-    """All the points of a level, from those of the coarser one, which it doubles along each axis in turn."""
-    order, *stencils = choice
-    spacing = [2, 2, 2]
-    for axis in ORDERS[order]:
-        new = symbols.part(tuple(slice(each == axis, None, spacing[each]) for each in range(3)))
-        spacing[axis], count = 1, new.values.shape[axis]
-        predicted = interpolate(neighbours(known, axis, count), STENCILS[stencils[axis]], steps)
-        known = _interleave(known, coder(new, predicted, steps), axis)
-    return known
-
-
-def encode_points(new: Symbols, predicted: Reals, steps: Steps) -> Reals:
-    codes = np.rint((new.values - predicted) * steps.inverse_step)
-    decoded = _correct(predicted, codes, steps)
+def encode_points(new: Symbols, predicted: Reals, steps: SplineSteps, keep_sign: bool) -> Reals:
+    target, side = new.values, np.sign(predicted)
+    if keep_sign:  # aims at the middle of what `correct` moves to the wanted value
+        whole = np.rint(in_steps(target, steps))
+        beyond = (side != 0) & (target * side <= 0)
+        target = np.where(beyond, (whole - side * (0.5 - _SLACK)) * steps.step, target)
+    codes = np.rint(in_steps(predicted - target, steps))
+    decoded = correct(predicted, codes, steps, keep_sign)
     kept = (np.abs(new.values - decoded) < steps.limit) & (np.abs(codes) < MAX_CODE[predicted.itemsize])
+    if keep_sign:
+        kept &= (decoded == 0) | (np.sign(decoded) == np.sign(new.values))
     new.codes[...] = zigzag(np.where(kept, codes, 0))
     new.exact[...] = ~kept & (bits_of(new.values) != bits_of(predicted))
     return np.where(kept, decoded, new.values)
 
 
-def decode_points(new: Symbols, predicted: Reals, steps: Steps) -> Reals:
-    decoded = _correct(predicted, unzigzag(new.codes).astype(predicted.dtype), steps)
+def decode_points(new: Symbols, predicted: Reals, steps: SplineSteps, keep_sign: bool) -> Reals:
+    decoded = correct(predicted, unzigzag(new.codes).astype(predicted.dtype), steps, keep_sign)
     return np.where(new.exact, new.values, decoded)
 
 
-def _correct(predicted: Reals, codes: Reals, steps: Steps) -> Reals:
-    """A code of zero leaves every bit as it is, even of a NaN."""
-    return np.where(codes == 0, predicted, predicted + codes * steps.step)
+def refine(
+    symbols: Symbols,
+    known: Reals,
+    passes: Sequence[Pass],
+    all_steps: Sequence[SplineSteps],
+    keep_sign: bool,
+    coder: Callable[[Symbols, Reals, SplineSteps, bool], Reals],
+) -> Reals:
+    """All the points from the known ones. `coder` returns a pass's points as the decoder gets them."""
+    for each, halvings in with_halvings(passes):
+        new, steps = symbols.of_pass(each.axis, halvings), all_steps[each.tightening]
+        lines, count = known.swapaxes(0, each.axis), len(new.values)
+        predicted = interpolate(neighbours(lines, count), each.stencil, steps)
+        if keep_sign:
+            predicted = np.where(np.abs(predicted) < steps.limit / 2, 0, predicted)
+        known = np.empty(extents(symbols.values.shape, halvings), known.dtype)
+        both = known.swapaxes(0, each.axis)
+        both[0::2], both[1::2] = lines, coder(new, predicted, narrowed(steps, lines, count), keep_sign)
+    return known
 
 
-def _interleave(even: Reals, odd: Reals, axis: int) -> Reals:
-    shape = list(even.shape)
-    shape[axis] += odd.shape[axis]
-    both = np.empty(shape, even.dtype)
-    both.swapaxes(0, axis)[0::2], both.swapaxes(0, axis)[1::2] = even.swapaxes(0, axis), odd.swapaxes(0, axis)
-    return both
+# --- Choosing the passes.
+
+# Fractions of 2^32 whose multiples fill a cube evenly, and one whose multiples' bytes serve as noise.
+_SAMPLE_STEPS, _NOISE_STEP = np.array([[0xD1B54A33], [0xABC98389], [0x8CB92BA7]]), 0x9E3779B1
+_MAX_ERROR = np.float32(2**30)
+SAMPLERS, _COST_PER_BIT = 128, 1024
+_LARGE_ARRAY = 2**22
+
+
+def count_samples(size: int) -> int:
+    return SAMPLERS * min(max(size // 4096, 1), 8)
+
+
+def _costs(values: Reals, axis: int, steps: SplineSteps) -> Counts:
+    """Of each stencil, for each number of later passes along the axis: about the bits of a sample."""
+    real, shape, numbers = values.dtype.type, values.shape, np.arange(1, count_samples(values.size) + 1)
+    halvings = np.arange(depths(shape)[axis])[:, None]
+    points = (shape[axis] - 1 >> halvings) + 1
+    fractions = numbers * _SAMPLE_STEPS % 2**32
+    index, cell = list(fractions * np.array(shape)[:, None] >> 32), fractions[axis] * (points // 2) >> 32
+
+    def at(offset: int) -> Reals:
+        index[axis] = np.clip(2 * cell + offset, 0, points - 1) << halvings
+        return np.asarray(values[tuple(index)])
+
+    original, left = at(1), at(0)
+    right = np.where(2 * cell + 2 < points, at(2), np.where(cell > 0, left + (left - at(-2)), left))
+    far_left = np.where(cell > 0, at(-2), left + (left - right))
+    far_right = np.where(2 * cell + 4 < points, at(4), right + (right - left))
+    # The real neighbours will be decoded values, and sharper stencils amplify their errors.
+    noise = (numbers * numbers * _NOISE_STEP % 2**32).astype("<u4").view(np.int8).reshape(-1, 4).T
+    noise = noise.astype(real) / 256
+    costs = []
+    for stencil, (_, of_curvature) in enumerate(STENCILS):
+        predicted = interpolate([far_left, left, right, far_right], stencil, steps)
+        near, far = noise[0] + noise[1], noise[2] + noise[3]
+        errors = in_steps(predicted - original, steps) + (
+            real(0.5) * near + real(of_curvature) * (near - far)
+        )
+        errors = np.where(bits_of(predicted) == bits_of(original), 0, np.abs(errors)).astype(np.float32)
+        # A float's bits are nearly its logarithm, and integers sum alike in any order.
+        costs.append(((np.fmin(errors, _MAX_ERROR) + 1).view(np.int32) - 0x3F800000 >> 13).sum(axis=1))
+    return np.stack(costs, axis=1)
+
+
+def tune(values: Reals, steps: SplineSteps) -> list[Pass]:
+    """From fine to coarse, a level at a time. The smoothest axis predicts the most points. A rougher one
+    sits a level out if the smoother ones would do clearly better even at twice the spacing."""
+    shape, bit = values.shape, _COST_PER_BIT * count_samples(values.size)
+    costs = [_costs(values, axis, steps) for axis in range(3)]
+    least = [[*each.min(axis=1).tolist(), 32 * bit] for each in costs]
+    # A level of fewer axes moves more memory for each point, and adds stages. A large array feels that.
+    margins = (0, 2 * bit, bit // 4) if values.size > _LARGE_ARRAY else (0, 0, 0)
+    halvings, passes = [0, 0, 0], list[Pass]()
+    while math.prod(lengths := extents(shape, halvings)) > 1:
+        ranked = sorted((least[axis][halvings[axis]], axis) for axis in range(3) if may_halve(lengths, axis))
+        tightening, rival = min(len(passes) // 3, len(TIGHTENINGS) - 1), ranked[0][0]
+        for (cost, axis), margin in zip(ranked, margins, strict=False):
+            if cost > rival + margin:
+                break
+            passes.append(Pass(axis, int(costs[axis][halvings[axis]].argmin()), tightening))
+            halvings[axis] += 1
+            rival = max(rival, least[axis][halvings[axis]])
+    return passes[::-1]
+
+
+# --- The Lorenzo predictor.
 
 
 def encode_lorenzo(symbols: Symbols, steps: Steps) -> None:
