@@ -9,13 +9,13 @@ static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are read in p
 
 namespace gpress {
 namespace portable {
-extern const Codec CUSZP;
+extern const Codec CUSZP, CUSZI;
 }
 namespace avx2 {
-extern const Codec CUSZP;
+extern const Codec CUSZP, CUSZI;
 }
 namespace avx512 {
-extern const Codec CUSZP;
+extern const Codec CUSZP, CUSZI;
 }
 
 namespace {
@@ -39,13 +39,13 @@ void check(const Job& job) {
 }
 
 const Codec& codec_for(const Job& job) {
-  check_job(job.method < GPRESS_CUSZI_SPLINE, "this build has no cuszi");
+  const bool is_cuszp = job.method < GPRESS_CUSZI_SPLINE;
 #ifdef __x86_64__
   const u32 chosen = job.instruction_set ? job.instruction_set : gpress_native_instruction_set();
-  if (chosen == GPRESS_AVX512) return avx512::CUSZP;
-  if (chosen == GPRESS_AVX2) return avx2::CUSZP;
+  if (chosen == GPRESS_AVX512) return is_cuszp ? avx512::CUSZP : avx512::CUSZI;
+  if (chosen == GPRESS_AVX2) return is_cuszp ? avx2::CUSZP : avx2::CUSZI;
 #endif
-  return portable::CUSZP;
+  return is_cuszp ? portable::CUSZP : portable::CUSZI;
 }
 
 template <class Call>

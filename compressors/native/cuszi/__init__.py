@@ -1,4 +1,4 @@
-"""The native codec for ratio: CUDA kernels, and a NumPy twin that writes the same bytes."""
+"""The native codec for ratio."""
 
 import math
 from pathlib import Path
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from compressors.arrays import FLOATS
-from compressors.codec import Codec, Kind
-from compressors.native import native_version
+from compressors.codec import Kind
+from compressors.native import NativeCodec, library, native_version
+from compressors.native.cuszi.cpu import CpuPlan
 from compressors.native.cuszi.gpu import GpuPlan
 from compressors.native.cuszi.layout import MAX_BYTES, Predictor
 from compressors.native.cuszi.reference.plan import ReferencePlan
-from compressors.options import CodecOptions
+from compressors.options import CodecOptions, ThreadCount
 from compressors.plan import Job, Plan
 
 
@@ -22,14 +22,13 @@ class CusziOptions(CodecOptions):
     """Whether runs of zeros are removed. Without it, every value takes at least one bit."""
     keep_sign: bool = False
     """Whether zeros must stay zero, and no value may change its sign."""
+    threads: ThreadCount = 1
 
 
-class Cuszi(Codec):
+class Cuszi(NativeCodec):
     Options = CusziOptions
     stored_options = ("predictor", "keep_sign")
     kind = Kind.ERROR_BOUNDED
-    devices = ("gpu", "cpu")
-    dtypes = FLOATS
 
     @property
     def label(self) -> str:
@@ -51,5 +50,9 @@ class Cuszi(Codec):
         return {name: value for name, value in super().options_for_stream().items() if value}
 
     def make_plan(self, job: Job) -> Plan:
-        plan = GpuPlan if job.device == "gpu" else ReferencePlan
-        return plan(job, self.options.predictor, self.options.second_pass, self.options.keep_sign)
+        setting = job, self.options.predictor, self.options.second_pass, self.options.keep_sign
+        if job.device == "gpu":
+            return GpuPlan(*setting)
+        if library.implementation() == "numpy":
+            return ReferencePlan(*setting)
+        return CpuPlan(*setting, self.options.threads)

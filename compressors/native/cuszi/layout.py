@@ -6,14 +6,15 @@ A stream stores only its passes, so all of this is part of the format.
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from compressors.arrays import Array, divide_up, round_down, without_unit_axes
 from compressors.errors import StreamError
-from compressors.native.quantiser import choose_steps
+from compressors.native.quantiser import Steps, choose_steps
 from compressors.plan import Job, Plan
 
 Triple: TypeAlias = tuple[int, int, int]
@@ -203,8 +204,7 @@ class CusziPlan(Plan):
         self.shape, self.lorenzo_shape = fold(job.shape), fold_components(job.shape)
         self.predictor, self.second_pass, self.keep_sign = predictor, second_pass, keep_sign
         self.tries_spline, self.tries_lorenzo = predictor != "lorenzo", predictor != "spline"
-        self.steps = choose_steps(job.abs_bound, job.dtype)
-        self.spline_steps = [SplineSteps.of(job.abs_bound / each, job.dtype) for each in TIGHTENINGS]
+        self.abs_bound = job.abs_bound
         # A spline's payload starts with its length in words, its passes and its first value.
         self.anchor_word = 1 + divide_up(sum(depths(self.shape)), 4)
         self.spline_head_words = self.anchor_word + job.dtype.itemsize // 4
@@ -213,6 +213,14 @@ class CusziPlan(Plan):
         self.min_payload_bytes = min(4 * divide_up(job.size, BUNDLE_BRICKS * BRICK_SLOTS), job.nbytes)
         self.alignment = job.dtype.itemsize
         super().__init__(job, job.nbytes + _FOOTER_BYTES)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return choose_steps(self.abs_bound, self.job.dtype)
+
+    @cached_property
+    def spline_steps(self) -> list[SplineSteps]:
+        return [SplineSteps.of(self.abs_bound / each, self.job.dtype) for each in TIGHTENINGS]
 
     @abstractmethod
     def summary(self) -> tuple[int, int, bool]:
@@ -245,3 +253,31 @@ class CusziPlan(Plan):
         if payload.size % 4 > 1 or payload.size > self.job.nbytes or (self.is_tiny and payload.size % 4):
             raise StreamError(f"the stream is damaged: no payload of this array has {payload.size} bytes")
         return "coded" if payload.size % 4 else "first format"
+
+
+class HostPlan(CusziPlan):
+    """Writes and reads the footer, so that the CPU and the GPU can decode each other's whole buffers."""
+
+    @abstractmethod
+    def encode_payload(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None: ...
+
+    @abstractmethod
+    def decode_payload(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None: ...
+
+    def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
+        self.encode_payload(data, buffer)
+        self._footer(buffer)[:] = self.payload_size() // 4, ~buffer[:4].view(np.uint32)[0]
+
+    def decode(self, payload: NDArray[np.uint8], out: NDArray[Any]) -> None:
+        self.decode_payload(self._payload_in(payload) if self.is_whole_buffer(payload) else payload, out)
+
+    def _payload_in(self, buffer: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        if self.is_tiny:
+            return buffer[: self.job.nbytes]
+        words, check = self._footer(buffer)
+        if check != ~buffer[:4].view(np.uint32)[0] or 4 * int(words) > self.job.nbytes:
+            raise StreamError(DAMAGED)
+        return buffer[: min(4 * int(words) + 1, self.job.nbytes)]
+
+    def _footer(self, buffer: NDArray[np.uint8]) -> NDArray[np.uint32]:
+        return buffer[self.job.nbytes : self.max_payload_bytes].view(np.uint32)

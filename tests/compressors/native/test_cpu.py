@@ -2,7 +2,9 @@
 
 import ctypes
 import ctypes.util
+import hashlib
 import itertools
+import json
 import os
 import platform
 import shutil
@@ -13,6 +15,7 @@ import pytest
 
 import compressors
 from compressors.native import library
+from compressors.stream import container
 from tests.compressors.native.inputs import (
     DTYPES,
     HARD_INPUTS,
@@ -23,13 +26,15 @@ from tests.compressors.native.inputs import (
     shapes_for,
     varied_fields,
 )
+from tests.compressors.native.test_frozen import FROZEN, READ_ONLY
 from tests.helpers import compress_with_guard, decompress_with_guard, in_full, waves
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="there is no compiler to build the C++")
 
-COMPILED = [setting for setting, (codec, _) in SETTINGS.items() if codec == "cuszp"]
-MAIN = ["tiled", "lossless"]
+MAIN = ["tiled", "lossless", "spline", "lorenzo"]
 BOTH_TYPES = ["float32", *in_full("float64")]
+# cuszi's NumPy code is slow, so only these are compared in every run.
+QUICK = [("spline", "ragged"), ("spline", "line"), ("lorenzo", "ragged"), ("signs", "ragged")]
 
 
 def with_threads(setting, data, threads):
@@ -45,14 +50,23 @@ def test_library_was_built():
 
 @pytest.mark.parametrize("dtype", BOTH_TYPES)
 @pytest.mark.parametrize(
-    ("setting", "shape"), [(each, shape) for each in COMPILED for shape in shapes_for(each)]
+    ("setting", "shape"),
+    [
+        pytest.param(
+            each, shape, marks=[] if codec == "cuszp" or (each, shape) in QUICK else pytest.mark.full
+        )
+        for each, (codec, _) in SETTINGS.items()
+        for shape in shapes_for(each)
+    ],
 )
 def test_varied_fields(setting, shape, dtype):
     for name, data, bound in varied_fields(shapes_for(setting)[shape], dtype):
         assert_twins_agree(data, bound, setting, name, "cpu")
 
 
-@pytest.mark.parametrize("setting", COMPILED)
+@pytest.mark.parametrize(
+    "setting", [*(each for each in SETTINGS if "_once" not in each), *in_full("spline_once")]
+)
 def test_hard_inputs(setting):
     for name, (data, bound) in HARD_INPUTS.items():
         assert_twins_agree(data, bound, setting, name, "cpu")
@@ -63,6 +77,45 @@ def test_cuszp_chooses_the_same_geometry(dtype):
     narrow = ((700, width) for width in (*range(2, 18), 33, 100))
     for shape in (*narrow, *itertools.product((1, 3, 9, 34), repeat=3), (), (2, 3, 1, 20, 30), (300, 2, 3)):
         assert_twins_agree(waves(shape, dtype), 1e-3, "tiled", shape, "cpu")
+
+
+@pytest.mark.parametrize("dtype", BOTH_TYPES)
+@pytest.mark.parametrize("setting", ["spline", "lorenzo"])
+def test_cuszi_cuts_any_shape_alike(setting, dtype):
+    """Every shape of brick along every axis, rows of several tiles, and rows that end within a vector."""
+    thin = (5, 6, 1100), (5, 2200), (70, 2, 150), (150, 70, 2), (2, 700, 3), (700, 2, 2), (3, 2, 1, 20, 30)
+    for shape in (*thin, (5,), (2, 3), (3, 3, 3), (17, 33, 65)):
+        data = waves(shape, dtype)
+        data.ravel()[7::997] = np.nan
+        assert_twins_agree(data, 1e-3, setting, shape, "cpu")
+
+
+@pytest.mark.full
+def test_cuszi_chooses_the_same_passes_for_a_large_array():
+    """From 2²² values on, a rough axis waits less readily."""
+    planes = np.random.default_rng(0).normal(0, 2e-3, (130, 1, 1)).astype("f4")
+    assert_twins_agree(waves((130, 128, 256)) + planes, 1e-3, "spline", device="cpu")
+
+
+@pytest.mark.parametrize("code", [*library.implementations()[1:], *in_full("numpy")])
+def test_cuszi_reads_its_first_format(code, monkeypatch):
+    monkeypatch.setenv("GPRESS_CPU", code)
+    hashes = json.loads((FROZEN / "decoded.json").read_text())
+    for name in READ_ONLY:
+        header, payload = container.unpack((FROZEN / f"{name}.gprs").read_bytes())
+        plan = compressors.create("cuszi", **header.options).plan_for(header, header.bound, "cpu")
+        assert hashlib.sha256(decompress_with_guard(plan, payload)).hexdigest() == hashes[name]
+
+
+@pytest.mark.parametrize("shape", [(1_500_001,), (5, 300_001)])
+def test_threads_of_cuszi_share_a_long_row(shape, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5))
+    data = waves(shape)
+    one, all_ = (with_threads("spline", data, threads) for threads in (1, "all"))
+    payload = compress_with_guard(one, data)
+    assert compress_with_guard(all_, data).tobytes() == payload.tobytes()
+    assert decompress_with_guard(all_, payload).tobytes() == decompress_with_guard(one, payload).tobytes()
+    assert all_.threads() == (5, 5)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -13,8 +13,8 @@ from compressors.native.cuszi.layout import (
     FORMAT,
     LORENZO,
     LORENZO_HEAD_WORDS,
-    CusziPlan,
     Grid,
+    HostPlan,
     Pass,
     are_sound,
     count_bricks,
@@ -56,11 +56,11 @@ def _batches(grids: Sequence[Grid]) -> Iterator[tuple[range, Slots]]:
         yield batch, locate(grids, range(first * BUNDLE_BRICKS, batch.stop * BUNDLE_BRICKS))
 
 
-class ReferencePlan(CusziPlan):
+class ReferencePlan(HostPlan):
     _size, _summary = 0, (0, 0, False)
 
     @np.errstate(all="ignore")
-    def encode(self, data: NDArray[Any], buffer: Bytes) -> None:
+    def encode_payload(self, data: NDArray[Any], buffer: Bytes) -> None:
         trials = [self._try_spline] * self.tries_spline + [self._try_lorenzo] * self.tries_lorenzo
         self._size = data.nbytes
         if not self.is_tiny:
@@ -72,7 +72,6 @@ class ReferencePlan(CusziPlan):
             buffer[: self._size] = as_bytes(data)
         else:
             buffer[: self._size - 1], buffer[self._size - 1] = as_bytes(best.words), FORMAT
-        self._footer(buffer)[:] = self._size // 4, ~buffer[:4].view(np.uint32)[0]
 
     def payload_size(self) -> int:
         return self._size
@@ -81,11 +80,9 @@ class ReferencePlan(CusziPlan):
         return self._summary
 
     @np.errstate(all="ignore")
-    def decode(self, payload: Bytes, out: NDArray[Any]) -> None:
-        if self.is_whole_buffer(payload) and not self.is_tiny:
-            payload = self._payload_in(payload)
+    def decode_payload(self, payload: Bytes, out: NDArray[Any]) -> None:
         if (kind := self.kind_of(payload)) == "verbatim":
-            as_bytes(out)[:] = payload[: out.nbytes]
+            as_bytes(out)[:] = payload
         elif kind == "first format":
             first_format.Payload(self, payload).decode(payload, out)
         else:
@@ -142,11 +139,3 @@ class ReferencePlan(CusziPlan):
 
     def _grids(self, passes: list[Pass]) -> list[Grid]:
         return [Grid.of_pass(self.shape, each.axis, halvings) for each, halvings in with_halvings(passes)]
-
-    def _payload_in(self, buffer: Bytes) -> Bytes:
-        words, check = self._footer(buffer)
-        require(check == ~buffer[:4].view(np.uint32)[0] and 4 * int(words) <= self.job.nbytes)
-        return buffer[: min(4 * int(words) + 1, self.job.nbytes)]
-
-    def _footer(self, buffer: Bytes) -> NDArray[np.uint32]:
-        return buffer[self.job.nbytes : self.max_payload_bytes].view(np.uint32)
