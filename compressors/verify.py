@@ -107,7 +107,7 @@ def checked_payload_size(plan: Plan) -> int:
     return size
 
 
-def decode_over_wrong_values(reader: Plan, payload: Array, out: Array, original: Array) -> None:
+def fill_with_wrong_values(out: Array, original: Array) -> None:
     """A value that the decoder skips then cannot pass."""
     xp = array_module(device_of(out))
     if out.dtype.kind == "f" and not is_narrow(out.dtype):
@@ -115,6 +115,10 @@ def decode_over_wrong_values(reader: Plan, payload: Array, out: Array, original:
         xp.copyto(out, out.dtype.type(0), where=xp.isnan(original))
     else:
         xp.invert(as_bytes(original), out=as_bytes(out))
+
+
+def decode_over_wrong_values(reader: Plan, payload: Array, out: Array, original: Array) -> None:
+    fill_with_wrong_values(out, original)
     before = int(digest(payload))
     reader.settle()
     reader.decompress(payload, out)

@@ -133,7 +133,7 @@ class Decoder(_Coder):
 
     def decode(self, payload: Array, region: Any = None, out: Array | None = None) -> Array:
         """Into `out`, or else to a new array in native byte order, on the device that decoded it."""
-        return self.run(lambda prepared: _decode(prepared.plan, payload, region, out))
+        return self.run(lambda prepared: decode(prepared.plan, payload, region, out))
 
 
 def plan_of(codec: Codec, header: Header, device: Device) -> Plan:
@@ -153,7 +153,7 @@ def encode(plan: Plan, array: Array) -> Array:
     return buffer[: checked_payload_size(plan)]
 
 
-def _decode(plan: Plan, payload: Array, region: Any, out: Array | None) -> Array:
+def decode(plan: Plan, payload: Array, region: Any = None, out: Array | None = None) -> Array:
     plan.check_length(payload)
     staged = move(payload, plan.job.device, PAYLOAD_ALIGNMENT)
     plan.settle()

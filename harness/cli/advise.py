@@ -45,7 +45,7 @@ _LIMITS = {
     "max_rel_error": "no error above {:g} of the range",
 }
 _WORDS = {"setting": "Codec", "ran_on": "Device", "bound_name": "Bound"}
-_ROUND_TRIP = ["dataset", "field", "codec", "label", "options", "bound_mode", "bound"]
+_ROUND_TRIP = ["dataset", "field", "chunks", "codec", "label", "options", "bound_mode", "bound"]
 _ALLOW_ERROR = "To allow some error, give --require, --min-psnr, --max-error or --max-rel-error."
 _UNKNOWN_NOISE = "no verdict, as under three samples do not show the noise."
 

@@ -22,6 +22,7 @@ from harness.results.record import Record
 from harness.run import cluster, runner
 from harness.run.runner import Reproduction, Request, RunTasks
 from harness.run.supervisor import NO_RANKS, PlannedCase, RankExecutor
+from harness.sweep.values import shape_text
 
 
 def run(request: Request, strict: bool, dry_run: bool, console: Console) -> int:
@@ -155,6 +156,8 @@ def _varied_options(cases: Sequence[dict[str, Any]]) -> dict[str, set[str]]:
 def _describe(case: dict[str, Any], shown: set[str]) -> str:
     options = [f"{key}={json.dumps(value)}" for key, value in case["options"].items() if key in shown]
     codec = " ".join([f"{case['codec']} ({case['label']})", *options])
+    if case["chunks"]:
+        codec += f"  chunks {shape_text(case['chunks'])}"
     if not case["bound_mode"]:
         return codec
     return f"{codec}  {case['bound_mode']} {case['criteria'] or format(case['bound'], 'g')}"

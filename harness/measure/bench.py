@@ -10,17 +10,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
-from compressors import BoundError, Codec, CodecError, Kind, Plan
+from compressors import Batch, BoundError, Codec, CodecError, Kind, Plan
 from compressors.arrays import Array, Device, move
 from compressors.bounds import Bound
 from compressors.codec import ProgramReport
 from compressors.errors import ContractError
 from compressors.logarithm import Logarithm
 from compressors.stream.container import Header
-from compressors.verify import Verifier
+from compressors.verify import Verifier, has_wrong_values
 from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, time_kernels, time_region
+from harness.measure.chunks import Chunks
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
 from harness.measure.gpu_state import gpu_state
+from harness.measure.host import time_from_host
 from harness.measure.machine import copy_bandwidth
 from harness.measure.matching import POINTWISE, POINTWISE_BELOW, Knob, Match, loosest_passing, match_target
 from harness.measure.metrics.registry import (
@@ -64,12 +66,39 @@ def time_round_trip(prepare: Callable[[], Plan], verifier: Verifier, settings: T
         )
         payload = verifier.take_payload(plan, buffer)
         decompress = time_call(plan, lambda: plan.decompress(payload, out), plan.wait, settings, out)
-        state = gpu_state() if plan.job.device == "gpu" else None
-        threads = dict(zip(("threads", "decompress_threads"), plan.threads() or (), strict=False))
+        details = _details(plan)
     with prepare() as reader:
         verifier.decompress(reader, payload, out)
-    details = {"gpu_state": state, "effective_bound": plan.effective_bound, **threads}
     return RoundTrip(payload.size, out, {"compress": compress, "decompress": decompress}, details)
+
+
+def chunked_round_trip(
+    prepare: Callable[[], Batch], chunks: Chunks, settings: TimingSettings | None
+) -> RoundTrip:
+    """As `time_round_trip`, and untimed without `settings`. Cutting and joining the field are not timed."""
+    timings, details = {}, {}
+    with prepare() as batch:
+        plan, buffer, rows = batch.plan, batch.new_buffer(), chunks.new_rows()
+        compress = partial(batch.compress, chunks.arrays, buffer)
+        if settings:
+            timings["compress"] = time_call(plan, compress, batch.payload_sizes, settings, buffer)
+        else:
+            plan.settle()
+            compress()
+        block, payloads = chunks.take_payloads(batch, buffer)
+        if settings:
+            decompress = partial(batch.decompress, payloads, chunks.listed(rows))
+            timings["decompress"] = time_call(plan, decompress, batch.wait, settings, rows)
+            details = _details(plan)
+    return RoundTrip(
+        int(payloads.sizes.sum()), chunks.decode(prepare, block, payloads, rows), timings, details
+    )
+
+
+def _details(plan: Plan) -> dict[str, Any]:
+    state = gpu_state() if plan.job.device == "gpu" else None
+    threads = dict(zip(("threads", "decompress_threads"), plan.threads() or (), strict=False))
+    return {"gpu_state": state, "effective_bound": plan.effective_bound, **threads}
 
 
 def run_program(
@@ -117,6 +146,7 @@ class Bench:
         self.data, self.device = move(data, device, alignment=256), device
         self.verifier = Verifier(self.data)
         self._raw_transfer: tuple[float, float] | None = None
+        self._chunks: Chunks | None = None
 
     def measure(self, case: Case, sweep: Sweep, inspect: Inspect | None = None) -> dict[str, Any]:
         """The measured fields of the case's record."""
@@ -130,7 +160,22 @@ class Bench:
 
     def revisit(self, case: Case, match: Match | None) -> Array:
         """The reconstruction of a case that was measured earlier, from one untimed round trip."""
-        return self._untimed(*self._configure(case, match)).decoded
+        return self._untimed(case, *self._configure(case, match)).decoded
+
+    def host_times(
+        self, case: Case, match: Match | None, settings: TimingSettings, is_sound: bool
+    ) -> dict[str, Timing]:
+        """If the codec `is_sound`, so must this round trip be."""
+        codec, bound = self._configure(case, match)
+        chunks = self._cut(case) if case.chunks else None
+        on_host = move(chunks.verifier.data if chunks else self.data, "cpu")
+        arrays = chunks.listed(on_host).arrays if chunks else [on_host]
+        with self._prepare_batch(case, codec, bound) if chunks else self._prepare(codec, bound) as coder:
+            times, decoded = time_from_host(coder, self._header(case, codec, bound), arrays, settings)
+        (chunks or self).verifier.check_input()
+        if is_sound and any(map(partial(has_wrong_values, kind=codec.kind, bound=bound), arrays, decoded)):
+            raise RuntimeError("by way of the host, it did not keep its guarantee")
+        return times
 
     def counters(self, case: Case, match: Match | None) -> tuple[dict[str, float], list[str]]:
         """And what is wrong with those that are left out."""
@@ -165,12 +210,18 @@ class Bench:
 
     def _measure(self, case: Case, sweep: Sweep, inspect: Inspect | None) -> dict[str, Any]:
         copy_gb_s, match, costs = copy_bandwidth(self.device), None, None
+        if case.chunks:
+            self._cut(case)  # now, or its memory would count as the codec's
         with counting_static_memory(case.codec.name, self.device):
             if case.bound and case.bound.is_target:
                 match = self._match(case, case.bound)
             configure = partial(self._configure, case, match)
             codec, bound = configure()
-        if codec.in_process:
+        if case.chunks:
+            trip = chunked_round_trip(
+                lambda: self._prepare_batch(case, *configure()), self._cut(case), sweep.timing
+            )
+        elif codec.in_process:
             costs = measure_preparation(partial(self._prepare, codec, bound), self.data, case.codec.name)
             trip = time_round_trip(lambda: self._prepare(*configure()), self.verifier, sweep.timing)
         else:
@@ -262,7 +313,21 @@ class Bench:
     def _prepare(self, codec: Codec, bound: Bound | None) -> Plan:
         return codec.plan_for(self.data, bound, self.device)
 
-    def _untimed(self, codec: Codec, bound: Bound | None) -> RoundTrip:
+    def _cut(self, case: Case) -> Chunks:
+        """Cases come in the order of their chunk shapes, so only the last is kept."""
+        assert case.chunks
+        if not self._chunks or self._chunks.like.shape != case.chunks:
+            self._chunks = None
+            self._chunks = Chunks(self.data, case.chunks)
+        return self._chunks
+
+    def _prepare_batch(self, case: Case, codec: Codec, bound: Bound | None) -> Batch:
+        chunks = self._cut(case)
+        return codec.make_batch(codec.plan_for(chunks.like, bound, self.device), chunks.count)
+
+    def _untimed(self, case: Case, codec: Codec, bound: Bound | None) -> RoundTrip:
+        if case.chunks:
+            return chunked_round_trip(partial(self._prepare_batch, case, codec, bound), self._cut(case), None)
         if not codec.in_process:
             return run_program(codec, self.verifier, bound, self.device, timed=False)
         with self._prepare(codec, bound) as plan:
@@ -270,13 +335,19 @@ class Bench:
             return RoundTrip(payload.size, self.verifier.decompress(plan, payload, plan.new_array()), {}, {})
 
     def _stream_size(self, case: Case, codec: Codec, bound: Bound | None, payload_bytes: int) -> int:
-        header = Header.describing(case.codec.name, codec, self.data.shape, self.data.dtype, bound)
-        return header.stream_size(payload_bytes)
+        """Every chunk is a stream of its own, with a header."""
+        count = self._cut(case).count if case.chunks else 1
+        return count * self._header(case, codec, bound).stream_size(0) + payload_bytes
+
+    def _header(self, case: Case, codec: Codec, bound: Bound | None) -> Header:
+        return Header.describing(
+            case.codec.name, codec, case.chunks or self.data.shape, self.data.dtype, bound
+        )
 
     def _match(self, case: Case, target: Bound) -> Match:
         def achieve(setting: float) -> float:
             codec, bound = self._at(case, setting)
-            trip = self._untimed(codec, bound)
+            trip = self._untimed(case, codec, bound)
             if target.mode == "psnr":
                 return self.verifier.compare(trip.decoded).psnr
             return int(self.data.nbytes) / self._stream_size(case, codec, bound, trip.payload_bytes)
@@ -327,7 +398,7 @@ class Bench:
         if not match.met:
             return math.inf
         codec, bound = self._configure(case, match)
-        trip = self._untimed(codec, bound)
+        trip = self._untimed(case, codec, bound)
         if self.verifier.compare(trip.decoded).max_error == math.inf:
             return math.inf
         return self._stream_size(case, codec, bound, trip.payload_bytes)
@@ -336,7 +407,7 @@ class Bench:
         conditions = list(case.conditions)
 
         def passes(setting: float) -> bool:
-            decoded = self._untimed(*self._at(case, setting, pointwise)).decoded
+            decoded = self._untimed(case, *self._at(case, setting, pointwise)).decoded
             for position, condition in enumerate(conditions):
                 if self._unmet(case, decoded, [condition]):
                     conditions.insert(0, conditions.pop(position))  # it is likely to fail the next too

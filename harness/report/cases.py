@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+import math
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -25,7 +26,7 @@ from harness.report.names import (
 from harness.report.quality import values_of
 from harness.report.style import Style
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
-from harness.results.frame import DIRECTIONS, compared, retyped, to_frame
+from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS, compared, retyped, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
 from harness.sweep.report_settings import Entry
@@ -119,6 +120,12 @@ def prepared(frame: pd.DataFrame, style: Style, case: list[str] = CASE) -> pd.Da
         name: frame.get(name, "")
         for name in ("time_doubt", "range_doubt", "stored_dtype", "metric_problems", "criteria", "wrapper")
     }
+    host = (
+        f"{each}_{part}" for each in HOST_DIRECTIONS for part in ("seconds", "spread", "samples", "noisy")
+    )
+    frame = frame.assign(**{name: math.nan for name in (*host, "chunks") if name not in frame})
+    # A spreadsheet's reader takes the shape of a chunk with one axis for a number.
+    frame["chunks"] = ["" if pd.isna(each) else str(each).removesuffix(".0") for each in frame["chunks"]]
     frame = frame.assign(**newer, stored_ratio=frame.get("stored_ratio", frame["ratio"]))
     frame = retyped(frame, dict.fromkeys(newer, object)).fillna(dict.fromkeys(newer, ""))
     # Reports know a case with a bound by its number.
@@ -150,7 +157,7 @@ def _judged(cases: pd.DataFrame) -> pd.DataFrame:
     noise, pointwise = {}, cases["bound"].where(cases["bound_mode"] == "pw_rel")
     if "match_option" in cases:
         pointwise = pointwise.mask(cases["match_option"] == POINTWISE, cases["match_setting"].astype(float))
-    for each in (*DIRECTIONS, *["time"] * ("time_seconds" in cases)):
+    for each in (*DIRECTIONS, *HOST_DIRECTIONS, *["time"] * ("time_seconds" in cases)):
         too_few = cases[f"{each}_samples"] < _FEWEST_SAMPLES
         noise[f"{each}_spread"] = cases[f"{each}_spread"].mask(too_few)  # unknown, which is not zero
         noise[f"{each}_noisy"] = cases[f"{each}_noisy"].eq(True) | too_few | (cases["other_processes"] > 0)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from harness.results.frame import DIRECTIONS
+from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -79,9 +79,9 @@ _FLAGS_ABOUT = {
         "unpacked": UNPACKED,
         "wrapped": WRAPPED,
     }
-    for each in DIRECTIONS
+    for each in (*DIRECTIONS, *HOST_DIRECTIONS)
 }
-RESULT_FLAGS = list({flag: None for about in ("size", "psnr", *DIRECTIONS) for flag in _FLAGS_ABOUT[about]})
+RESULT_FLAGS = list({flag: None for about in _FLAGS_ABOUT if about != "time" for flag in _FLAGS_ABOUT[about]})
 
 
 def marks_of(row: Row, *about: str) -> str:

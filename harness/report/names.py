@@ -26,7 +26,8 @@ def called(cases: pd.DataFrame, columns: Sequence[str], words: Sequence[str]) ->
 def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     """Adds these columns, and sorts by the style's order.
 
-    data         the data set, with its origin unless that is real
+    data         the data set, with its origin unless that is real, and any shape of chunk
+    uncut        the same without that shape
     family       the codec, which has one colour and marker: its label, and the options that are not numbers
     numbers      its numeric options, as JSON
     setting      the family, and those of them that vary; `plain_setting` is that before a variant is renamed
@@ -47,7 +48,8 @@ def with_names(frame: pd.DataFrame, style: Style) -> pd.DataFrame:
     plain, numbers = _families(frame, labels)
     families = _relabelled(pd.Series(plain), style, keep=set(labels))
     named = frame.assign(
-        data=_data_names(frame, style),
+        data=_data_names(frame, style, frame["chunks"]),
+        uncut=_data_names(frame, style, [""] * len(frame)),
         family=families,
         numbers=numbers,
         setting=_relabelled(pd.Series(setting_names(families, numbers)), style, keep=set(families)),
@@ -118,17 +120,19 @@ def _relabelled(
     )
 
 
-def _data_names(frame: pd.DataFrame, style: Style) -> list[str]:
+def _data_names(frame: pd.DataFrame, style: Style, chunks: Iterable[str]) -> list[str]:
+    """Each shape of chunk makes a data set of its own, so codecs are only ever compared at one shape."""
     layouts = frame["shape"].astype(str) + " " + frame["dtype"]
     field = [frame[name] for name in ("dataset", "origin", "mirrored", "field")]
     clashing = (layouts.groupby(field).transform("nunique") > 1).groupby(field[:3]).transform("any")
 
-    def name(dataset: str, origin: str, mirrored: bool, layout: str) -> str:
-        marks = dict.fromkeys(filter(None, [origin * (origin != "real"), "mirrored" * mirrored, layout]))
+    def name(dataset: str, origin: str, mirrored: bool, layout: str, shape: str) -> str:
+        words = origin * (origin != "real"), "mirrored" * mirrored, layout, shape and f"chunks of {shape}"
+        marks = dict.fromkeys(filter(None, words))
         return f"{dataset} ({', '.join(marks)})" if marks else dataset
 
     datasets = _relabelled(frame["dataset"], style)
-    return list(map(name, datasets, frame["origin"], frame["mirrored"], layouts.where(clashing, "")))
+    return list(map(name, datasets, frame["origin"], frame["mirrored"], layouts.where(clashing, ""), chunks))
 
 
 def _bound_names(frame: pd.DataFrame) -> list[str]:

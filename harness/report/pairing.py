@@ -17,7 +17,8 @@ from harness.report.pooling import rows
 from harness.results.previous import Snapshot
 
 _SAME_INPUT = ["dataset", "origin", "mirrored", "field", "shape", "dtype", "bound_mode", "bound", "criteria"]
-_CODEC_ON_FIELD = ["dataset", "field", "codec"]
+_SAME_INPUT += ["chunks"]
+_CODEC_ON_FIELD = ["dataset", "field", "chunks", "codec"]
 _SAME_TASK = ["workload", "task_key"]
 _SAME_CODEC = ["codec", "label", "options", "device"]
 # What else may be equal in two cases of one input that belong together, tried in this order.

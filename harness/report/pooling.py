@@ -1,5 +1,6 @@
 """Combines a data set's fields. Only those count that all the compared codecs completed."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,12 @@ import pandas as pd
 
 from harness.measure.costs import TRANSFERS
 from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, some_of
-from harness.results.frame import DIRECTIONS
+from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS
+from harness.sweep.values import WHOLE
 
 POOL = ["data", "setting", "ran_on", "bound_name"]
-_SECONDS = ["floor_seconds", *(f"{each}_seconds" for each in DIRECTIONS), *TRANSFERS]
+_TIMES = (*DIRECTIONS, *HOST_DIRECTIONS)
+_SECONDS = ["floor_seconds", *(f"{each}_seconds" for each in _TIMES), *TRANSFERS]
 
 
 def pooled(cases: pd.DataFrame, within: Sequence[str] = ("data", "bound_name")) -> pd.DataFrame:
@@ -40,6 +43,21 @@ def pooled_by_field(cases: pd.DataFrame) -> pd.DataFrame:
     return pools.assign(data=pools["data"].map(names["data"]), field=pools["data"].map(names["field"]))
 
 
+def of_several_chunk_shapes(cases: pd.DataFrame) -> pd.DataFrame:
+    """The cases of the data sets that were cut in several ways, one of which may be not at all."""
+    shapes = cases["chunks"].where(cases["measured"]).groupby(cases["uncut"]).transform("nunique")
+    return cases[shapes > 1]
+
+
+def pooled_by_chunk_shape(cases: pd.DataFrame) -> pd.DataFrame:
+    """Over the fields that all codecs completed at all shapes. `data` no longer names the shape, and `chunks`
+    does. From the smallest chunks to the whole field."""
+    pools = pooled(cases, ["uncut", "bound_name"])
+    values = pools["chunks"].map(lambda text: math.prod(map(int, text.split("x"))) if text else math.inf)
+    pools = pools.assign(data=pools["uncut"], chunks=pools["chunks"].replace("", WHOLE), chunk_values=values)
+    return pools.sort_values(["chunk_values", "chunks"], kind="stable")
+
+
 def in_common(cases: pd.DataFrame, within: Sequence[str]) -> "pd.Series[bool]":
     """For each measured case, whether all the compared codecs completed its field.
 
@@ -60,15 +78,15 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         varying_bytes=cases["original_bytes"] * varies,
         stored_bytes=cases["stored_ratio"] * cases["compressed_bytes"],
         values=8 * cases["compressed_bytes"] / cases["bit_rate"],
-        **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in DIRECTIONS},
+        **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in _TIMES},
     )
     groups = terms.groupby(POOL, sort=False)
     summed = ["original_bytes", "compressed_bytes", "values", "squares", "varying_bytes", *_SECONDS]
-    summed += ["stored_bytes", *(f"{each}_spread" for each in DIRECTIONS)]
+    summed += ["stored_bytes", *(f"{each}_spread" for each in _TIMES)]
     count = groups.size()
     sums = groups[summed].sum().where(groups[summed].count().eq(count, axis=0))  # unknown if any term is
     kept = ["dataset", "family", "numbers", "style_index", "variant", "device", "kind", "bound_mode", "bound"]
-    kept += ["all_fields", "comparable", "ours", "colour", "origin", "mirrored"]
+    kept += ["all_fields", "comparable", "ours", "colour", "origin", "mirrored", "uncut", "chunks"]
     kept += [name for name in ("series", "on_page") if name in cases]
     flags = groups[[*CASE_FLAGS, *RESULT_FLAGS, "ratio_withheld", "incomplete"]].any()
     ratios = groups["ratio"].agg(["min", "max", "mean"]).add_prefix("ratio_")
@@ -82,8 +100,8 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         bit_rate=8 * pools["compressed_bytes"] / pools["values"],
         psnr=psnr,
         quality=_quality(cases) if "has_quality" in cases else np.nan,
-        **{f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9 for each in DIRECTIONS},
-        **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in DIRECTIONS},
+        **{f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9 for each in _TIMES},
+        **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in _TIMES},
     ).reset_index()
 
 

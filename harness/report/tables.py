@@ -17,7 +17,16 @@ from harness.report.claim_tables import MOST_NAMED
 from harness.report.claims import FEWEST_POINTS
 from harness.report.marks import CASE_FLAGS, Row, marks_of, naming, omitted, some_of
 from harness.report.names import bound_name
-from harness.report.pooling import POOL, bounds_in, pooled, pooled_by_field, pooling_notes, rows
+from harness.report.pooling import (
+    POOL,
+    bounds_in,
+    of_several_chunk_shapes,
+    pooled,
+    pooled_by_chunk_shape,
+    pooled_by_field,
+    pooling_notes,
+    rows,
+)
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
@@ -25,6 +34,8 @@ from harness.sweep.conditions import parse_conditions
 from harness.sweep.report_settings import TableEntry, TableName
 
 _SHORT = {"compress": "comp.", "decompress": "decomp."}
+_HOST = {"host_compress": "host comp.", "host_decompress": "host decomp."}
+_HOST_NOTE = "Host: from a NumPy array in pageable memory to a stream's bytes, and back, by the host's clock."
 _CODEC = ["setting", "ran_on"]
 _OF_OURS = ("gains", "bd-rate", "ablation")
 _STORED = "stored-ratio"  # it is added unasked, wherever it applies
@@ -35,6 +46,8 @@ _NEEDS: dict[str, str] = {
     "ablation": "a codec that completed the same cases with several values of the option",
     "criteria": "a `require` bound",
     _STORED: "data that was unpacked or widened",
+    "host-to-host": "`host_to_host: true` in the sweep",
+    "chunk-shape": "a data set with several `chunks`",
     "floor": "a codec that ran on a GPU",
     "means": "two pairs of field and bound that all the codecs with a bound completed",
     "compliance": "a codec that is lossless or takes a bound",
@@ -45,7 +58,11 @@ _NEEDS: dict[str, str] = {
 def table_entries(cases: pd.DataFrame, asked: Sequence[TableEntry] | None) -> list[TableEntry]:
     """Each with a `file` of its own. By default all, but the claims only if some codec is ours."""
     if asked is None:
-        applies = dict.fromkeys(_OF_OURS, cases["ours"].any()) | {"criteria": (cases["criteria"] != "").any()}
+        applies = dict.fromkeys(_OF_OURS, cases["ours"].any()) | {
+            "criteria": (cases["criteria"] != "").any(),
+            "host-to-host": cases["host_compress_seconds"].notna().any(),
+            "chunk-shape": cases["chunks"].nunique() > 1,
+        }
         names = (name for name in get_args(TableName) if applies.get(name, name != _STORED))
         asked = []
         for name in names:
@@ -75,6 +92,8 @@ def build_tables(cases: pd.DataFrame, asked: Sequence[TableEntry] | None = None)
                 "bd-rate": partial(claim_tables.bd_rate, chosen),
                 "ablation": partial(claim_tables.ablation, chosen),
                 "throughput": pivots.throughput,
+                "host-to-host": pivots.host_to_host,
+                "chunk-shape": partial(chunk_shapes, chosen),
                 "floor": pivots.floor,
                 "ratio": pivots.ratio,
                 "ratio-range": pivots.ratio_range,
@@ -146,6 +165,15 @@ class Pivots:
         ]
         columns = {_SHORT[each]: partial(_speed, each) for each in DIRECTIONS}
         return self._pivot(entry, "Throughput, GB/s", self._pools, columns, notes)
+
+    def host_to_host(self, entry: TableEntry) -> Table:
+        pools = self._pools[self._pools["host_compress_seconds"].notna()]
+        notes = [_HOST_NOTE, "The others are the codec's own, with the data on its device."]
+        notes += naming("Not timed from the host:", omitted(self._pools, pools), MOST_NAMED)
+        columns = {name: partial(_speed, each) for each, name in (_SHORT | _HOST).items()}
+        return self._pivot(
+            entry, "Throughput on the device and from host to host, GB/s", pools, columns, notes
+        )
 
     def floor(self, entry: TableEntry) -> Table:
         pools = self._pools[(self._pools["device"] == "gpu") & self._pools["floor_seconds"].notna()]
@@ -281,6 +309,35 @@ def _quality(column: Column, pool: Row) -> Cell:
     if math.isnan(pool["quality"]):
         return Cell("no value", marks=marks_of(pool))
     return Cell(quality.printed(column, pool["quality"]), pool["quality"], marks_of(pool))
+
+
+def chunk_shapes(every: pd.DataFrame, _: TableEntry) -> Table:
+    title = "Ratio and GB/s by the shape of the chunks"
+    if (cases := of_several_chunk_shapes(every)).empty:
+        return Table(title, [], [], 0, [])
+    pools = pooled_by_chunk_shape(cases)
+    from_host = bool(pools["host_compress_seconds"].notna().any())
+    speeds, keys = _SHORT | _HOST if from_host else _SHORT, ["uncut", "bound_name", "setting", "ran_on"]
+    by_codec = dict(list(pools.groupby(keys)))
+    body = [
+        [*key, pool["chunks"], _ratio("ratio", pool), *(_speed(each, pool) for each in speeds)]
+        for key in dict.fromkeys(cases[keys].itertuples(index=False, name=None))
+        for pool in (rows(by_codec[key]) if key in by_codec else ())
+    ]
+    header = [
+        "Data set",
+        "Bound",
+        "Codec",
+        "Device",
+        "Chunks",
+        "Ratio",
+        *map(str.capitalize, speeds.values()),
+    ]
+    notes = ["Every chunk is a stream of its own. Headers and padding count as cost, and not as data."]
+    notes += [*[_HOST_NOTE] * from_host, *pooling_notes(pools), *marks.criteria_notes(cases)]
+    notes += naming("Not measured:", omitted(cases, cases[cases["measured"]]), MOST_NAMED)
+    notes += [marks.WITHHELD_NOTE] * bool(pools["ratio_withheld"].any())
+    return Table(title, header, body, 5, notes)
 
 
 def criteria(cases: pd.DataFrame, _: TableEntry) -> Table:

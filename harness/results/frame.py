@@ -16,8 +16,10 @@ from harness.measure.matching import Match
 from harness.measure.metrics.interface import RELEASED, Metrics
 from harness.measure.timer import Timing
 from harness.results.record import Record, WorkloadRecord
+from harness.sweep.values import shape_text
 
 DIRECTIONS = ("compress", "decompress")
+HOST_DIRECTIONS = ("host_compress", "host_decompress")
 _LEADING_COLUMNS = [
     *("dataset", "field", "origin", "codec", "options", "device", "bound_mode", "bound", "abs_bound"),
     *("status", "reason", "original_bytes", "compressed_bytes", "ratio", "bit_rate"),
@@ -26,7 +28,7 @@ _LEADING_COLUMNS = [
 ]
 # The nested parts of a record, and what their columns' names start with.
 _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
-    **{direction: (Timing, f"{direction}_") for direction in DIRECTIONS},
+    **{direction: (Timing, f"{direction}_") for direction in (*DIRECTIONS, *HOST_DIRECTIONS)},
     "costs": (Costs, ""),
     "match": (Match, "match_"),
     "gpu_state": (GpuState, ""),
@@ -57,8 +59,8 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
         "peak_device_bytes",
         "match_trials",
         *("threads", "decompress_threads"),
-        *(f"{direction}_samples" for direction in DIRECTIONS),
-        *(f"{direction}_throttled_samples" for direction in DIRECTIONS),
+        *(f"{direction}_samples" for direction in (*DIRECTIONS, *HOST_DIRECTIONS)),
+        *(f"{direction}_throttled_samples" for direction in (*DIRECTIONS, *HOST_DIRECTIONS)),
     ]
     return retyped(frame, dict.fromkeys(counts, "Int64"))
 
@@ -138,7 +140,8 @@ def _flatten(record: Record) -> dict[str, Any]:
     row |= {
         "mirrored": record.mirrored or record.origin == "mirrored",
         "options": json.dumps(record.options, sort_keys=True),
-        "shape": "x".join(map(str, record.shape)),
+        "shape": shape_text(record.shape),
+        "chunks": shape_text(record.chunks),
         "ratio": record.original_bytes / size,
         "stored_ratio": stored_bytes / size,
         "bit_rate": 8 * size / math.prod(record.shape),
@@ -149,6 +152,8 @@ def _flatten(record: Record) -> dict[str, Any]:
         seconds = row[f"{direction}_seconds"] or math.nan
         row[f"{direction}_gb_s"] = record.original_bytes / seconds / 1e9
         row[f"{direction}_floor_share"] = row["floor_seconds"] / seconds
+    for direction in HOST_DIRECTIONS:
+        row[f"{direction}_gb_s"] = record.original_bytes / (row[f"{direction}_seconds"] or math.nan) / 1e9
     return row
 
 

@@ -103,7 +103,7 @@ def _is_measured(record: Record) -> bool:
 
 def _codec_on_input(record: Record) -> tuple[Hashable, ...]:
     task = (record.workload, repr(record.workload_options)) if isinstance(record, WorkloadRecord) else None
-    return record.dataset, record.field, task, record.codec
+    return record.dataset, record.field, record.chunks, task, record.codec
 
 
 def _case(record: Record) -> tuple[Hashable, ...]:

@@ -57,6 +57,8 @@ class Record(pydantic.BaseModel):
     stored_dtype: str | None = None
     """The type in the file, if the values were unpacked or widened to `dtype`."""
     original_bytes: int
+    chunks: tuple[int, ...] | None = None
+    """The shape of the chunks that it was cut into. Sizes and times are then those of the whole batch."""
     value_range: float | None = None
     range_doubt: str = ""
     """Why the range looks as if a fill value had set it. Relative bounds and the PSNR depend on it."""
@@ -91,6 +93,9 @@ class Record(pydantic.BaseModel):
     compressed_bytes: int | None = None
     compress: Timing | None = None
     decompress: Timing | None = None
+    host_compress: Timing | None = None
+    host_decompress: Timing | None = None
+    """From a NumPy array to a stream's bytes and back, by the host's clock."""
     timed_by: Literal["gpress", "self-reported"] = "gpress"
     time_doubt: str = ""
     """Why its times cannot be trusted. They are then never ranked."""

@@ -20,6 +20,7 @@ from harness.run.planning import FieldWork, WorkloadSetting
 from harness.sweep.cases import Case
 from harness.sweep.codec_entry import CodecSetting
 from harness.sweep.schema import Sweep
+from harness.sweep.values import shape_text
 
 Fields: TypeAlias = dict[str, Any]
 """Some of the fields of a record."""
@@ -54,8 +55,14 @@ class RoundTripCase:
     def examination(self) -> Callable[[], Availability] | Availability:
         if self.field.skip_reason:
             return Availability(skip_reason=self.field.skip_reason)
+        shape, chunks = self.field.shape, self.case.chunks
+        if chunks and len(chunks) != len(shape):
+            reason = f"chunks of {shape_text(chunks)} do not have the {len(shape)} axes of the field"
+            return Availability(skip_reason=reason)
         plugins = frozenset(each.name for each in self.case.metrics if not is_built_in(each))
-        return partial(in_worker.examine_codec, self.case.codec, self.field.shape, self.field.dtype, plugins)
+        return partial(
+            in_worker.examine_codec, self.case.codec, chunks or shape, self.field.dtype, plugins, bool(chunks)
+        )
 
     def description(self, fingerprint: str, found: Availability, sweep: Sweep) -> Fields:
         field, (setting, bound) = self.field, (self.case.codec, self.case.bound)
@@ -64,6 +71,7 @@ class RoundTripCase:
             (setting.name, setting.version, found.version, setting.options, bound, self.repeat),
             (found.device, found.device_name, found.toolchain, sweep.timing.model_dump()),
             *self._beyond_the_bound(),
+            *[{"chunks": self.case.chunks}] * bool(self.case.chunks),
             *filter(None, [found.implementation]),
         )
         return {
@@ -79,6 +87,7 @@ class RoundTripCase:
             "dtype": field.dtype.name,
             "stored_dtype": None if field.stored_dtype is None else field.stored_dtype.name,
             "original_bytes": field.nbytes,
+            "chunks": self.case.chunks,
             "codec": setting.name,
             "label": setting.label,
             "codec_version": setting.version or found.version,
@@ -109,6 +118,10 @@ class RoundTripCase:
         if record.metrics and self.sliced and not has_slices:
             yield "slices", partial(in_worker.add_slices, *where, record, sweep)
         if not record.compress or record.timed_by != "gpress":  # the others need a plan that works
+            return
+        if sweep.host_to_host and not record.host_compress:
+            yield "host-to-host times", partial(in_worker.add_host_times, *where, record, sweep.timing)
+        if self.case.chunks:  # the rest describe the plan of one array
             return
         if sweep.profile and record.counters is None:
             yield "counters", partial(in_worker.add_counters, *where, record)
@@ -215,7 +228,7 @@ def round_trip_cases(work: FieldWork, sliced: frozenset[int] = frozenset()) -> l
     """`sliced` are the numbers of the cases whose slices the report shows."""
     cases, seen = [], Counter[str]()
     for number, case in enumerate(work.cases):
-        unlabelled = repr((replace(case.codec, label=""), case.bound, case.conditions))
+        unlabelled = repr((replace(case.codec, label=""), case.bound, case.conditions, case.chunks))
         cases.append(RoundTripCase(work.field, work.path, case, seen[unlabelled], number in sliced))
         seen[unlabelled] += 1
     return cases
@@ -228,6 +241,7 @@ def workload_cases(
     trips = [
         (case.codec, _where_its_arrays_are(case.codec, record))
         for case, record in zip(work.cases, records, strict=True)
+        if not case.chunks
     ]
     for device, setting in itertools.product(dict.fromkeys(record.device for _, record in trips), settings):
         on_device = [(codec, record) for codec, record in trips if record.device == device]

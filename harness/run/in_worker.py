@@ -72,7 +72,11 @@ class Measured:
 
 
 def examine_codec(
-    setting: CodecSetting, shape: tuple[int, ...], dtype: np.dtype[Any], metrics: frozenset[str] = frozenset()
+    setting: CodecSetting,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    metrics: frozenset[str] = frozenset(),
+    is_chunked: bool = False,
 ) -> Availability:
     """`metrics` are the plugins that a search for its setting would call."""
     try:
@@ -88,7 +92,7 @@ def examine_codec(
                 toolchain(device),
                 plugins,
                 bool(codec.foreign_gpu),
-                skip_reason=_unsupported(codec, shape, dtype),
+                skip_reason=_unsupported(codec, shape, dtype, is_chunked),
                 implementation=codec.implementation(device),
             )
     except BuildError as error:
@@ -97,7 +101,9 @@ def examine_codec(
         return Availability(skip_reason=error.reason)
 
 
-def _unsupported(codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
+def _unsupported(codec: Codec, shape: tuple[int, ...], dtype: np.dtype[Any], is_chunked: bool) -> str | None:
+    if is_chunked and not codec.in_process:
+        return "it is a program, which would have to start again for every chunk"
     problem, is_short = codec.unsupported(shape, dtype), is_narrow(dtype) or dtype.name == "float16"
     if problem and is_short and not codec.unsupported(shape, np.dtype("float32")):
         return f"{problem}; to try it on widened values, give the data set cast: float32"
@@ -220,6 +226,13 @@ def add_metric(case: Case, field: Field, device: Device, record: Record, entry: 
     stamps = dependencies.stamps(folder, entry.model_extra)
     source = metrics.sources[name].model_copy(update={"dependencies": stamps})
     return metrics.model_copy(update={"sources": {name: source}})
+
+
+def add_host_times(
+    case: Case, field: Field, device: Device, record: Record, timing: TimingSettings
+) -> Measured:
+    with _using_bench(field, device) as bench:
+        return Measured(bench.host_times(case, record.match, timing, record.status == "ok"))
 
 
 def add_counters(case: Case, field: Field, device: Device, record: Record) -> Measured:

@@ -1,7 +1,7 @@
 """Expands codecs × options × bounds into the cases that each field of a data set goes through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from compressors import CodecError, Kind
@@ -22,6 +22,7 @@ class Case:
     bound: Bound | None  # None if the codec is lossless, or runs at a given rate
     conditions: tuple[Condition, ...] = ()  # if the bound is REQUIRE
     metrics: tuple[MetricEntry, ...] = ()  # that the conditions need; planning finds them
+    chunks: tuple[int, ...] | None = None  # None for the whole field
 
 
 def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
@@ -30,7 +31,7 @@ def count_cases(file: SweepFile, dataset: DatasetEntry) -> int:
     def count(swept: SweptCodec, inherited: Bounds | None) -> int:
         return swept.setting_count * len(_bounds(swept, swept.first_kind, inherited))
 
-    return sum(_for_each_codec(file, dataset, count))
+    return sum(_for_each_codec(file, dataset, count)) * len(dataset.chunks or file.sweep.chunks)
 
 
 def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
@@ -45,7 +46,9 @@ def cases_for(file: SweepFile, dataset: DatasetEntry) -> list[Case]:
         return cases
 
     groups = _for_each_codec(file, dataset, expand)
-    return list({repr(case): case for cases in groups for case in cases}.values())  # a repeat runs once
+    shapes = dataset.chunks or file.sweep.chunks
+    every = (replace(case, chunks=shape) for shape in shapes for cases in groups for case in cases)
+    return list({repr(case): case for case in every}.values())  # a repeat runs once
 
 
 def _for_each_codec(

@@ -11,11 +11,22 @@ import pydantic
 from compressors.options import ByteCount, DtypeName
 from harness.errors import UsageError
 from harness.sweep.codec_entry import CodecEntry
-from harness.sweep.values import ANY_CASE, MAX_FIELD_VALUES, Bounds, OneOrMore, Section, Shape
+from harness.sweep.values import ANY_CASE, MAX_FIELD_VALUES, Bounds, ChunkShapes, OneOrMore, Section, Shape
 
 MAX_STEPS = 10_000
 
-_FOR_EVERY_ENTRY = ("name", "path", "label", "fields", "mirror", "cast", "codecs", "bounds", "citation")
+_FOR_EVERY_ENTRY = (
+    "name",
+    "path",
+    "label",
+    "fields",
+    "mirror",
+    "cast",
+    "codecs",
+    "bounds",
+    "chunks",
+    "citation",
+)
 _BYTE_ORDERS = {"<": "little", ">": "big"}
 
 
@@ -54,6 +65,7 @@ class DatasetEntry(Section):
     cast: DtypeName | None = None
     codecs: OneOrMore[CodecEntry] | None = None
     bounds: Bounds | None = None
+    chunks: ChunkShapes | None = None
     citation: str | None = None
 
     shape: Shape | None = None

@@ -24,6 +24,7 @@ FigureName: TypeAlias = Literal[
     "time-split",
     "input-size",
     "chunk-size",
+    "chunk-shape",
     "ablation",
     "speed-up",
     "transfer-time",
@@ -37,6 +38,8 @@ TableName: TypeAlias = Literal[
     "bd-rate",
     "ablation",
     "throughput",
+    "host-to-host",
+    "chunk-shape",
     "floor",
     "ratio",
     "ratio-range",
@@ -69,7 +72,7 @@ _OWN_KEYS = {
     "metrics": ["bars", "ablation"],
 }
 # The axes that hold numbers, where they are not "yx". The first is the one that holds the results.
-_NUMERIC_AXES = {"bars": "y", "ablation": "y", "throughput": "x", "speed-up": "x"}
+_NUMERIC_AXES = {"bars": "y", "chunk-shape": "y", "ablation": "y", "throughput": "x", "speed-up": "x"}
 _NUMERIC_AXES |= {"time-split": "", "slices": "", "kernels": "", "sections": ""}
 
 

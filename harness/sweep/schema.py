@@ -10,6 +10,7 @@ from harness.sweep.report_settings import ReportSettings
 from harness.sweep.values import (
     ANY_CASE,
     Bounds,
+    ChunkShapes,
     NamedEntry,
     OneOrMore,
     PositiveNumber,
@@ -84,6 +85,8 @@ class Sweep(Section):
     datasets: OneOrMore[DatasetEntry]
     codecs: OneOrMore[CodecEntry] = pydantic.Field(default_factory=list)
     bounds: Bounds | None = None
+    chunks: ChunkShapes = (None,)
+    """The shapes into which each field is cut, to be compressed as a batch."""
     workloads: Annotated[list[WorkloadEntry], pydantic.BeforeValidator(as_list)] = pydantic.Field(
         default_factory=list
     )
@@ -96,10 +99,14 @@ class Sweep(Section):
     """Whether to record each kernel's time, and the codecs' counters."""
     random_access: Annotated[tuple[Shape, ...], pydantic.BeforeValidator(_region_sizes)] = ()
     """The sizes of the regions whose decoding is timed."""
+    host_to_host: bool = False
+    """Whether to time each case from a NumPy array to bytes and back too."""
     report: ReportSettings = ReportSettings()
 
     @pydantic.model_validator(mode="after")
     def _has_codecs_for_all(self) -> Self:
         if not (self.codecs or all(entry.codecs for entry in self.datasets)):
             raise ValueError("codecs: this key is missing; add it, at the top or to every data set")
+        if self.workloads and not all(None in (entry.chunks or self.chunks) for entry in self.datasets):
+            raise ValueError("chunks: workloads take whole fields; add `whole` to the list")
         return self

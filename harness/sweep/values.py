@@ -19,6 +19,7 @@ MAX_FIELD_VALUES = 10**12
 MAX_BOUNDS_IN_RANGE = 1000
 _MAX_AXES = 32
 REQUIRE = Bound("require", 1.0)
+WHOLE = "whole"
 
 
 def as_list(value: Any) -> list[Any]:
@@ -50,6 +51,24 @@ Shape = Annotated[
     pydantic.Field(min_length=1),
     pydantic.AfterValidator(_within_reason),
 ]
+
+
+def _chunk_shapes(value: Any) -> list[Any]:
+    """A list of plain numbers is one shape, as it is in Zarr and h5py."""
+    items = as_list(value)
+    if items and all(str(each).isdigit() for each in items):
+        return [items]
+    return [None if str(each).lower() == WHOLE else each for each in items]
+
+
+def shape_text(shape: Iterable[int] | None) -> str:
+    return "x".join(map(str, shape or ()))
+
+
+ChunkShapes = Annotated[
+    tuple[Shape | None, ...], pydantic.BeforeValidator(_chunk_shapes), pydantic.Field(min_length=1)
+]
+"""None stands for the whole field."""
 
 
 class Section(pydantic.BaseModel):

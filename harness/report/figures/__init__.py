@@ -15,13 +15,14 @@ from harness.report.figures.curves import (
 from harness.report.figures.grouped import ablation, grouped_bars
 from harness.report.figures.planes import slices
 from harness.report.figures.series import NothingToDrawError
-from harness.report.figures.trends import chunk_size, input_size, time_steps
+from harness.report.figures.trends import chunk_shape, chunk_size, input_size, time_steps
 from harness.report.style import Style
 
 __all__ = [
     "NothingToDrawError",
     "Style",
     "ablation",
+    "chunk_shape",
     "chunk_size",
     "error_autocorrelation",
     "error_distribution",

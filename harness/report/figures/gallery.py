@@ -16,7 +16,7 @@ from harness.report.figures import NothingToDrawError, bars, breakdown, grouped,
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
 from harness.report.figures.series import at_one_bound, usual_bound
 from harness.report.marks import omitted, some_of
-from harness.report.pooling import bounds_in, in_common
+from harness.report.pooling import bounds_in, in_common, of_several_chunk_shapes
 from harness.report.style import Style
 from harness.sweep.report_settings import FigureEntry, ReportSettings
 
@@ -196,6 +196,11 @@ def _chunk_size(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
         yield from _chunks(codecs, "data", panels_across(style))
 
 
+def _chunk_shape(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
+    for codecs in _by_codecs(of_several_chunk_shapes(cases)):
+        yield from _chunks(codecs, "uncut", panels_across(style))
+
+
 def _stacks(result: str, cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     cases = having(cases, result)
     if not cases.empty:
@@ -231,6 +236,7 @@ KINDS: dict[str, FigureKind] = {
     "time-split": FigureKind("Where the time goes", figures.time_split, _time_split),
     "input-size": FigureKind("Input size", figures.input_size, _input_size),
     "chunk-size": FigureKind("The effect of an option", figures.chunk_size, _chunk_size),
+    "chunk-shape": FigureKind("Chunk shape", figures.chunk_shape, _chunk_shape),
     "ablation": FigureKind("Ablation", figures.ablation, _ablation),
     "speed-up": FigureKind("Speed-up across GPUs", figures.speed_up, lambda cases, *_: _by_codecs(cases)),
     "transfer-time": FigureKind("Transfer time", figures.transfer_time, _per_data),

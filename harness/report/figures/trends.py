@@ -1,4 +1,4 @@
-"""How results change with the time step, the size of the input, and the size of a chunk."""
+"""How results change with the time step, the size of the input, and the size or shape of a chunk."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from harness.report.figures import canvas, scales, series
 from harness.report.marks import naming, omitted
 from harness.report.names import option_text
-from harness.report.pooling import pooled, rows
+from harness.report.pooling import of_several_chunk_shapes, pooled, pooled_by_chunk_shape, rows
 from harness.report.style import Style
 from harness.results.frame import DIRECTIONS
 
@@ -122,6 +122,26 @@ def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "c
     return _trends(
         style, groups, list(map(series.title_of, groups)), ["ratio", *_SPEEDS], label, scale, notes
     )
+
+
+@canvas.paper_settings()
+def chunk_shape(frame: pd.DataFrame, style: Style | None = None) -> Figure:
+    """Ratio and throughput against the shape of the chunks that the fields were cut into, at one bound."""
+    style = style or Style()
+    every = series.measured_cases(frame, style)
+    cases = series.require(of_several_chunk_shapes(every), "a data set with several `chunks`")
+    cases = cases.assign(usual_bound=series.usual_bound(cases.assign(data=cases["uncut"])))
+    cases = series.with_series(series.at_one_bound(cases))
+    pools = pooled_by_chunk_shape(cases)
+    places, shapes = pd.factorize(pools["chunks"])
+
+    def scale(axes: Axes) -> None:
+        axes.set_xticks(range(len(shapes)), list(shapes), rotation=90)
+        axes.set_xlim(-0.3, len(shapes) - 0.7)
+
+    groups = [own for _, own in pools.assign(x=places).groupby("data", sort=False)]
+    titles, notes = list(map(series.title_of, groups)), series.time_notes(cases, pools, every)
+    return _trends(style, groups, titles, ["ratio", *_SPEEDS], "Chunk shape", scale, notes)
 
 
 def _drawable(cases: pd.DataFrame, metric: str) -> "pd.Series[float]":

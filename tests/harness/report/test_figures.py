@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from harness.report import figures
+from harness.report.cases import prepared
 from harness.report.figures import NothingToDrawError, Style, load_results
 from harness.report.figures.gallery import KINDS, draw_figures, pages_of
 from harness.results.frame import to_csv, to_frame
@@ -57,6 +58,11 @@ def lines(axes):
 def test_nothing_overlaps_and_flaws_are_marked(results, name):
     frame, style = results
     frame = frame[(frame["dataset"] == "chunks") == (name in ("chunk-size", "ablation"))]
+    if name == "chunk-shape":
+        steps = frame[frame["field"].str.startswith("step")]
+        shapes = steps["field"].map({"step_1": "16x64x64", "step_2": "1x1024x1024", "step_3": "128x128x128"})
+        frame = steps.drop(columns="bound_name").assign(chunks=shapes, field="a")
+        frame = prepared(frame, style)
     figure = KINDS[name].draw(next(pages_of(FigureEntry(name=name), frame, style)), style)
     assert layout_faults(figure) == []
     assert figure.get_figwidth() == style.inches

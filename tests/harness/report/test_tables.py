@@ -391,3 +391,25 @@ def test_the_ratio_against_stored_bytes_may_be_asked_for():
     by_field = made(widened, {"name": "stored-ratio", "rows": ["field"]})["stored-ratio"]
     assert [row[-1].value for row in by_field.cells] == [2, 2]
     assert not made(cases(record()), "stored-ratio")
+
+
+def test_chunk_shapes_share_their_fields_and_are_never_ranked_against_each_other():
+    cut = [record(size=200, seconds=2, chunks=(10, 10)), record(size=400, seconds=4, chunks=(9, 2))]
+    made = tables(record(), record(field="b", size=1), *cut)
+    assert text(made["chunk-shape"]) == [
+        ["set", "rel 1e-3", "C", "GPU", *results]
+        for results in (
+            ("9x2", "1.00", "1.00", "1.00"),
+            ("10x10", "2.00", "2.00", "2.00"),
+            ("whole", *["4.00"] * 3),
+        )
+    ]
+    assert [row[0] for row in text(made["ratio"])] == ["set", "set (chunks of 10x10)", "set (chunks of 9x2)"]
+
+
+def test_host_to_host_stands_beside_the_devices_own_with_its_own_noise():
+    timed = record(host_compress=timing(8), host_decompress=timing(16, 0.2))
+    table = tables(timed, record(label="D"))["host-to-host"]
+    assert text(table) == [["set", "C", "GPU", "4.00", "4.00", "0.500", "0.250?"]]
+    assert "Not timed from the host: D." in table.notes
+    assert "host-to-host" not in tables(record())
