@@ -197,12 +197,12 @@ def missing_or_equal(values: NDArray[Any], fills: Iterable[Any]) -> Mask:
 
 def _bridged(values: NDArray[Any], holes: Mask) -> NDArray[Any]:
     """A copy in which each hole repeats the value before it. One NaN or 1e36 can ruin a codec's block."""
-    if not holes.any():
-        return values.copy()
-    kept = ~holes.ravel()
-    places = np.cumsum(kept, dtype=np.intp)
-    places -= 1
-    return values.ravel()[kept].take(places, mode="clip").reshape(values.shape)
+    bridged = values.copy()
+    edges = np.flatnonzero(np.diff(holes.ravel(), prepend=False, append=False))
+    starts, stops = edges[::2], edges[1::2]  # of the runs of holes
+    neighbours = np.where(starts > 0, starts - 1, stops)
+    bridged[holes] = np.repeat(values.ravel()[neighbours], stops - starts)
+    return bridged
 
 
 def _overlap(wanted: range, held: range) -> tuple[slice, slice]:

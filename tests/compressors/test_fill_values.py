@@ -6,6 +6,7 @@ import pytest
 import compressors
 from compressors.arrays import move
 from compressors.bounds import survey_range, value_range
+from compressors.stream.slabbed import _bridged
 from tests.helpers import assert_within_bound, span, waves
 
 SEA = 275 + 20 * (waves((60, 80), "f8") - 1) / 4
@@ -101,3 +102,12 @@ def test_a_fill_value_that_the_data_cannot_hold_is_refused(fill, dtype):
     pytest.importorskip("zstandard")
     with pytest.raises(compressors.CodecError, match="fill_value must be a number that"):
         compressors.compress(np.ones(9, dtype), "zstd", fill_value=fill)
+
+
+@pytest.mark.parametrize(
+    ("values", "bridged"),
+    [([0, 0, 3, 0, 5, 6, 0, 0], [3, 3, 3, 3, 5, 6, 6, 6]), ([1, 0, 0, 4], [1, 1, 1, 4]), ([1, 2], [1, 2])],
+)
+def test_the_codec_sees_each_hole_as_the_value_before_it(values, bridged):
+    values = np.float32(values).reshape(2, -1)
+    assert _bridged(values, values == 0).ravel().tolist() == bridged
