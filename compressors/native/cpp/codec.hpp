@@ -2,6 +2,7 @@
 #pragma once
 #include <cstdint>
 #include <cstring>
+#include <exception>
 #include <memory>
 
 #include "gpress_native.h"
@@ -31,9 +32,11 @@ struct Codec {
   void (*decode)(const Job& job, const u8* payload, u64 bytes, const Window* window, void* out, Outcome& outcome);
 };
 
-struct Failure {
+struct Failure : std::exception {
   int status;
   const char* message;
+
+  Failure(int status, const char* message) : status(status), message(message) {}
 };
 
 INLINE void check_stream(bool is_sound, const char* otherwise) {

@@ -70,7 +70,9 @@ struct Partners {
 template <class V, class Combine, int Distance = sizeof(V) / sizeof(V{}[0]) / 2>
 INLINE auto reduce_vector(V vector, Combine combine) {
   if constexpr (Distance == 0) return vector[0];
-  else return reduce_vector<V, Combine, Distance / 2>(combine(vector, shuffle<Partners<Distance>>(vector, vector)), combine);
+  else
+    return reduce_vector<V, Combine, Distance / 2>(combine(vector, shuffle<Partners<Distance>>(vector, vector)),
+                                                   combine);
 }
 
 // --- Blocks of 16 bytes, within which every instruction set shuffles fast.

@@ -21,7 +21,8 @@ inline int trailing_zeros(u64 word) { return word ? __builtin_ctzll(word) : 0; }
 // Data that was rounded to fewer bits has zeros at the end.
 inline Frame choose_frame(const Sheet<u32>& codes, bool is_lossless) {
   Lanes ones{};
-  if (is_lossless) for (const Lanes& row : codes) ones = ones | row;
+  if (is_lossless)
+    for (const Lanes& row : codes) ones = ones | row;
   return {trailing_zeros(union_of(ones))};
 }
 
@@ -45,7 +46,7 @@ inline Frame choose_frame(const Sheet<u64>& codes, bool /*is_lossless*/) {
 struct Extension {
   static constexpr u32 SIGNS = 1, ZEROS = 2, LEAST = 4;
   static constexpr int SHIFT_AT = 8, PLANES_AT = 16;
-  Lanes signs{}, zeros{};
+  Lanes signs = in_every_lane(0), zeros = signs;
   Frame frame;
   Sheet<u32> lows;  // as values, if the frame has planes
 
@@ -125,7 +126,7 @@ struct Survey {
 };
 
 struct Quantised {
-  Lanes failed{};
+  Lanes failed = in_every_lane(0);
   u32 traits = 0;
   bool is_large = false;  // the codes may have any size
   bool is_even = true;    // equal codes mean equal values
@@ -133,7 +134,8 @@ struct Quantised {
 
 // Whether all the values lie below plain_end. If not, the codes are of no use.
 template <class Real>
-bool quantise_plainly(const Absolute<Real>& quantiser, const Sheet<BitsOf<Real>>& values, Sheet<u32>& __restrict codes) {
+bool quantise_plainly(const Absolute<Real>& quantiser, const Sheet<BitsOf<Real>>& values,
+                      Sheet<u32>& __restrict codes) {
   const Quantiser<Real> plain = quantiser.plain;
   u32 highest = 0;
   for (int i = 0; i < SHEET_CAPACITY; ++i) {
@@ -145,12 +147,14 @@ bool quantise_plainly(const Absolute<Real>& quantiser, const Sheet<BitsOf<Real>>
 
 // For sound values. Fills in the extension's frame and lows.
 template <class Kind, class Bits>
-void quantise_in_full(const Kind& quantiser, const Sheet<Bits>& values, Extension& extension, Sheet<u32>& __restrict codes) {
+void quantise_in_full(const Kind& quantiser, const Sheet<Bits>& values, Extension& extension,
+                      Sheet<u32>& __restrict codes) {
   Sheet<Bits> whole;
   for (int i = 0; i < SHEET_CAPACITY; ++i) flat(whole)[i] = flat(values)[i] & ~SIGN<Bits>;
   quantiser.to_codes(flat(whole), SHEET_CAPACITY);
   if constexpr (!Kind::keeps_signs_apart)
-    for (int i = 0; i < SHEET_CAPACITY; ++i) flat(whole)[i] = flat(values)[i] & SIGN<Bits> ? -flat(whole)[i] : flat(whole)[i];
+    for (int i = 0; i < SHEET_CAPACITY; ++i)
+      flat(whole)[i] = flat(values)[i] & SIGN<Bits> ? -flat(whole)[i] : flat(whole)[i];
 
   const Frame frame = extension.frame = choose_frame(whole, Kind::is_lossless);
   for (int i = 0; i < SHEET_CAPACITY; ++i) flat(codes)[i] = flat(whole)[i] >> frame.shift;
@@ -160,19 +164,22 @@ void quantise_in_full(const Kind& quantiser, const Sheet<Bits>& values, Extensio
 
 // Writes the extension, if the sheet needs one.
 template <class Kind, class Bits>
-Quantised quantise(const Kind& quantiser, const Sheet<Bits>& values, const Lanes& inside, Sheet<u32>& codes, Writer& out) {
+Quantised quantise(const Kind& quantiser, const Sheet<Bits>& values, const Lanes& inside, Sheet<u32>& codes,
+                   Writer& out) {
   Quantised result;
   if constexpr (!Kind::keeps_signs_apart)
     if (quantise_plainly(quantiser, values, codes)) return result;
 
   const Ranges& ranges = quantiser.ranges;
   const Survey survey(values);
-  if (survey.highest >= ranges.far || survey.lowest < ranges.start) result.failed = find_outliers(values, inside, ranges);
+  if (survey.highest >= ranges.far || survey.lowest < ranges.start)
+    result.failed = find_outliers(values, inside, ranges);
   const Lanes kept = inside ^ result.failed;
   Extension extension;
   if constexpr (Kind::keeps_signs_apart) {
     if (survey.lowest == 0) extension.zeros = kept & slots_where(values, [](Bits value) { return value << 1 == 0; });
-    if (survey.has_negatives) extension.signs = kept & slots_where(values, [](Bits value) { return value >= SIGN<Bits>; });
+    if (survey.has_negatives)
+      extension.signs = kept & slots_where(values, [](Bits value) { return value >= SIGN<Bits>; });
     if (union_of(kept) && !union_of(extension.signs ^ kept)) {
       extension.signs = {};
       result.traits = NEGATIVE;
@@ -196,7 +203,8 @@ Quantised quantise(const Kind& quantiser, const Sheet<Bits>& values, const Lanes
     codes = {};
   }
   if (extension.write(kept, out)) result.traits |= EXTENDED;
-  result.is_even = !union_of(extension.signs) && !extension.frame.planes && !(union_of(extension.zeros) && union_of(sound));
+  result.is_even =
+      !union_of(extension.signs) && !extension.frame.planes && !(union_of(extension.zeros) && union_of(sound));
   return result;
 }
 
@@ -227,7 +235,8 @@ void dequantise(const Kind& quantiser, const Sheet<u32>& codes, u32 traits, cons
   } else if (traits & BEYOND_PLAIN) {
     Sheet<Bits> whole;
     widen(codes, extension, whole);
-    for (int i = 0; i < SHEET_CAPACITY; ++i) flat(values)[i] = flat(whole)[i] & SIGN<Bits> ? -flat(whole)[i] : flat(whole)[i];
+    for (int i = 0; i < SHEET_CAPACITY; ++i)
+      flat(values)[i] = flat(whole)[i] & SIGN<Bits> ? -flat(whole)[i] : flat(whole)[i];
     quantiser.to_magnitudes(flat(values), SHEET_CAPACITY);
     for (int i = 0; i < SHEET_CAPACITY; ++i) flat(values)[i] |= flat(whole)[i] & SIGN<Bits>;
   } else {
@@ -245,7 +254,9 @@ bool is_noise(const Kind& quantiser, const Sheet<Bits>& values, const Lanes& ins
   const int third = std::max(patch_width, 2);
   int patches = 0;
   for (int lane = 0; lane < LANES; ++lane) {
-    const auto size = [&](int slot) { return std::max(high_word(values[slot][lane]) & -(inside[lane] >> slot & 1), floor); };
+    const auto size = [&](int slot) {
+      return std::max(high_word(values[slot][lane]) & -(inside[lane] >> slot & 1), floor);
+    };
     const auto apart = [](u32 a, u32 b) { return std::max(a, b) - std::min(a, b); };
     patches += std::min({apart(size(0), size(1)), apart(size(0), size(third)), apart(size(1), size(third))}) >= APART;
   }

@@ -85,7 +85,8 @@ void decode_tiles(const Job& job, const Tiles<Kind>& coder, const u8* payload, u
       const u64 tile = window.tiles ? window.tiles[i] : i;
       const u64 start = tile ? entry(tile - 1) & low_bits(END_BITS) : 0, end = entry(tile) & low_bits(END_BITS);
       check_stream(start <= end && end <= body_words, "its index does not fit its length");
-      coder.decode(tile, entry(tile), payload + index_bytes + 4 * start, end - start, end + SLACK_WORDS <= body_words, box);
+      coder.decode(tile, entry(tile), {payload + index_bytes + 4 * start, end - start, end + SLACK_WORDS <= body_words},
+                   box);
     }
   });
 }

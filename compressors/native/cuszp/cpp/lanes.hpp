@@ -16,7 +16,7 @@ struct PerLane {
   // The compiler's own copy goes through memory in small pieces, which stall the vector loads after it.
   PerLane() = default;
   INLINE PerLane(const PerLane& other) { *this = other; }
-  INLINE PerLane& operator=(const PerLane& other) {
+  INLINE PerLane& operator=(const PerLane& other) {  // NOLINT(bugprone-unhandled-self-assignment)
     unrolled<PARTS>([&](auto which) INLINE_LAMBDA { parts[which] = other.parts[which]; });
     return *this;
   }
@@ -51,26 +51,35 @@ INLINE Words part_of(u32 of_every_lane, int /*which*/) { return Words{} + of_eve
 template <class Operation, class... Operands>
 INLINE Lanes by_parts(Operation operation, const Operands&... operands) {
   Lanes result;
-  unrolled<Lanes::PARTS>([&](auto which) INLINE_LAMBDA {
-    result.parts[which] = bit_cast<Words>(operation(part_of(operands, which)...));
-  });
+  unrolled<Lanes::PARTS>(
+      [&](auto which) INLINE_LAMBDA { result.parts[which] = bit_cast<Words>(operation(part_of(operands, which)...)); });
   return result;
 }
 
 // Comparisons give masks: all ones or all zeros. The right side may be one number for every lane.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define FOR_LANES(op)                                                       \
-  template <class Right>                                                    \
-  INLINE Lanes operator op(const Lanes& left, const Right& right) {         \
-    return by_parts([](Words a, Words b) { return a op b; }, left, right);  \
+#define FOR_LANES(op)                                                      \
+  template <class Right>                                                   \
+  INLINE Lanes operator op(const Lanes& left, const Right& right) {        \
+    return by_parts([](Words a, Words b) { return a op b; }, left, right); \
   }
-FOR_LANES(+) FOR_LANES(-) FOR_LANES(&) FOR_LANES(|) FOR_LANES(^)
-FOR_LANES(<<) FOR_LANES(>>) FOR_LANES(==) FOR_LANES(!=) FOR_LANES(>=)
+FOR_LANES(+)
+FOR_LANES(-)
+FOR_LANES(&)
+FOR_LANES(|)
+FOR_LANES(^)
+FOR_LANES(<<)
+FOR_LANES(>>)
+FOR_LANES(==)
+FOR_LANES(!=)
+FOR_LANES(>=)
 #undef FOR_LANES
 // NOLINTEND(bugprone-macro-parentheses)
 
 INLINE Lanes operator~(const Lanes& lanes) { return lanes ^ ~0U; }
-INLINE Lanes in_every_lane(u32 value) { return by_parts([](Words words) { return words; }, value); }
+INLINE Lanes in_every_lane(u32 value) {
+  return by_parts([](Words words) { return words; }, value);
+}
 INLINE Lanes select(const Lanes& mask, const Lanes& a, const Lanes& b) { return (a & mask) | (b & ~mask); }
 
 INLINE Lanes is_negative(const Lanes& lanes) {
@@ -82,7 +91,8 @@ INLINE Lanes negated_where(const Lanes& mask, const Lanes& lanes) { return (lane
 // These two need no alignment.
 INLINE Lanes load_lanes(const u32* from) {
   Lanes lanes;
-  unrolled<Lanes::PARTS>([&](std::size_t which) INLINE_LAMBDA { lanes.parts[which] = load_vector(from + which * PER_VECTOR<u32>); });
+  unrolled<Lanes::PARTS>([&](std::size_t which)
+                             INLINE_LAMBDA { lanes.parts[which] = load_vector(from + which * PER_VECTOR<u32>); });
   return lanes;
 }
 

@@ -48,8 +48,10 @@ inline void unpack_tiled(Reader& in, u32 flags, const Geometry& geometry, const 
   } else {
     codes = {};
   }
-  if (flags & ALONG_Z) for (int slot = 0; slot < SLOTS; ++slot) codes[slot] = codes[slot] + behind[slot];
-  else for (Lanes& row : codes) row = row + corner;
+  if (flags & ALONG_Z)
+    for (int slot = 0; slot < SLOTS; ++slot) codes[slot] = codes[slot] + behind[slot];
+  else
+    for (Lanes& row : codes) row = row + corner;
 }
 
 // --- Modes `fixed`, `plain` and `outlier`: one width for 32 successive values. A sheet has a byte for each

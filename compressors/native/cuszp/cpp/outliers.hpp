@@ -15,7 +15,7 @@ INLINE Lanes slots_where(const Sheet<Bits>& values, Test test) {
 
 // Gives those slots what `change` makes of them.
 template <class Bits, class Change>
-INLINE void change_slots(Sheet<Bits>& values, const Lanes slots, Change change) {
+INLINE void change_slots(Sheet<Bits>& __restrict values, const Lanes& slots, Change change) {
   for (int slot = 0; slot < SLOTS; ++slot) {
     for (int lane = 0; lane < LANES; ++lane) {
       const Bits value = values[slot][lane];
@@ -61,17 +61,20 @@ bool far_values_are_coded(const PerLane<Bits>& samples, const Lanes& inside, con
 
 template <class Bits>
 Lanes find_outliers(const Sheet<Bits>& values, const Lanes& inside, const Ranges& ranges) {
-  const u32 start = ranges.start, span = (far_values_are_coded(values[0], inside, ranges) ? ranges.end : ranges.far) - start;
-  return inside & slots_where(values, [=](Bits value) { return (high_word(value) - start >= span) & (value << 1 != 0); });
+  const u32 start = ranges.start,
+            span = (far_values_are_coded(values[0], inside, ranges) ? ranges.end : ranges.far) - start;
+  return inside &
+         slots_where(values, [=](Bits value) { return (high_word(value) - start >= span) & (value << 1 != 0); });
 }
 
 // Gives every other slot the last sound value before it in its patch; failing that, the patch's first;
 // failing that, the sheet's first. There must be one.
 template <class Bits>
-void bridge(const Sheet<Bits>& values, const Lanes sound, Sheet<Bits>& __restrict bridged) {
+void bridge(const Sheet<Bits>& values, const Lanes& sound, Sheet<Bits>& __restrict bridged) {
   const Bits of_sheet = first_of(values, sound);
   PerLane<Bits> last;
-  for (int lane = 0; lane < LANES; ++lane) last[lane] = sound[lane] ? values[__builtin_ctz(sound[lane])][lane] : of_sheet;
+  for (int lane = 0; lane < LANES; ++lane)
+    last[lane] = sound[lane] ? values[__builtin_ctz(sound[lane])][lane] : of_sheet;
   for (int slot = 0; slot < SLOTS; ++slot) {
     for (int lane = 0; lane < LANES; ++lane) {
       const Bits value = values[slot][lane], earlier = last[lane];

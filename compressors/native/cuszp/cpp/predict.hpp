@@ -9,9 +9,9 @@ enum Axes : u8 { ALONG_X = 1, ALONG_Y = 2, IN_PLANE = 3, ALONG_Z = 4 };
 
 // A patch's rows or its columns. Each goes on in other lanes.
 struct Lines {
-  int count, apart;     // in slots
-  int length, stride;   // in slots
-  u32 lane_bits;        // the bits of a lane's number that say how far along it lies
+  int count, apart;    // in slots
+  int length, stride;  // in slots
+  u32 lane_bits;       // the bits of a lane's number that say how far along it lies
 
   static Lines rows(const Geometry& geometry) {
     return {geometry.patch_height, geometry.patch_width, geometry.patch_width, 1, geometry.lanes_across - 1U};
@@ -33,7 +33,7 @@ struct Lines {
 
 // `wanted` is a mask, as one number or by lane.
 template <class Mask>
-void difference(Sheet<u32>& sheet, const Lines lines, const Mask wanted) {
+void difference(Sheet<u32>& sheet, const Lines lines, const Mask& wanted) {
   for (int line = 0, first = 0; line < lines.count; ++line, first += lines.apart) {
     const int last = first + (lines.length - 1) * lines.stride;
     Lanes before = lines.lane_bits ? lines.from_earlier(sheet[last], lines.lane_stride()) : Lanes{};
@@ -46,7 +46,7 @@ void difference(Sheet<u32>& sheet, const Lines lines, const Mask wanted) {
 }
 
 template <class Mask>
-void accumulate(Sheet<u32>& sheet, const Lines lines, const Mask wanted) {
+void accumulate(Sheet<u32>& sheet, const Lines lines, const Mask& wanted) {
   std::array<Lanes, 1 + SLOTS> room;
   room[0] = Lanes{};
   Lanes* totals = &room[1];

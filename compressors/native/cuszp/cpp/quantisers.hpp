@@ -55,7 +55,11 @@ struct Lossless {
   using Real = T;
   using Bits = BitsOf<Real>;
   static constexpr bool keeps_signs_apart = true, is_lossless = true, can_be_exact = true;
-  Ranges ranges{0, 0, 0, Format<Real>::high_word_of(0x1p63 / (1 << BORDER_BINADES)), Format<Real>::high_word_of(0x1p63),
+  Ranges ranges{0,
+                0,
+                0,
+                Format<Real>::high_word_of(0x1p63 / (1 << BORDER_BINADES)),
+                Format<Real>::high_word_of(0x1p63),
                 high_word(Format<Real>::INFINITE)};
 
   void to_codes(Bits* /*magnitudes*/, int /*count*/) const {}
@@ -157,7 +161,8 @@ class Absolute {
   void to_codes(Bits* magnitudes, int count) const {
     const auto uniform = [scale = scale_, inverse = steps_.inverse_step](Bits magnitude) {
       const Real scaled = bit_cast<Real>(magnitude) * scale;
-      if constexpr (sizeof(Real) == 4) return bit_cast<Bits>(__fmaf_rn(scaled, inverse, ROUNDER)) - bit_cast<Bits>(ROUNDER);
+      if constexpr (sizeof(Real) == 4)
+        return bit_cast<Bits>(__fmaf_rn(scaled, inverse, ROUNDER)) - bit_cast<Bits>(ROUNDER);
       else return bit_cast<Bits>(scaled * inverse + ROUNDER) - bit_cast<Bits>(ROUNDER);
     };
     piecewise(magnitudes, count, &Binade::start, uniform, [](const Binade& binade, Bits magnitude) {
@@ -208,7 +213,7 @@ class Absolute {
 
   // A sheet spans few binades, so a pass of vectors for each is faster than looking each value's up.
   template <class Uniform, class InBinade>
-  void piecewise(Bits* numbers, int count, Bits Binade::*key, Uniform uniform, InBinade in_binade) const {
+  void piecewise(Bits* numbers, int count, Bits Binade::* key, Uniform uniform, InBinade in_binade) const {
     Bits given[SHEET_CAPACITY], least = ~Bits{0}, most = 0;
     for (int i = 0; i < count; ++i) {
       given[i] = numbers[i];

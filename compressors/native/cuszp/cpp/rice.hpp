@@ -42,7 +42,8 @@ class RiceEncoder {
   u32 write(Writer& out) const {
     const Lanes wanted_k = ones_ >> 25 ? parameters_of_large_sums() : parameters_of_small_sums();
     Lanes quarters = (wanted_k != 0) & ALL_QUARTERS;
-    for (int quarter = 0; quarter < QUARTERS; ++quarter) quarters = quarters | ((sums_[quarter] != 0) & (1U << quarter));
+    for (int quarter = 0; quarter < QUARTERS; ++quarter)
+      quarters = quarters | ((sums_[quarter] != 0) & (1U << quarter));
     const Lanes classes = select(quarters == ALL_QUARTERS, wanted_k + DENSE, (quarters != 0) & SPARSE);
 
     const int selector = std::min(bit_length(union_of(classes) | 1) - 1, 3);

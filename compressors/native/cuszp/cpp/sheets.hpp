@@ -108,8 +108,10 @@ class Box {
 
   static void copy_rows(const Place& place, const Value* from, u64 from_pitch, Value* to, u64 to_pitch) {
     const u64 bytes = sizeof(Value) * place.columns;
-    if (from_pitch == to_pitch && to_pitch == static_cast<u64>(place.columns)) std::memcpy(to, from, bytes * place.rows);
-    else for (int row = 0; row < place.rows; ++row) std::memcpy(to + row * to_pitch, from + row * from_pitch, bytes);
+    if (from_pitch == to_pitch && to_pitch == static_cast<u64>(place.columns))
+      std::memcpy(to, from, bytes * place.rows);
+    else
+      for (int row = 0; row < place.rows; ++row) std::memcpy(to + row * to_pitch, from + row * from_pitch, bytes);
   }
 
   const Geometry& geometry_;

@@ -20,6 +20,31 @@ constexpr int MAX_SHEET_VALUES = 960;           // a sheet that is longer than s
 // 2048 of literals, and a few hundred of masks and unary parts.
 constexpr int OVERRUN_WORDS = 5 * SHEET_CAPACITY;
 
+// A tile as it lies in a payload, at any address.
+struct TileWords {
+  using Room = std::array<u32, 2 * OUTLIERS_BIT + SLACK_WORDS>;
+  const u8* cursor;
+  u64 remaining;
+  bool has_slack;  // the payload goes on for so long after it
+
+  const u8* take(u64 words) {
+    check_stream(words <= remaining, "a tile is shorter than its contents");
+    remaining -= words;
+    return std::exchange(cursor, cursor + 4 * words);
+  }
+
+  void copy_to(void* to, u64 words) { std::memcpy(to, take(words), 4 * words); }
+
+  // In place, if vectors can read it there.
+  Reader take_sheet(u32 words, Room& room) {
+    const u32* start = room.data();
+    if (has_slack && reinterpret_cast<std::uintptr_t>(cursor) % 4 == 0)
+      start = reinterpret_cast<const u32*>(take(words));
+    else copy_to(room.data(), words);
+    return {start, start + words};
+  }
+};
+
 template <class Kind>
 struct Tiles {
   using Bits = typename Kind::Bits;
@@ -43,7 +68,8 @@ struct Tiles {
       if (tile + 1 < geometry.tiles && position < geometry.sheets_in(tile + 1))
         array.prefetch(geometry.locate(tile + 1, position));
       const Place place = geometry.locate(tile, position);
-      Surroundings around{array.inside(place), place.follows ? &codes[!(position % 2)] : nullptr, was_large && place.follows, false};
+      Surroundings around{array.inside(place), place.follows ? &codes[1 - position % 2] : nullptr,
+                          was_large && place.follows, false};
       Sheet<Bits> sheet;
       array.read(place, sheet);
       if (verdict.is_too_long) out = start;  // only its flatness still matters
@@ -67,43 +93,16 @@ struct Tiles {
     return traits << END_BITS;
   }
 
-  // `words` need not be aligned. With `has_slack`, what follows them may be read too.
-  void decode(u64 tile, u64 entry, const u8* words, u64 count, bool has_slack, const Box<Bits>& box) const {
+  void decode(u64 tile, u64 entry, TileWords words, const Box<Bits>& box) const {
     const u64 kind = entry >> KIND_SHIFT;
     check_stream(kind <= CONSTANT, "a tile is of no known kind");
-    const auto skip = [&](u64 wanted) {
-      check_stream(wanted <= count, "a tile is shorter than its contents");
-      count -= wanted;
-      return std::exchange(words, words + 4 * wanted);
-    };
-    const auto take = [&](void* to, u64 wanted) { return std::memcpy(to, skip(wanted), 4 * wanted); };
-    const bool in_place = has_slack && reinterpret_cast<std::uintptr_t>(words) % 4 == 0;
-    Sheet<Bits> sheet;
-    Directory directory{};
-    std::array<Sheet<u32>, 2> codes;
-    if (kind == CODED) take(&directory, sizeof directory / 4);
-    if (kind == CONSTANT) {
-      take(&sheet, VALUE_WORDS);
-      std::fill_n(flat(sheet), SHEET_CAPACITY, Bits{sheet[0][0]});
-    }
-
+    if (kind == CODED) return decode_coded(tile, entry >> END_BITS, words, box);
+    Sheet<Bits> values;
+    if (kind == CONSTANT) std::fill_n(flat(values), SHEET_CAPACITY, load<Bits>(words.take(VALUE_WORDS)));
     for (int position = 0; position < geometry.sheets_in(tile); ++position) {
       const Place place = geometry.locate(tile, position);
-      if (box.holds(place)) box.prefetch(place);
-      if (kind == CODED) {
-        const u32 traits = entry >> (END_BITS + TRAIT_BITS * position) & low_bits(TRAIT_BITS);
-        const u32 length = directory[position] % OUTLIERS_BIT + (traits & LONG ? OUTLIERS_BIT : 0);
-        std::array<u32, 2 * OUTLIERS_BIT + SLACK_WORDS> copy;
-        const auto* start = static_cast<const u32*>(in_place ? skip(length) : static_cast<const void*>(take(copy.data(), length)));
-        check_stream(position > 0 || method != GPRESS_CUSZP_TILED || !(directory[0] >> FLAGS_SHIFT & ALONG_Z),
-                     "a tile's first sheet is predicted from another");
-        decode_sheet({start, start + length}, directory[position], traits, codes[!(position % 2)],
-                     codes[position % 2], sheet);
-      }
-      if (kind == RAW) take(&sheet, VALUE_WORDS * place.values());
-      if (!box.holds(place)) continue;
-      if (kind == CODED) box.write(place, sheet);
-      else box.write_rows(place, flat(sheet));
+      if (kind == RAW) words.copy_to(flat(values), VALUE_WORDS * place.values());
+      if (box.holds(place)) box.write_rows(place, flat(values));
     }
   }
 
@@ -149,6 +148,23 @@ struct Tiles {
             is_too_long || is_noise(quantiser, values, around.inside, geometry.patch_width), level};
   }
 
+  void decode_coded(u64 tile, u32 all_traits, TileWords words, const Box<Bits>& box) const {
+    const auto directory = load<Directory>(words.take(sizeof(Directory) / 4));
+    check_stream(method != GPRESS_CUSZP_TILED || !(directory[0] >> FLAGS_SHIFT & ALONG_Z),
+                 "a tile's first sheet is predicted from another");
+    std::array<Sheet<u32>, 2> codes;
+    Sheet<Bits> values;
+    TileWords::Room room;
+    for (int position = 0; position < geometry.sheets_in(tile); ++position) {
+      const Place place = geometry.locate(tile, position);
+      const u32 entry = directory[position], traits = all_traits >> TRAIT_BITS * position & low_bits(TRAIT_BITS);
+      const Reader sheet = words.take_sheet(entry % OUTLIERS_BIT + (traits & LONG ? OUTLIERS_BIT : 0), room);
+      if (box.holds(place)) box.prefetch(place);
+      decode_sheet(sheet, entry, traits, codes[1 - position % 2], codes[position % 2], values);
+      if (box.holds(place)) box.write(place, values);
+    }
+  }
+
   void decode_sheet(const Reader words, u32 entry, u32 traits, const Sheet<u32>& behind, Sheet<u32>& codes,
                     Sheet<Bits>& values) const {
     Reader in = words;
@@ -166,7 +182,7 @@ struct Tiles {
       Sheet<Bits> values;
       array.read_rows(place, flat(values));
       round_values(quantiser, flat(values), place.values());
-      std::memcpy(out.claim(VALUE_WORDS * place.values()), &values, sizeof(Bits) * place.values());
+      std::memcpy(out.claim(VALUE_WORDS * place.values()), flat(values), sizeof(Bits) * place.values());
     }
   }
 };
