@@ -1,6 +1,7 @@
 // How an array is cut into patches, sheets and tiles. geometry.py explains the choices.
 #pragma once
 #include <algorithm>
+#include <array>
 #include <optional>
 
 #include "codec.hpp"
@@ -19,6 +20,15 @@ struct Place {
   int values() const { return rows * columns; }
 };
 
+// Of a tile's sheets.
+struct Places {
+  std::array<Place, 8> at;
+  int count;
+
+  const Place* begin() const { return at.data(); }
+  const Place* end() const { return at.data() + count; }
+};
+
 struct Geometry {
   u64 depth, height, width;
   int patch_width, lanes_across, tile_sheets;
@@ -29,21 +39,26 @@ struct Geometry {
   u64 piles = piles_across * divide_up<u64>(height, sheet_height);
   u64 sheets = piles * depth, tiles = divide_up<u64>(sheets, tile_sheets);
 
-  int sheets_in(u64 tile) const { return static_cast<int>(std::min<u64>(sheets - tile * tile_sheets, tile_sheets)); }
-
-  // Sheets are numbered by layer, then pile, then plane.
-  Place locate(u64 tile, int position) const {
-    const u64 layer = std::min(tile / piles, depth / tile_sheets);
-    const u64 layer_depth = std::min<u64>(depth - layer * tile_sheets, tile_sheets);
-    const u64 in_layer = (tile - layer * piles) * tile_sheets + position;
-    const u64 pile = in_layer / layer_depth, level = in_layer % layer_depth;
-    const u64 top = pile / piles_across * sheet_height, left = pile % piles_across * sheet_width;
-    return {layer * tile_sheets + level,
-            top,
-            left,
-            static_cast<int>(std::min<u64>(height - top, sheet_height)),
-            static_cast<int>(std::min<u64>(width - left, sheet_width)),
-            position > 0 && level > 0};
+  // Sheets are numbered by layer, then pile, then plane. A tile past the last has none.
+  Places locate(u64 tile) const {
+    const u64 layer = std::min(tile / piles, depth / tile_sheets), first_plane = layer * tile_sheets;
+    const u64 layer_depth = std::min<u64>(depth - first_plane, tile_sheets);
+    Places places{};
+    if (tile >= tiles) return places;
+    places.count = static_cast<int>(std::min<u64>(sheets - tile * tile_sheets, tile_sheets));
+    const u64 in_layer = (tile - layer * piles) * tile_sheets, pile = in_layer / layer_depth;
+    u64 level = in_layer % layer_depth, top = pile / piles_across * sheet_height,
+        left = pile % piles_across * sheet_width;
+    for (int position = 0; position < places.count; ++position) {
+      const auto rows = static_cast<int>(std::min<u64>(height - top, sheet_height));
+      const auto columns = static_cast<int>(std::min<u64>(width - left, sheet_width));
+      places.at[position] = {first_plane + level, top, left, rows, columns, position > 0 && level > 0};
+      if (++level < layer_depth) continue;
+      level = 0;
+      left = left + sheet_width < width ? left + sheet_width : 0;
+      if (left == 0) top += sheet_height;
+    }
+    return places;
   }
 };
 

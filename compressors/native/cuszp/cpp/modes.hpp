@@ -22,9 +22,12 @@ struct Packed {
 
 constexpr int SELECTOR_SHIFT = 3;
 
-inline Packed pack_tiled(const Sheet<u32>& codes, const Geometry& geometry, const Surroundings& around, Writer& out) {
+inline Packed pack_tiled(const Sheet<u32>& codes, const Geometry& geometry, const Surroundings& around, Writer& out,
+                         Prefetcher& ahead) {
+  ahead.step();
   const auto choose = around.has_large_codes ? choose_axes<true> : choose_axes<false>;
   const u32 axes = choose(codes, around.behind, geometry, around.inside), corner = codes[0][0];
+  ahead.step();
   Sheet<u32> residuals;
   if (around.behind && axes & ALONG_Z) {
     for (int slot = 0; slot < SLOTS; ++slot) residuals[slot] = codes[slot] - (*around.behind)[slot];
@@ -32,22 +35,26 @@ inline Packed pack_tiled(const Sheet<u32>& codes, const Geometry& geometry, cons
     out.put(corner);
     for (int slot = 0; slot < SLOTS; ++slot) residuals[slot] = codes[slot] - corner;
   }
+  ahead.step();
   difference_in_plane(residuals, geometry, axes);
   clear_outside(residuals, around.inside);
 
-  const RiceEncoder rice(residuals);
+  const RiceEncoder rice(residuals, ahead);
   if (rice.is_blank() && !around.has_outliers) return {axes, true};
   return {axes | rice.write(out) << SELECTOR_SHIFT, false};
 }
 
-inline void unpack_tiled(Reader& in, u32 flags, const Geometry& geometry, const Sheet<u32>& behind, Sheet<u32>& codes) {
+inline void unpack_tiled(Reader& in, u32 flags, const Geometry& geometry, const Sheet<u32>& behind, Sheet<u32>& codes,
+                         Prefetcher& ahead) {
   const u32 corner = flags & ALONG_Z ? 0 : in.get();
   if (in.remaining()) {
-    read_rice(in, flags >> SELECTOR_SHIFT, codes);
+    read_rice(in, flags >> SELECTOR_SHIFT, codes, ahead);
+    ahead.step();
     accumulate_in_plane(codes, geometry, flags);
   } else {
     codes = {};
   }
+  ahead.step();
   if (flags & ALONG_Z)
     for (int slot = 0; slot < SLOTS; ++slot) codes[slot] = codes[slot] + behind[slot];
   else

@@ -1,6 +1,7 @@
 // Rice codes with a parameter k for each patch. A sheet has the planes of its patches' classes, then each
 // patch's lowest k planes, then one string of bits: the masks of sparse patches, and all the unary parts.
 #pragma once
+#include "prefetch.hpp"
 #include "words.hpp"
 
 namespace gpress::TARGET::cuszp {
@@ -21,9 +22,10 @@ INLINE Lanes parameters(const Lanes& classes) {
 class RiceEncoder {
  public:
   // Turns the residuals into the numbers that are coded, in place.
-  explicit RiceEncoder(Sheet<u32>& residuals) : numbers_(residuals) {
+  RiceEncoder(Sheet<u32>& residuals, Prefetcher& ahead) : numbers_(residuals), ahead_(ahead) {
     Lanes ones{};
     for (int quarter = 0; quarter < QUARTERS; ++quarter) {
+      ahead.step();
       Lanes sum{};
       for (int slot = QUARTER * quarter; slot < QUARTER * (quarter + 1); ++slot) {
         const Lanes number = (residuals[slot] << 1) ^ is_negative(residuals[slot]);
@@ -46,6 +48,7 @@ class RiceEncoder {
       quarters = quarters | ((sums_[quarter] != 0) & (1U << quarter));
     const Lanes classes = select(quarters == ALL_QUARTERS, wanted_k + DENSE, (quarters != 0) & SPARSE);
 
+    ahead_.step();
     const int selector = std::min(bit_length(union_of(classes) | 1) - 1, 3);
     for (int bit = 0; bit < CLASS_BITS[selector]; ++bit) out.put(ballot(classes & (1U << bit)));
     const Lanes k = parameters(classes);
@@ -114,6 +117,7 @@ class RiceEncoder {
   void write_string(Writer& out, const Lanes& k, const Lanes& quarters, u32 sparse) const {
     std::array<Lanes, QUARTERS> bits, lengths;
     for (int quarter = 0; quarter < QUARTERS; ++quarter) {
+      ahead_.step();
       Lanes string{}, length{};
       for (int slot = QUARTER * (quarter + 1) - 1; slot >= QUARTER * quarter; --slot) {
         string = string | (in_every_lane(1) << length);
@@ -126,6 +130,7 @@ class RiceEncoder {
     BitWriter writer{out.cursor};
     for_each_bit(sparse, [&](int lane) { writer.put(quarters[lane], QUARTERS); });
     for_each_bit(ballot(quarters), [&](int lane) {
+      if (lane % 8 == 0) ahead_.step();
 #pragma GCC unroll 4
       for (int quarter = 0; quarter < QUARTERS; ++quarter) writer.put(bits[quarter][lane], lengths[quarter][lane]);
     });
@@ -133,6 +138,7 @@ class RiceEncoder {
   }
 
   const Sheet<u32>& numbers_;
+  Prefetcher& ahead_;
   std::array<Lanes, QUARTERS> sums_;
   u32 ones_;
 };
@@ -199,7 +205,7 @@ class HighParts {
   }
 
   void spread(const u8* of_coded, const Lanes& quarters) {
-    bytes_.fill(0);
+    for (u64 first = 0; first < SHEET_CAPACITY; first += VECTOR_BYTES) store(&bytes_[first], Words{});
     for_each_bit(ballot(quarters), [&](int lane) {
 #pragma GCC unroll 4
       for (int quarter = 0; quarter < QUARTERS; ++quarter) {
@@ -213,16 +219,21 @@ class HighParts {
   alignas(VECTOR_BYTES) std::array<u8, SHEET_CAPACITY> bytes_;
 };
 
-inline void read_rice(Reader& in, u32 selector, Sheet<u32>& residuals) {
-  Lanes classes{}, starts;
+inline void read_rice(Reader& in, u32 selector, Sheet<u32>& residuals, Prefetcher& ahead) {
+  Lanes classes = in_every_lane(0), starts;
   for (int bit = 0; bit < CLASS_BITS[selector]; ++bit) classes = classes | (from_ballot(in.get()) & (1U << bit));
   const Lanes k = parameters(classes);
+  ahead.step();
   const bool has_planes = union_of(k);
   if (has_planes) read_planes(in.take(exclusive_scan(k, starts)), starts, k, residuals);
 
   std::array<Lanes, SLOTS / 4> highs;
-  HighParts(in, classes).to_lanes(highs);
+  ahead.step();
+  const HighParts parts(in, classes);
+  ahead.step();
+  parts.to_lanes(highs);
   for (int first = 0; first < SLOTS; first += 4) {
+    ahead.step();
 #pragma GCC unroll 4
     for (int byte = 0; byte < 4; ++byte) {
       Lanes number = (highs[first / 4] >> (8 * byte)) & 255;

@@ -1,6 +1,7 @@
 // Moves sheets between an array and the lanes.
 #pragma once
 #include "lanes.hpp"
+#include "prefetch.hpp"
 
 namespace gpress::TARGET::cuszp {
 
@@ -64,15 +65,9 @@ class Box {
     copy_rows(place, from, place.columns, corner(place), pitch_);
   }
 
-  // A sheet's rows are too short and too many for the processor to foresee.
-  void prefetch(const Place& place) const {
-    constexpr int LINE = 64 / sizeof(Value), WILL_WRITE = !std::is_const_v<Bits>;
-    if (pitch_ == static_cast<u64>(place.columns)) return;
-    const Bits* row = corner(place);
-    for (int left = place.rows; left > 0; --left, row += pitch_) {
-      for (int column = 0; column < place.columns; column += LINE) __builtin_prefetch(row + column, WILL_WRITE, 3);
-      __builtin_prefetch(row + place.columns - 1, WILL_WRITE, 3);
-    }
+  Prefetcher prefetcher(const Place& place) const {
+    if (!place.rows || !holds(place) || pitch_ == static_cast<u64>(place.columns)) return {};
+    return {corner(place), sizeof(Value) * pitch_, place.rows, sizeof(Value) * place.columns};
   }
 
  private:

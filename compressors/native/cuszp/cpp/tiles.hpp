@@ -64,16 +64,16 @@ struct Tiles {
     std::array<Sheet<u32>, 2> codes;
     u64 traits = 0, values = 0;
     bool was_large = false;
-    for (int position = 0; position < geometry.sheets_in(tile) && !verdict.is_raw(); ++position) {
-      if (tile + 1 < geometry.tiles && position < geometry.sheets_in(tile + 1))
-        array.prefetch(geometry.locate(tile + 1, position));
-      const Place place = geometry.locate(tile, position);
+    const Places places = geometry.locate(tile), next = geometry.locate(tile + 1);
+    for (int position = 0; position < places.count && !verdict.is_raw(); ++position) {
+      Prefetcher ahead = array.prefetcher(next.at[position]);
+      const Place& place = places.at[position];
       Surroundings around{array.inside(place), place.follows ? &codes[1 - position % 2] : nullptr,
                           was_large && place.follows, false};
       Sheet<Bits> sheet;
       array.read(place, sheet);
       if (verdict.is_too_long) out = start;  // only its flatness still matters
-      const Encoded encoded = encode_sheet(sheet, around, codes[position % 2], out);
+      const Encoded encoded = encode_sheet(sheet, around, codes[position % 2], out, ahead);
       verdict.add(encoded, position == 0);
       directory[position] = encoded.entry;
       traits |= encoded.traits << TRAIT_BITS * position;
@@ -99,8 +99,7 @@ struct Tiles {
     if (kind == CODED) return decode_coded(tile, entry >> END_BITS, words, box);
     Sheet<Bits> values;
     if (kind == CONSTANT) std::fill_n(flat(values), SHEET_CAPACITY, load<Bits>(words.take(VALUE_WORDS)));
-    for (int position = 0; position < geometry.sheets_in(tile); ++position) {
-      const Place place = geometry.locate(tile, position);
+    for (const Place& place : geometry.locate(tile)) {
       if (kind == RAW) words.copy_to(flat(values), VALUE_WORDS * place.values());
       if (box.holds(place)) box.write_rows(place, flat(values));
     }
@@ -126,12 +125,13 @@ struct Tiles {
     }
   };
 
-  Encoded encode_sheet(const Sheet<Bits>& values, Surroundings& around, Sheet<u32>& codes, Writer& out) const {
+  Encoded encode_sheet(const Sheet<Bits>& values, Surroundings& around, Sheet<u32>& codes, Writer& out,
+                       Prefetcher& ahead) const {
     const u32* start = out.cursor;
     const Quantised quantised = quantise(quantiser, values, around.inside, codes, out);
     around.has_large_codes |= quantised.is_large;
     around.has_outliers = union_of(quantised.failed);
-    const Packed packed = method == GPRESS_CUSZP_TILED ? pack_tiled(codes, geometry, around, out)
+    const Packed packed = method == GPRESS_CUSZP_TILED ? pack_tiled(codes, geometry, around, out, ahead)
                                                        : pack_blocks(codes, method, around.inside, out);
     std::optional<Bits> level;
     if (around.has_outliers) {
@@ -155,30 +155,33 @@ struct Tiles {
     std::array<Sheet<u32>, 2> codes;
     Sheet<Bits> values;
     TileWords::Room room;
-    for (int position = 0; position < geometry.sheets_in(tile); ++position) {
-      const Place place = geometry.locate(tile, position);
+    const Places places = geometry.locate(tile), next = geometry.locate(tile + 1);
+    for (int position = 0; position < places.count; ++position) {
+      const Place& place = places.at[position];
       const u32 entry = directory[position], traits = all_traits >> TRAIT_BITS * position & low_bits(TRAIT_BITS);
       const Reader sheet = words.take_sheet(entry % OUTLIERS_BIT + (traits & LONG ? OUTLIERS_BIT : 0), room);
-      if (box.holds(place)) box.prefetch(place);
-      decode_sheet(sheet, entry, traits, codes[1 - position % 2], codes[position % 2], values);
+      Prefetcher ahead = box.prefetcher(next.at[position]);
+      ahead.step();
+      decode_sheet(sheet, entry, traits, codes[1 - position % 2], codes[position % 2], values, ahead);
+      ahead.step();
       if (box.holds(place)) box.write(place, values);
     }
   }
 
   void decode_sheet(const Reader words, u32 entry, u32 traits, const Sheet<u32>& behind, Sheet<u32>& codes,
-                    Sheet<Bits>& values) const {
+                    Sheet<Bits>& values, Prefetcher& ahead) const {
     Reader in = words;
     Extension extension;
     if (traits & EXTENDED) extension.read(in);
-    if (method == GPRESS_CUSZP_TILED) unpack_tiled(in, entry >> FLAGS_SHIFT, geometry, behind, codes);
+    if (method == GPRESS_CUSZP_TILED) unpack_tiled(in, entry >> FLAGS_SHIFT, geometry, behind, codes, ahead);
     else unpack_blocks(in, method, codes);
+    ahead.step();
     dequantise(quantiser, codes, traits, extension, values);
     if (entry & OUTLIERS_BIT) restore_outliers(words, values);
   }
 
   void write_raw(const Box<const Bits>& array, u64 tile, Writer& out) const {
-    for (int position = 0; position < geometry.sheets_in(tile); ++position) {
-      const Place place = geometry.locate(tile, position);
+    for (const Place& place : geometry.locate(tile)) {
       Sheet<Bits> values;
       array.read_rows(place, flat(values));
       round_values(quantiser, flat(values), place.values());
