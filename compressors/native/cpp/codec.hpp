@@ -8,7 +8,11 @@
 #include "gpress_native.h"
 
 // For a small function in a loop that must be vectorised, or whose vectors must stay in registers.
+#ifdef __SANITIZE_ADDRESS__  // with a check on every access, so much inlining would take the compiler many minutes
+#define INLINE_LAMBDA
+#else
 #define INLINE_LAMBDA __attribute__((always_inline))
+#endif
 #define INLINE inline INLINE_LAMBDA
 
 using u8 = std::uint8_t;
