@@ -4,6 +4,7 @@ When a call returns, all its work on the GPU has ended, so its result may go to 
 """
 
 import contextlib
+import itertools
 import math
 import operator
 import warnings
@@ -160,7 +161,7 @@ class _Writer:
         if self._encoder.codec.choose_device(self._device) == "cpu" or self._follows_values:
             return list(map(self.one, arrays))
         streams: list[Any] = [None] * len(arrays)
-        keys = ((each.shape, each.dtype, gpu_of(each)) for each in arrays)
+        keys = zip(map(operator.attrgetter("shape", "dtype"), arrays), map(gpu_of, arrays), strict=True)
         for positions in _batches(keys, lambda position: arrays[position].nbytes):
             for position, stream in zip(positions, self._batch([arrays[i] for i in positions]), strict=True):
                 streams[position] = stream
@@ -286,8 +287,9 @@ def _listed(items: Any, noun: str) -> list[Any]:
 def _batches(keys: Iterable[Hashable], nbytes: Callable[[int], int]) -> Iterator[list[int]]:
     """The positions of equal keys, as many at a time as a batch takes. `nbytes` is of the array there."""
     groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-    for position, key in enumerate(keys):
-        groups[key].append(position)
+    end = 0
+    for key, run in itertools.groupby(keys):  # there is usually just one
+        groups[key] += range(end, end := end + len(list(run)))
     for group in groups.values():
         most = batches.most_arrays(nbytes(group[0]))
         yield from (group[start : start + most] for start in range(0, len(group), most))

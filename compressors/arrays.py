@@ -99,6 +99,15 @@ def copy_into(out: Array, values: Array) -> None:
             array_module("gpu").cuda.get_current_stream().synchronize()
 
 
+def copy_of(array: Array) -> Array:
+    """Of a contiguous array. On the GPU it is queued; CuPy's own `copy` would compile and run a kernel."""
+    if device_of(array) == "cpu":
+        return array.copy()
+    copy = empty(array.shape, array.dtype, "gpu")
+    copy.data.copy_from_device_async(array.data, array.nbytes)
+    return copy
+
+
 def as_bytes(array: Array) -> Array:
     """A flat uint8 view of a contiguous array."""
     return array.reshape(-1).view(np.uint8)

@@ -1,6 +1,7 @@
 """Many arrays of one shape, type and bound in one call."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -9,7 +10,16 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import Array, Device, address_of, array_module, device_of, divide_up, round_up
+from compressors.arrays import (
+    Array,
+    Device,
+    address_of,
+    array_module,
+    device_of,
+    divide_up,
+    is_narrow,
+    round_up,
+)
 from compressors.cuda.kernel import load_kernel
 from compressors.cuda.nvrtc import Source
 from compressors.errors import CodecError, PayloadOverflowError, StreamError
@@ -55,19 +65,16 @@ class ArrayList:
         own = cls.__new__(cls)
         own.device, own.dtype, own.shape = device_of(block), _BYTE, None
         own.addresses, own.sizes = address_of(block) + starts, sizes
-        own._make = lambda: [block[each] for each in map(slice, starts.tolist(), (starts + sizes).tolist())]
+        own._make = lambda: _views(block, starts, zip(sizes.tolist()), _BYTE)
         return own
 
     @classmethod
     def rows(cls, block: Array, count: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Self:
         """Arrays at equal steps through a flat uint8 array."""
-        step, nbytes = block.size // count, int(np.prod(shape)) * dtype.itemsize
-        own = cls.within(block, np.arange(count) * step, np.full(count, nbytes))
-        own.dtype, own.shape, as_bytes = dtype, shape, own._make
-        if step == nbytes and shape and nbytes:
-            own._make = lambda: list(block.view(dtype).reshape(count, *shape))
-        else:
-            own._make = lambda: [each.view(dtype).reshape(shape) for each in as_bytes()]
+        step, nbytes = block.size // count, math.prod(shape) * dtype.itemsize
+        own = cls.within(block, starts := np.arange(count) * step, np.full(count, nbytes))
+        own.dtype, own.shape = dtype, shape
+        own._make = lambda: _views(block, starts, [shape] * count, dtype)
         return own
 
     @cached_property
@@ -93,6 +100,19 @@ class ArrayList:
 
     def __iter__(self) -> Iterator[Array]:
         return iter(self.arrays)
+
+
+def _views(
+    block: Array, starts: Counts, shapes: Iterable[tuple[int, ...]], dtype: np.dtype[Any]
+) -> list[Array]:
+    """Constructing them is much quicker than indexing."""
+    if is_narrow(dtype):
+        return [each.view(dtype) for each in _views(block, starts, shapes, np.dtype(f"u{dtype.itemsize}"))]
+    places = zip(shapes, starts.tolist(), strict=True)
+    if device_of(block) == "cpu":
+        return [np.ndarray(shape, dtype, block, start) for shape, start in places]
+    ndarray, memory = type(block), block.data
+    return [ndarray(shape, dtype, memory + start) for shape, start in places]
 
 
 def _checked_shapes(arrays: list[Array]) -> set[tuple[int, ...]]:

@@ -2,8 +2,9 @@
 
 import collections
 import contextlib
+import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
@@ -52,6 +53,15 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item])
 
     share(work, range(len(items)))
     return [results[number] for number in range(len(items))]
+
+
+def map_one_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:
+    """In order, in one other thread, which works on the next item while the caller has a result."""
+    with ThreadPoolExecutor(1, "gpress") as thread:
+        started = (thread.submit(function, each) for each in items)
+        for current, _ in itertools.pairwise(itertools.chain(started, [None])):
+            assert current
+            yield current.result()
 
 
 def cut(length: int, most: int) -> list[slice]:

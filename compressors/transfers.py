@@ -116,7 +116,9 @@ class Transfer:
                 stream.synchronize()
                 return
             stream.synchronize()
-        share(partial(self._stage, is_upload, gpu), cut(self._block.size, PIECE_BYTES))
+        # A thread with only one piece would overlap nothing.
+        piece_bytes = min(max(self._block.size // (2 * MOST_THREADS) & -4096, PIECE_BYTES // 4), PIECE_BYTES)
+        share(partial(self._stage, is_upload, gpu), cut(self._block.size, piece_bytes))
 
     def _stage(self, is_upload: bool, gpu: int, pieces: Iterator[slice]) -> None:
         if first := next(pieces, None):

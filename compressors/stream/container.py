@@ -1,8 +1,6 @@
 """The self-describing wrapper around any codec's payload. docs/stream-format.md describes it."""
 
-import contextlib
 import ctypes
-import io
 import json
 import math
 import mmap
@@ -10,6 +8,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -23,9 +22,11 @@ from compressors.arrays import (
     Array,
     array_module,
     copy_into,
+    copy_of,
     dtype_named,
     is_narrow,
     move,
+    round_up,
 )
 from compressors.bounds import Bound
 from compressors.codec import Codec
@@ -132,7 +133,7 @@ class DeviceStream:
         """With a copy of the payload on the current GPU. Waits for that."""
         if isinstance(payload, np.ndarray):
             return cls(header, move(payload, "gpu", wait=True))
-        own = payload.copy()
+        own = copy_of(payload)
         array_module("gpu").cuda.get_current_stream().synchronize()
         return cls(header, own)
 
@@ -171,27 +172,26 @@ def pack(header: Header, payload: Array) -> bytes:
         return b"".join(wrap(header, [payload]))
     if payload.size < _HUGE_PAGE:
         return pack(header, move(payload, "cpu"))
-    # A BytesIO is the way to fill in a bytes object: it copies one only while that is shared.
-    file = io.BytesIO(bytes(header.stream_size(payload.size)))
-    _fill(np.frombuffer(file.getbuffer(), np.uint8), bytes(header), payload)
-    return file.getvalue()
-
-
-def _fill(stream: Array, front: bytes, payload: Array) -> None:
-    _ask_for_huge_pages(stream)
+    front = bytes(header)
+    stream, contents = _blank_bytes(header.stream_size(payload.size))
     end = len(front) + payload.size
-    stream.data[: len(front)] = front
-    copy_into(stream[len(front) : end], payload)
-    stream.data[end:] = _CHECKSUM.pack(checksum(stream, end))
+    contents.data[: len(front)] = front
+    copy_into(contents[len(front) : end], payload)
+    contents.data[end:] = _CHECKSUM.pack(checksum(contents, end))
+    return stream
 
 
-def _ask_for_huge_pages(fresh: Array) -> None:
-    """As NumPy does for its own memory. The first touch of small pages takes longer than the copy."""
-    skipped = -fresh.ctypes.data % _HUGE_PAGE
-    if length := max(fresh.size - skipped, 0) // _HUGE_PAGE * _HUGE_PAGE:
-        with contextlib.suppress(AttributeError):
-            start = ctypes.c_void_p(fresh.ctypes.data + skipped)
-            ctypes.CDLL(None).madvise(start, ctypes.c_size_t(length), mmap.MADV_HUGEPAGE)
+def _blank_bytes(size: int) -> tuple[bytes, Array]:
+    """A new object and an array to fill it through, as C does it. Clearing or copying it would take longer
+    than the download. So would the first touch of small pages."""
+    signature: Any = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_char_p, ctypes.c_ssize_t)
+    blank: bytes = signature(("PyBytes_FromStringAndSize", ctypes.pythonapi))(None, size)
+    start = np.frombuffer(blank, np.uint8).ctypes.data
+    first, end = round_up(start, _HUGE_PAGE), (start + size) // _HUGE_PAGE * _HUGE_PAGE
+    if first < end and hasattr(mmap, "MADV_HUGEPAGE"):
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(first), ctypes.c_size_t(end - first), mmap.MADV_HUGEPAGE)
+    interface = {"data": (start, False), "shape": (size,), "typestr": "|u1", "version": 3}
+    return blank, np.asarray(SimpleNamespace(__array_interface__=interface, owner=blank))
 
 
 def unpack(stream: bytes | bytearray | memoryview) -> tuple[Header, Array]:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.arrays import FLOATS, Array, Device, as_bits, as_bytes, divide_up, move, parse_region
+from compressors.arrays import FLOATS, Array, Device, as_bytes, copy_of, divide_up, move, parse_region
 from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, StreamError
 from compressors.stream import payloads
@@ -150,14 +150,14 @@ class SlabWriter:
         kind, bound, device = self._codec.kind, self._header.bound, self._device
         original = move(values, device)
         if is_complete := self._is_complete(original):
-            holes, given = np.zeros(values.shape, bool), as_bits(original).copy().view(values.dtype)
+            holes, given = np.zeros(values.shape, bool), copy_of(original)
         elif (holes := self._is_missing(values)).all():
             return None
         else:
             given = move(_bridged(values, holes), device)
         try:
             with self._codec.plan_for(values, bound, device) as plan:
-                payload = payloads.encode(plan, given).copy()
+                payload = copy_of(payloads.encode(plan, given))
         except BoundError:
             return None
         del plan  # the reader can have its memory

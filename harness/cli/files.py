@@ -1,7 +1,6 @@
 """`gpress compress`, `decompress` and `info`: one array of any size, between files."""
 
 import contextlib
-import itertools
 import json
 import logging
 import math
@@ -10,7 +9,6 @@ import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -26,6 +24,7 @@ from compressors.arrays import Array, Device, as_bytes, is_narrow, move
 from compressors.atomic import writing_atomically
 from compressors.bounds import Bound, survey_range
 from compressors.options import ByteCount
+from compressors.parallel import map_one_ahead
 from compressors.stream import container, payloads
 from compressors.stream.cache import is_out_of_memory
 from compressors.stream.container import Header, Stored
@@ -337,12 +336,8 @@ def _writing(target: Path, force: bool) -> Iterator[BinaryIO]:
 
 def _write_behind(file: BinaryIO, parts: Iterable[Any]) -> None:
     """Each is written while the next is being made."""
-    with ThreadPoolExecutor(1) as thread:
-        writes = (thread.submit(file.write, part) for part in parts if len(part))
-        # A write is awaited once the next is queued, so that the disk never waits for this thread.
-        for write, _ in itertools.pairwise(itertools.chain(writes, [None])):
-            assert write
-            write.result()
+    for _ in map_one_ahead(file.write, filter(len, parts)):
+        pass
 
 
 def _destination(target: Path) -> Path:

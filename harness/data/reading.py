@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import Array, Device, as_bits, is_narrow
+from compressors.parallel import map_one_ahead
 from compressors.stream.slabbed import missing_or_equal
 from compressors.stream.slabs import Box, Slabbing, choose_slab_shape, stored_shape
 from harness.data.formats import FORMATS
@@ -179,8 +180,11 @@ class SlabReader:
     def slabs(self, slabbing: Slabbing) -> Iterator[NDArray[Any]]:
         """Raises at the end if a file has changed, also between two passes."""
         variable = self.source.variable
-        with self.source.open(since=self._stamps) as read:
-            for values in map(read, slabbing.boxes(variable.shape)):
+        with (
+            self.source.open(since=self._stamps) as read,
+            contextlib.closing(map_one_ahead(read, slabbing.boxes(variable.shape))) as slabs,
+        ):
+            for values in slabs:
                 if variable.encoding.packed:
                     values = variable.encoding.decode(values)
                 elif values.dtype != self.dtype:
