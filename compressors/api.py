@@ -9,7 +9,7 @@ import math
 import operator
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -21,7 +21,7 @@ from compressors.batch import Batch
 from compressors.bounds import Bound, survey_range
 from compressors.errors import CodecError
 from compressors.frameworks import as_array, as_output, own_types
-from compressors.registry import codec_class
+from compressors.registry import codec_class, names
 from compressors.stream import batches, container, payloads
 from compressors.stream.cache import Prepared
 from compressors.stream.container import DeviceStream, Header
@@ -88,7 +88,10 @@ def decompress(
     a `DeviceStream`. `options` is for what a stream never holds, such as a library's path, or `codec`
     to name a codec in a file of your own again.
     """
-    reader, opened = _Reader(device, max_bytes, options), _open(stream)
+    opened = _open(stream)
+    if out is not None and not hasattr(out, "shape") and _is_option("out", opened.header):
+        options["out"], out = out, None
+    reader = _Reader(device, max_bytes, options)
     if out is None:
         return reader.one(opened, None, region)
     reader.one(opened, _output_for(opened, out, region), region)
@@ -160,12 +163,10 @@ class _Writer:
     def many(self, arrays: list[Array]) -> list[bytes | DeviceStream]:
         if self._encoder.codec.choose_device(self._device) == "cpu" or self._follows_values:
             return list(map(self.one, arrays))
-        streams: list[Any] = [None] * len(arrays)
         keys = zip(map(operator.attrgetter("shape", "dtype"), arrays), map(gpu_of, arrays), strict=True)
-        for positions in _batches(keys, lambda position: arrays[position].nbytes):
-            for position, stream in zip(positions, self._batch([arrays[i] for i in positions]), strict=True):
-                streams[position] = stream
-        return streams
+        return _by_batches(
+            keys, lambda at: arrays[at].nbytes, lambda chosen: self._batch([arrays[i] for i in chosen])
+        )
 
     def _batch(self, arrays: list[Array]) -> Sequence[bytes | DeviceStream]:
         if len(arrays) == 1:
@@ -215,6 +216,11 @@ def _open(stream: Any) -> DeviceStream | _Opened:
     return _Opened(*container.unpack(view if view.c_contiguous and view.nbytes else view.tobytes()))
 
 
+def _is_option(keyword: str, header: Header) -> bool:
+    """A plugin's option may have had the name first. Only an installed codec is ever looked up."""
+    return header.codec in names() and keyword in codec_class(header.codec).Options.model_fields
+
+
 def _output_for(stream: DeviceStream | _Opened, out: Any, region: Any = None) -> Array:
     shape = stream.header.shape
     if region is not None:
@@ -250,15 +256,13 @@ class _Reader:
         return values if header.dtype.isnative or out is not None else values.astype(header.dtype, copy=False)
 
     def many(self, streams: list[DeviceStream | _Opened], outs: list[Array] | None) -> list[Array]:
-        arrays: list[Array] = [None] * len(streams)
+        def decode(chosen: list[int]) -> Sequence[Array]:
+            return self._batch([streams[i] for i in chosen], outs and [outs[i] for i in chosen])
+
         keys: Iterable[Hashable] = ((each.header.identity, gpu_of(each.payload)) for each in streams)
         if outs:
             keys = zip(keys, map(gpu_of, outs), strict=True)
-        for positions in _batches(keys, lambda position: streams[position].header.nbytes):
-            decoded = self._batch([streams[i] for i in positions], outs and [outs[i] for i in positions])
-            for position, values in zip(positions, decoded, strict=True):
-                arrays[position] = values
-        return arrays
+        return _by_batches(keys, lambda at: streams[at].header.nbytes, decode)
 
     def _batch(self, streams: list[DeviceStream | _Opened], outs: list[Array] | None) -> Sequence[Array]:
         header, decoder = streams[0].header, self._decoder(streams[0])
@@ -284,15 +288,27 @@ def _listed(items: Any, noun: str) -> list[Any]:
     return list(items)
 
 
-def _batches(keys: Iterable[Hashable], nbytes: Callable[[int], int]) -> Iterator[list[int]]:
-    """The positions of equal keys, as many at a time as a batch takes. `nbytes` is of the array there."""
+def _by_batches(
+    keys: Iterable[Hashable], nbytes: Callable[[int], int], work: Callable[[list[int]], Sequence[Any]]
+) -> list[Any]:
+    """Gives `work` the positions of equal keys, as many at a time as fit a batch and the memory, and puts its
+    results in order. `nbytes` is of the array at a position."""
     groups: defaultdict[Hashable, list[int]] = defaultdict(list)
-    end = 0
+    count = 0
     for key, run in itertools.groupby(keys):  # there is usually just one
-        groups[key] += range(end, end := end + len(list(run)))
+        groups[key] += range(count, count := count + len(list(run)))
+    results: list[Any] = [None] * count
     for group in groups.values():
-        most = batches.most_arrays(nbytes(group[0]))
-        yield from (group[start : start + most] for start in range(0, len(group), most))
+        start, most = 0, batches.most_arrays(nbytes(group[0]))
+        while chosen := group[start : start + most]:
+            try:
+                for position, result in zip(chosen, work(chosen), strict=True):
+                    results[position] = result
+                start += len(chosen)
+            except MemoryError:
+                if not (most := len(chosen) // 2):
+                    raise
+    return results
 
 
 def _on_gpu_of(*arrays: Array | None) -> contextlib.AbstractContextManager[Any]:

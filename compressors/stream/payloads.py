@@ -1,6 +1,7 @@
 """From an array to a payload and back, within a limit on the memory that a stream's header can claim."""
 
 import contextlib
+import copy
 import math
 import numbers
 import pickle
@@ -193,7 +194,7 @@ def decoder_for(header: Header, options: Mapping[str, Any]) -> Codec:
         named = str(given.pop("codec", name))
         if named.lower() != name.lower():
             raise CodecError(f"the stream was written by {name}, not by {named}")
-    merged = codec_class(name).options_from_stream(header.options, given)
+    merged = codec_class(name).options_from_stream(copy.deepcopy(header.options), given)  # headers are shared
     try:
         codec = create(name, **merged)
     except CodecError as error:

@@ -5,6 +5,7 @@ import pytest
 
 import compressors
 from compressors import ArrayList, CodecError, DeviceStream, LimitError, StreamError
+from compressors.api import _by_batches
 from compressors.arrays import device_of, move
 from compressors.stream import batches
 from compressors.stream.container import pack, unpack
@@ -54,6 +55,27 @@ def test_any_mixture_keeps_its_order(device, monkeypatch):
     arrays = [*(move(each, device) for each in own), *views, *fields(2, (21, 33), ">f4"), [1.0, 2.0]]
     order = np.random.default_rng(0).permutation(len(arrays))
     assert_as_single_calls([arrays[each] for each in order], "cuszp", abs_bound=1e-2)
+
+
+def test_batches_shrink_until_they_fit_the_memory():
+    def work(chosen):
+        if len(chosen) > room:
+            raise MemoryError
+        return [(each, len(chosen)) for each in chosen]
+
+    room = 2
+    assert _by_batches("aabaaa", lambda _: 8, work) == [(0, 2), (1, 2), (2, 1), (3, 2), (4, 2), (5, 1)]
+    room = 0
+    with pytest.raises(MemoryError):
+        _by_batches("aa", lambda _: 8, work)
+
+
+@ON_GPU
+def test_more_host_arrays_than_the_gpu_has_room_for(cupy):
+    arrays, pool = [waves((16, 64, 64)) + step for step in range(32)], cupy.cuda.MemoryPool()
+    pool.set_limit(size=16 * arrays[0].nbytes)
+    with cupy.cuda.using_allocator(pool.malloc):
+        assert_as_single_calls(arrays, "cuszp", abs_bound=1e-2)
 
 
 def test_no_arrays_give_no_streams():

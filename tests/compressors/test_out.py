@@ -10,6 +10,7 @@ import pytest
 import compressors
 from compressors import CodecError, arrays, parallel, transfers
 from compressors.arrays import move
+from compressors.native.cuszp import Cuszp
 from compressors.stream import container
 from tests.helpers import waves
 
@@ -81,6 +82,16 @@ def test_wrong_out_is_refused_before_anything_is_written(out, message):
         compressors.decompress_many([STREAM, STREAM], out=[first, out])
     assert not np.any(out)
     assert not first.any()
+
+
+def test_a_codecs_own_option_called_out_still_reaches_it(monkeypatch):
+    class Options(Cuszp.Options):
+        out: int = 0
+
+    monkeypatch.setattr(Cuszp, "Options", Options)
+    np.testing.assert_array_equal(compressors.decompress(STREAM, out=3), DECODED)
+    with pytest.raises(CodecError, match="option out"):
+        compressors.decompress(STREAM, out="a word")
 
 
 def test_out_may_be_a_tensor(stream, device):
