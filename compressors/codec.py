@@ -79,7 +79,8 @@ class Codec(ABC):
     rate_option: ClassVar[str] = "rate"
     """For a fixed-rate codec, the option that sets the bits per value. It must have a default."""
     dtypes: ClassVar[tuple[str, ...]] = NUMBERS
-    """Those that its plans are given. A lossless codec also takes `CARRIED`, as the bytes of one of these."""
+    """Those that its plans are given. A lossless codec also takes `carried`, as the bytes of one of these."""
+    carried: ClassVar[tuple[str, ...]] = CARRIED
     dimensions: ClassVar[range] = range(65)
     in_process: ClassVar[bool] = True
     """False if its plans start a program. Timing them says nothing, so `run_program` measures it."""
@@ -161,7 +162,7 @@ class Codec(ABC):
     def _is_carried(self, dtype: np.dtype[Any]) -> bool:
         if self.kind is not Kind.LOSSLESS or (name := dtype.name) in self.own_dtypes:
             return False
-        return name in CARRIED and any(each in self.own_dtypes for each in (*INTEGERS, *FLOATS))
+        return name in self.carried and any(each in self.own_dtypes for each in (*INTEGERS, *FLOATS))
 
     def choose_device(self, wanted: Device | None = None) -> Device:
         """`wanted`, or else the first of the codec's devices that works here."""

@@ -1,5 +1,5 @@
 # After Künas et al., ICCSA 2026. All its data is generated, so it always runs offline.
-description: LZ4, Snappy and Cascaded on 10 MB to 4 GB of four kinds of data; needs a GPU with 40 GB
+description: LZ4, Snappy, Cascaded and cuszp on 10 MB to 4 GB of four kinds of data; needs a GPU with 40 GB
 datasets:
   - {name: zeros, size: &sizes [10MB, 30MB, 100MB, 300MB, 1GB, 2GB, 4GB]}
   - {name: random, size: *sizes}
@@ -24,6 +24,7 @@ codecs:
   - {name: nvcomp-lz4, data_type: uint8, chunk_size: 64KiB}
   - {name: nvcomp-snappy, chunk_size: 64KiB}
   - {name: nvcomp-cascaded, chunk_size: 64KiB}
+  - {name: cuszp, mode: lossless, device: gpu}
 timing: {min_samples: 3, precision: 0.01}
 report:
   order: &sets [wavefield, mixed, random, zeros]

@@ -73,11 +73,16 @@ def test_every_bit_comes_back(codec, dtype):
     assert_same(compressors.decompress(compressors.compress(data.T, codec), codec=codec), data.T)
 
 
-@pytest.mark.parametrize("dtype", SOME)
-def test_cuszp_carries_them_without_loss(dtype, device):
-    for data in (random_bits((3, 5, 7), dtype), (np.arange(4098) // 50).astype(dtype)):
+@pytest.mark.parametrize("dtype", [*SOME, "float16", "uint8", "int64"])
+def test_cuszp_takes_them_in_their_own_width(dtype, device):
+    codec = compressors.create("cuszp", mode="lossless")
+    for data in (random_bits((3, 5, 7), dtype), (np.arange(4098) // 50).astype(dtype).reshape(3, -1)):
+        seen = codec.carrying(compressors.Job(data.shape, data.dtype, None, device))
+        assert data.nbytes <= seen.nbytes < data.nbytes + 4
         stream = compressors.compress(data, "cuszp", mode="lossless", device=device)
         assert_same(compressors.decompress(stream, device=device), data)
+        assert_same(compressors.decompress(stream, np.s_[1:, 2:5], device=device), data[1:, 2:5])
+        assert container.unpack(stream)[1].size <= seen.nbytes + 8
     assert len(stream) < data.nbytes
 
 

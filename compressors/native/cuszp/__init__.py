@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from compressors.arrays import CARRIED, INTEGERS
 from compressors.batch import Batch
 from compressors.codec import Kind
 from compressors.native import NativeCodec, library, native_version
@@ -23,6 +24,7 @@ class Cuszp(NativeCodec):
     stored_options = ("mode",)
     kinds = (Kind.ERROR_BOUNDED, Kind.LOSSLESS)
     bound_modes: tuple[str, ...] = ("abs", "pw_rel")
+    carried = CARRIED + INTEGERS
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
