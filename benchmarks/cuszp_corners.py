@@ -24,7 +24,7 @@ from harness.report.table import Table, digits
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings
 
-CUBE = (512, 512, 512)
+CUBE = [512, 512, 512]
 TIMING = TimingSettings(max_seconds=0.1)
 Setting = tuple[str, dict[str, Any]]
 LOSSLESS: list[Setting] = [
@@ -49,27 +49,27 @@ class Corner(NamedTuple):
 
 
 def load(**entry: Any) -> Array:
-    (field,) = resolve_fields(DatasetEntry(**entry), Path(os.environ["GPRESS_SAMPLES"]))
+    (field,) = resolve_fields(DatasetEntry.model_validate(entry), Path(os.environ["GPRESS_SAMPLES"]))
     return field.load("gpu")
 
 
 def corners() -> Iterator[Corner]:
     usual, pointwise = Bound("rel", 1e-3), Bound("pw_rel", 1e-2)
-    isabel = {"path": "isabel_pressure.raw", "shape": (100, 100, 100), "dtype": "float32"}
-    vorticity = {"path": "vorticity.128_128_41", "shape": (41, 128, 128), "dtype": "float32"}
+    isabel = {"path": "isabel_pressure.raw", "shape": [100, 100, 100], "dtype": "float32"}
+    vorticity = {"path": "vorticity.128_128_41", "shape": [41, 128, 128], "dtype": "float32"}
     cube = load(**isabel, mirror=CUBE)
     yield Corner("Isabel, mirrored", cube, [None, pointwise, Bound("rel", 3e-7), Bound("abs", 1e-7)])
-    yield Corner("Isabel, 100×500×500", load(**isabel, mirror=(100, 500, 500)), [usual])
+    yield Corner("Isabel, 100×500×500", load(**isabel, mirror=[100, 500, 500]), [usual])
     yield Corner("Isabel as float64, 256×512×512", cube[:256].astype("f8"), [None, pointwise])
     tight = [Bound("rel", 1e-6), Bound("rel", 1e-7)]
     yield Corner("Vorticity, mirrored", load(**vorticity, mirror=CUBE), [None, *tight])
-    yield Corner("`rtm`, generated", load(name="rtm", shape=(449, 449, 235), steps=1400), [None])
+    yield Corner("`rtm`, generated", load(name="rtm", shape=[449, 449, 235], steps=1400), [None])
     random = cupy.random.default_rng(0)
     noise = random.standard_normal(CUBE, "f4")
     yield Corner("Normal noise", noise, [Bound("abs", 1e-3), Bound("abs", 1e-5), None])
     bits = random.integers(0, 2**32, CUBE, "u4").view("f4")
     yield Corner("Random bits", bits, [Bound("abs", 1e-7), None])
-    ocean = load(path="pop_ocean.nc", fields=["t"], mirror=(16384, 8192))
+    ocean = load(path="pop_ocean.nc", fields=["t"], mirror=[16384, 8192])
     yield Corner("POP `t` mirrored, 30% NaN", ocean, [usual])
 
 

@@ -43,26 +43,28 @@ DEVICE void start_copy(T* shared, const T* global, bool wanted) {
 #endif
 }
 
-#if __CUDA_ARCH__ >= 800
-DEVICE u64 evict_first() {
-  u64 policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  return policy;
-}
-#endif
-
 // The same for 16 bytes that are read only once. The L2 cache evicts them first, and so need not write back
-// what earlier kernels left in it.
+// what earlier kernels left in it. `shared` must be an offset from what held_by_lane returned.
 template <class T>
 DEVICE void start_streaming_copy(T* shared, const T* global, bool wanted) {
 #if __CUDA_ARCH__ >= 800
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile("{ .reg .pred skip; setp.eq.u32 skip, %2, 0;"
                "  cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, skip, %3; }"
-               ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "r"(u32(wanted)), "l"(evict_first())
+               ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "r"(u32(wanted)), "l"(policy)
                : "memory");
 #else
   start_copy<16 / sizeof(T)>(shared, global, wanted);
 #endif
+}
+
+// A lane's own address in shared memory, in a form that the compiler cannot take apart. If part of
+//
+// a streaming copy's target is in a uniform register, CUDA 13.0 assembles an illegal instruction for it.
+template <class T>
+DEVICE T* held_by_lane(T* shared) {
+  return static_cast<T*>(__cvta_shared_to_generic(from_lane(u32(__cvta_generic_to_shared(shared)), lane())));
 }
 
 // The same for the first `count` of four words. It reads none of the others, and may write zeros for them.

@@ -17,6 +17,13 @@ DEVICE u32 lane() { return threadIdx.x % 32; }
 // Passing through a shuffle tells the compiler that the result is the same in every lane.
 DEVICE u32 warp() { return __shfl_sync(ALL_LANES, threadIdx.x / 32, 0); }
 
+// What follows from the result is worked out here. The compiler would do that once before the enclosing
+// loop, and hold it all in registers.
+DEVICE u32 opaque(u32 value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 DEVICE u32 lanes_where(bool vote) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE bool any_lane(bool vote) { return __any_sync(ALL_LANES, vote); }
 DEVICE bool all_lanes(bool vote) { return __all_sync(ALL_LANES, vote); }

@@ -21,6 +21,7 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="needs the nvrtc extra
 
 # The most that a block can have, from the CUDA programming guide's table of compute capabilities.
 SHARED_KIB = {"75": 64, "80": 163, "90": 227, "100": 227, "120": 99, "70": 96}
+ASYNC_COPY, ASYNC_COPY_TO_UNIFORM_ADDRESS = 0xFAE, 0xDAE  # on Hopper
 USUAL_BOUND = Bound("abs", 0.01)
 CUSZI_FILES = ("schedule", "pack", "unpack", "first_format")  # those that vary only by type
 USUAL = ("75", "80", "90")  # between them they take every branch on __CUDA_ARCH__
@@ -109,31 +110,48 @@ def variants():
         yield pytest.param(source, architecture, id=name, marks=marks)
 
 
-def shared_bytes(cubin):
-    """The most that one of its kernels needs. A cubin is an ELF file, with a section for each kernel's static
-    shared memory. The dynamic part is the value of the variable `shared_bytes`."""
+def sections_of(cubin):
+    """A cubin is an ELF file. Each section's name, size and contents, and the number of the one it refers to."""
     table, count, names = struct.unpack_from("<Q12xHH", cubin, 40)
     sections = [struct.unpack_from("<II16xQQI", cubin, table + 64 * each) for each in range(count)]
+    return [
+        (text_at(cubin, sections[names][2] + name), size, cubin[offset : offset + size], link)
+        for name, _, offset, size, link in sections
+    ]
 
-    def text(strings, start):
-        return cubin[(first := sections[strings][2] + start) : cubin.index(0, first)]
 
-    static, dynamic = 0, 0
-    for name, _, offset, size, strings in sections:
-        if text(names, name).startswith(b".nv.shared."):
+def text_at(strings, start):
+    return strings[start : strings.index(0, start)]
+
+
+def shared_bytes(cubin):
+    """The most that one of its kernels needs. There is a section for each kernel's static shared memory. The
+    dynamic part is the value of the variable `shared_bytes`."""
+    sections, static, dynamic = sections_of(cubin), 0, 0
+    for name, size, contents, strings in sections:
+        if name.startswith(b".nv.shared."):
             static = max(static, size)
-        if text(names, name) == b".symtab":
-            for symbol, section, place in struct.iter_unpack("<I2xHQ8x", cubin[offset : offset + size]):
-                if text(strings, symbol) == b"shared_bytes":
-                    (dynamic,) = struct.unpack_from("<I", cubin, sections[section][2] + place)
+        if name == b".symtab":
+            for symbol, section, place in struct.iter_unpack("<I2xHQ8x", contents):
+                if text_at(sections[strings][2], symbol) == b"shared_bytes":
+                    (dynamic,) = struct.unpack_from("<I", sections[section][2], place)
     return static + dynamic
+
+
+def opcodes(cubin):
+    """The lowest 12 bits of each instruction's 128."""
+    code = b"".join(contents for name, _, contents, _ in sections_of(cubin) if name.startswith(b".text."))
+    return set(np.frombuffer(code, "<u2")[::8] & 0xFFF)
 
 
 @pytest.mark.parametrize(("source", "architecture"), list(variants()))
 def test_compiles_and_fits(source, architecture):
     if int(architecture) not in nvrtc.nvrtcGetSupportedArchs()[1]:
         pytest.skip("this NVRTC does not know the architecture")
-    assert shared_bytes(compile_source(source, architecture)) <= 1024 * SHARED_KIB[architecture]
+    cubin = compile_source(source, architecture)
+    assert shared_bytes(cubin) <= 1024 * SHARED_KIB[architecture]
+    if architecture == "90" and source.path == LARGEST_ENCODER.path:  # see held_by_lane in memory.cuh
+        assert opcodes(cubin) & {ASYNC_COPY, ASYNC_COPY_TO_UNIFORM_ADDRESS} == {ASYNC_COPY}
 
 
 def test_no_file_is_left_out_by_default():

@@ -270,12 +270,19 @@ class Absolute(Quantiser):
         table = np.array(self.binades, self.bits).T
         return np.asarray(table[:, np.searchsorted(table[by], keys, side="right") - 1])
 
+    def _binade_quotient(self, binade: Binade) -> tuple[int, int, int, int]:
+        """For float32 it needs no shift. From the binade's middle, the factor's rounding moves a quotient by
+        2^-11 at most, and bins of under 1024 magnitudes leave more room than that."""
+        start, code, width = binade
+        if self.low_bits:
+            return _quotient(code * width + width // 2 - start, width, self.bits)
+        factor, middle = min((2**32 + width // 2) // width, 2**32 - 1), 2**22
+        offset = (code << 32) + (2 * middle + width << 31) // width - (start + middle) * factor
+        return offset % 2**32, (offset >> 32) % 2**32, factor, 0
+
     def as_struct(self) -> NDArray[np.void]:
         modulus, first = 1 << 8 * self.dtype.itemsize, self.binades[1]
-        forth = [
-            _quotient(code * width + width // 2 - start, width, self.bits)
-            for start, code, width in self.binades
-        ]
+        forth = list(map(self._binade_quotient, self.binades))
         back = [(width, (start - code * width) % modulus, code, 0) for start, code, width in self.binades]
         return c_struct(
             self.bits.char * (8 * _BINADES + 1) + self.dtype.char * 8 + "f" + "I" * 8,

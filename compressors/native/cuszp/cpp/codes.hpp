@@ -246,19 +246,19 @@ void dequantise(const Kind& quantiser, const Sheet<u32>& codes, u32 traits, cons
 }
 
 // Whether three neighbouring values lie many binades apart in half of the patches, as random bits do.
+// With an absolute bound, the largest of them must be finite and far.
 template <class Kind, class Bits>
 bool is_noise(const Kind& quantiser, const Sheet<Bits>& values, const Lanes& inside, int patch_width) {
   using F = Format<typename Kind::Real>;
   constexpr u32 APART = 8U << (F::MANTISSA_BITS - F::LOW_BITS);
-  const u32 floor = Kind::is_lossless ? 0 : quantiser.ranges.border;
   const int third = std::max(patch_width, 2);
   int patches = 0;
   for (int lane = 0; lane < LANES; ++lane) {
-    const auto size = [&](int slot) {
-      return std::max(high_word(values[slot][lane]) & -(inside[lane] >> slot & 1), floor);
-    };
+    const auto size = [&](int slot) { return high_word(values[slot][lane]) & -(inside[lane] >> slot & 1); };
     const auto apart = [](u32 a, u32 b) { return std::max(a, b) - std::min(a, b); };
-    patches += std::min({apart(size(0), size(1)), apart(size(0), size(third)), apart(size(1), size(third))}) >= APART;
+    const u32 a = size(0), b = size(1), c = size(third), largest = std::max({a, b, c});
+    const bool is_far = Kind::is_lossless || (largest >= quantiser.ranges.far && largest < quantiser.ranges.end);
+    patches += is_far && std::min({apart(a, b), apart(a, c), apart(b, c)}) >= APART;
   }
   return Kind::can_be_exact && patches >= LANES / 2;
 }

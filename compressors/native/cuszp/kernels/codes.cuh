@@ -3,15 +3,27 @@
 #include "extension.cuh"
 #include "outliers.cuh"
 
+// Signed integers order the positive values, and unsigned ones put the largest negative one last.
+DEVICE u32 largest_high_word(const Values& values) {
+  int positive = 0;
+  u32 negative = 0;
+#pragma unroll
+  for (int slot = 0; slot < Sheets::slots; ++slot)
+    positive = max(positive, int(high_word(values[slot]))), negative = max(negative, high_word(values[slot]));
+  return max(u32(positive), negative & 0x7fffffff);
+}
+
 // Whether three neighbouring values lie many binades apart in half of the patches, as random bits do.
-// Such a sheet would cost more than its values, so no time is spent on it.
-DEVICE bool is_noise(const Chosen& quantiser, const Values& values) {
-  if (!Chosen::can_be_exact) return false;
-  const u32 floor = Chosen::is_lossless ? 0 : quantiser.ranges.border;
-  const auto size = [&](int slot) { return max(high_word(values[slot] & ~SIGN), floor); };
+// With an absolute bound, the largest of them must be finite and far. Such a sheet would cost more than its
+// values, so no time is spent on it.
+DEVICE bool is_noise(const Ranges& ranges, const Values& values) {
+  if (Chosen::keeps_signs_apart && !Chosen::is_lossless) return false;
+  if (!Chosen::keeps_signs_apart && !any_lane(largest_high_word(values) >= ranges.far)) return false;
+  const auto size = [&](int slot) { return high_word(values[slot] & ~SIGN); };
   const u32 a = size(0), b = size(1), c = size(Sheets::patch_width > 2 ? Sheets::patch_width : 2);
-  const u32 gap = min(min(__usad(a, b, 0), __usad(a, c, 0)), __usad(b, c, 0));
-  return __popc(lanes_where(gap >= 8 << (MANTISSA_BITS - LOW_BITS))) >= 16;
+  const u32 gap = min(min(__usad(a, b, 0), __usad(a, c, 0)), __usad(b, c, 0)), largest = max(max(a, b), c);
+  const bool is_far = Chosen::is_lossless || (largest >= ranges.far && largest < ranges.end);
+  return __popc(lanes_where(is_far && gap >= 8 << (MANTISSA_BITS - LOW_BITS))) >= 16;
 }
 
 struct QuantisedSheet {
@@ -32,31 +44,6 @@ struct QuantisedSheet {
   DEVICE bool has_unrounded_level() const { return !outliers.present && (Chosen::keeps_signs_apart || traits); }
 
  private:
-  // Signed integers order the positive values, and unsigned ones put the largest negative one last.
-  static DEVICE u32 largest_high_word(const Values& values) {
-    int positive = 0;
-    u32 negative = 0;
-#pragma unroll
-    for (int slot = 0; slot < Sheets::slots; ++slot)
-      positive = max(positive, int(high_word(values[slot]))), negative = max(negative, high_word(values[slot]));
-    return max(u32(positive), negative & 0x7fffffff);
-  }
-
-  // Unrolled over registers, this would make the usual path spill some.
-  template <class Kind>
-  static DEVICE void code_in_place(const Kind& quantiser, Bits* sheet) {
-    __syncwarp();
-#pragma unroll 2
-    for (u32 turn = 0; turn < SHEET_CAPACITY / 128; ++turn) {
-      const u32 place = 128 * turn + 4 * lane();
-      Vector<Bits, 4> run = vector_at<4>(sheet + place);
-#pragma unroll
-      for (Bits& value : run.at) value = quantiser.code(value);
-      vector_at<4>(sheet + place) = run;
-    }
-    __syncwarp();
-  }
-
   template <class Kind>
   DEVICE void code_values(const Kind& quantiser, Bits* sheet, u32 inside, Values& values, Patch& codes) {
     const Ranges& ranges = quantiser.ranges;
@@ -74,8 +61,9 @@ struct QuantisedSheet {
                any_lane(codes_any && largest >= ranges.large) * LARGE;
     }
     if (traits) {
+      // In registers, this would make the usual path spill some.
       if (outliers.present) replace_patch<Sheets>(sheet, values);
-      code_in_place(quantiser, sheet);
+      transform_sheet<IS_DOUBLE ? 1 : 8>(sheet, [&](Bits value) { return quantiser.code(value); });
       read_patch<Sheets>(sheet, values);
       narrow(values, inside & ~failed, codes);
     } else {

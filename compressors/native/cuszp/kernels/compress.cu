@@ -42,7 +42,7 @@ class SheetEncoder {
     const u32 inside = slots_inside<Sheets>(slot.extents[position]);
     Values values;
     read_patch<Sheets>(shared.sheets[position], values);
-    if (is_noise(quantiser, values)) return pass_on(slot);
+    if (is_noise(quantiser.ranges, values)) return pass_on(slot);
     Patch patch;
     const QuantisedSheet quantised(quantiser, shared.sheets[position], values, inside, patch);
     SheetSummary& summary = slot.summaries[position];
@@ -90,28 +90,31 @@ class SheetEncoder {
     return COPY;
   }
 
+  // The values wait for their place in registers, so that the next tile is on its way meanwhile.
   DEVICE Step copy_raw(u32 round) const {
+    using Turn = Access<Sheets, 32, 1>;
     const TileSlot& slot = shared.ring[round];
     const Extent<const Bits> extent = slot.extents[position];
-    prefetch_sheet<Sheets>(shared.ring[round + 1].extents[position], pitch);
-    const u32 count = extent.values(), before = warp_sum(lane() < position ? slot.extents[lane()].values() : 0);
-    // Exact for ranks and lengths up to 2^10.
-    const u32 reciprocal = (1u << 20) / max(extent.length, 1u) + 1, gap = Sheets::width - extent.length;
+    const u32 before = warp_sum(lane() < position ? slot.extents[lane()].values() : 0);
+    if constexpr (!Chosen::is_lossless)  // a value decodes alike in every kind of tile
+      transform_sheet<1>(shared.sheets[position], [&](Bits value) { return rounded(quantiser, value); });
+    const u32 thread = opaque(lane());
+    Values values;
+#pragma unroll
+    for (int turn = 0; turn < Turn::turns; ++turn) values[turn] = shared.sheets[position][Turn(thread, turn).place];
+    __syncwarp();
+    fetch(shared.ring[round + 1]);
+
     make_room(POOL_WORDS, slot);
     until_tile_is_placed();
-    u32* target = known_global(shared.ring.raw_start) + before * VALUE_WORDS;
-#pragma unroll 1
-    for (u32 first = lane(); first < count; first += 4 * 32) {
-      Bits values[4];
+    const Turn first(thread, 0);
+    const u32 rank = before + first.row * extent.length + first.column;
+    u32* target = known_global(shared.ring.raw_start) + rank * VALUE_WORDS;
 #pragma unroll
-      for (u32 i = 0, rank = first; i < 4; ++i, rank += 32)
-        values[i] = shared.sheets[position][Sheets::swizzle(((rank * reciprocal >> 20) * gap + rank) % SHEET_CAPACITY)];
-#pragma unroll
-      for (u32 i = 0, rank = first; i < 4; ++i, rank += 32)  // a value decodes alike in every kind of tile
-        if (rank < count) store_value(target + rank * VALUE_WORDS, rounded(quantiser, values[i]));
-    }
-    __syncwarp();
-    return FETCH_AND_ENCODE;
+    for (int turn = 0; turn < Turn::turns; ++turn)
+      if (const Turn shift(0, turn); Turn(thread, turn).is_inside(extent))
+        store_value(target + (shift.row * extent.length + shift.column) * VALUE_WORDS, values[turn]);
+    return ENCODE;
   }
 
   DEVICE void fetch(const TileSlot& slot) const {
@@ -126,7 +129,7 @@ class SheetEncoder {
       until_codes_are_shared();
       traits |= slot.summaries[position - follows].traits;
     }
-    const bool large = quantiser.has_large_codes() || (!Chosen::keeps_signs_apart && any_lane(traits & LARGE));
+    const bool large = Chosen::keeps_signs_apart ? quantiser.has_large_codes() : any_lane(traits >= LARGE);
     return Mode::predict_across(codes, codes_of(position - follows), follows, inside, large);
   }
 

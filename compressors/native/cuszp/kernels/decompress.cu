@@ -4,14 +4,15 @@
 
 extern "C" __device__ const u32 shared_bytes = sizeof(DecodedTile);
 
-// How many tiles ahead a block asks for the stream, so that later blocks find it in the L2 cache.
-constexpr u32 PREFETCH_DISTANCE = 256;
-
 struct Stream {
   const IndexEntry* __restrict__ index;
   u64 body_words;
   u32 tiles;
   u32* damaged;
+
+  // How many tiles ahead a block asks for the stream, so that later blocks find it in the L2 cache. Long
+  // tiles would be gone again before they are needed.
+  DEVICE u32 prefetch_distance() const { return body_words < u64(tiles) * 2048 ? 512 : 256; }
 
   // For a tile that cannot be decoded at all. Damage within a sheet only gives wrong values.
   DEVICE void report_damage() const { *damaged = 1; }
@@ -61,8 +62,9 @@ struct TileDecoder {
   }
 
   DEVICE void prefetch_later_tile() const {
-    if (position == SHEETS - 1 && gridDim.x == stream.tiles && number + PREFETCH_DISTANCE < stream.tiles)
-      TileWords(stream, number + PREFETCH_DISTANCE).prefetch();
+    if (position != SHEETS - 1 || gridDim.x != stream.tiles) return;
+    const u32 later = number + stream.prefetch_distance();
+    if (later < stream.tiles) TileWords(stream, later).prefetch();
   }
 
   DEVICE void decode_constant(const TileWords& tile) const {
@@ -115,7 +117,8 @@ struct TileDecoder {
     __syncthreads();
 
     const u32 needs = detailed ? decoded.details[lane() % SHEETS].needs : 0;
-    if (!any_lane(needs)) return Reconstruction<false>(decoded, quantiser, window.width, listed.coder_flags(), 0).store();
+    if (!any_lane(needs))
+      return Reconstruction<false>(decoded, quantiser, window.width, listed.coder_flags(), 0).store();
     Reconstruction<true>(decoded, quantiser, window.width, listed.coder_flags(), needs).store();
     if (!any_lane(needs & LITERALS)) return;
     __syncthreads();

@@ -26,6 +26,11 @@ constexpr Bits SIGN = Bits(1) << (LOW_BITS + 31);
 
 DEVICE u32 high_word(Bits bits) { return bits >> LOW_BITS; }
 
+DEVICE Bits with_sign_of(Bits value, Bits magnitude) {
+  const Bits high = select_bits(1u << 31, high_word(value), high_word(magnitude));
+  return high << LOW_BITS | (IS_DOUBLE ? u32(magnitude) : 0);
+}
+
 // Values in the stream are aligned to words only.
 DEVICE void store_value(u32* words, Bits value) {
   words[0] = value;

@@ -38,11 +38,16 @@ struct Layout {
 
   // Place in shared memory of a sheet's n-th value. In narrow sheets, lanes one above the other
   // would meet in the same banks, so their runs are permuted.
-  static DEVICE u32 swizzle(u32 n) {
-    constexpr u32 mask = run == 4 && lanes_across < 8 ? (8 - lanes_across) * 4 : 0;
-    return n ^ ((n >> 3) & mask);
-  }
+  static constexpr u32 swizzled_bits = run == 4 && lanes_across < 8 ? (8 - lanes_across) * 4 : 0;
+  static DEVICE u32 swizzle(u32 n) { return n ^ ((n >> 3) & swizzled_bits); }
   static DEVICE u32 place_of(u32 slot) { return swizzle(row(slot) * width + column(slot)); }
+
+  // Written so, a constant slot becomes an offset in the instruction.
+  template <class T>
+  static DEVICE T* slot_in(T* sheet, u32 slot) {
+    if constexpr (swizzled_bits) return sheet + place_of(slot);
+    else return sheet + place_of(0) + (slot / patch_width * width + slot % patch_width);
+  }
 
   // A set of slots has a word per lane. Returns its bits for the Count values from a place on.
   template <int Count>
@@ -127,7 +132,7 @@ template <class L, class T>
 DEVICE void read_patch(const T* sheet, T (&patch)[32]) {
 #pragma unroll
   for (int slot = 0; slot < L::slots; slot += L::run) {
-    const Vector<T, L::run> run = vector_at<L::run>(sheet + L::place_of(slot));
+    const Vector<T, L::run> run = vector_at<L::run>(L::slot_in(sheet, slot));
 #pragma unroll
     for (int i = 0; i < L::run; ++i) patch[slot + i] = run.at[i];
   }
@@ -142,8 +147,23 @@ DEVICE void replace_patch(T* sheet, const T (&patch)[32]) {
     Vector<T, L::run> run;
 #pragma unroll
     for (int i = 0; i < L::run; ++i) run.at[i] = patch[slot + i];
-    vector_at<L::run>(sheet + L::place_of(slot)) = run;
+    vector_at<L::run>(L::slot_in(sheet, slot)) = run;
   }
+}
+
+// In eight turns, of which so many are unrolled.
+template <int Unrolled, class T, class Transform>
+DEVICE void transform_sheet(T* sheet, Transform transform) {
+  __syncwarp();
+#pragma unroll Unrolled
+  for (u32 turn = 0; turn < SHEET_CAPACITY / 128; ++turn) {
+    const u32 place = 128 * turn + 4 * lane();
+    Vector<T, 4> run = vector_at<4>(sheet + place);
+#pragma unroll
+    for (T& value : run.at) value = transform(value);
+    vector_at<4>(sheet + place) = run;
+  }
+  __syncwarp();
 }
 
 // --- Sheets between the array and shared memory. Neighbouring threads always touch neighbouring
@@ -207,32 +227,28 @@ template <class L, int Count, class T>
 DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
   using Step = Access<L, 32, Count>;
   const Step first(lane(), 0);
+  T* own = Count == 1 ? sheet + first.place : held_by_lane(sheet + first.place);
   const T* start = extent.origin + (first.row * pitch + first.column);
 #pragma unroll
   for (int turn = 0; turn < Step::turns; ++turn) {
     const Step step(lane(), turn), shift(0, turn);
     const T* source = start + u64(shift.row) * pitch + shift.column;
-        if constexpr (Count == 1) start_copy<1>(sheet + step.place, source, step.is_inside(extent));
-    else start_streaming_copy(sheet + step.place, source, step.is_inside(extent));
+        T* target = own + int(L::swizzled_bits ? step.place - first.place : shift.place);
+    if constexpr (Count == 1) start_copy<1>(target, source, step.is_inside(extent));
+    else start_streaming_copy(target, source, step.is_inside(extent));
   }
 }
 
 // A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array.
 template <class L, class T>
 DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
-  if (allows_wide_access<L>(extent, pitch)) start_fetch_by<L, WIDE<T>>(extent, pitch, sheet);
-  else if (extent.rows == L::height)  // as a constant, it spares a test per row
-    start_fetch_by<L, 1, T>({extent.origin, L::height, extent.length}, pitch, sheet);
-  else start_fetch_by<L, 1>(extent, pitch, sheet);
-}
-
-// A warp asks for a sheet to be brought into the L2 cache.
-template <class L, class T>
-DEVICE void prefetch_sheet(const Extent<const T>& extent, u32 pitch) {
-  using Step = Access<L, 32, 128 / sizeof(T)>;
-#pragma unroll
-  for (int turn = 0; turn < Step::turns; ++turn)
-    if (const Step step(lane(), turn); step.is_inside(extent)) prefetch_to_l2(extent.origin + step.row * pitch + step.column);
+  const bool is_wide = allows_wide_access<L>(extent, pitch);
+  if (!L::contiguous && extent.rows == L::height) {  // as a constant, it spares a test per row
+    const Extent<const T> tall{extent.origin, L::height, extent.length};
+    is_wide ? start_fetch_by<L, WIDE<T>>(tall, pitch, sheet) : start_fetch_by<L, 1>(tall, pitch, sheet);
+  } else {
+    is_wide ? start_fetch_by<L, WIDE<T>>(extent, pitch, sheet) : start_fetch_by<L, 1>(extent, pitch, sheet);
+  }
 }
 
 // A warp visits the values inside the array, and is given each one's rank, row by row, and address.

@@ -41,7 +41,11 @@ struct PoolRoom {
   u32 head, at_head, at_start;
 
   DEVICE bool holds(u32 words) const { return words <= max(at_head, at_start); }
-  DEVICE u32 start_for(u32 words) const { return words <= at_head ? head : 0; }
+  // Long tiles take the two ends in turn, so that one which is longer than the last need not wait for both.
+  DEVICE u32 start_for(u32 words) const {
+    if (words > at_head) return 0;
+    return words > POOL_WORDS / 3 ? head + at_head - words : head;
+  }
 };
 
 // A tile that is to move from the pool to the stream, unless it has no words, and the room after that.
@@ -53,27 +57,29 @@ struct alignas(16) Handout {
 
   template <int Threads>
   DEVICE void write(const u32* pool, u32 thread) const {
-    constexpr u32 BATCH = Threads == 32 ? 8 : 4;
+    constexpr int BATCH = Threads == 32 ? 8 : 4;
     const u32* from = pool + pool_start;
     u32* to = known_global(target);
     // After the first few words, each store of a warp covers one aligned line of the stream.
     const u32 head = min(u32(-u64(to)) / 4 % 32, words);
     if (thread < head) to[thread] = from[thread];
-    u32 first = head, batch[BATCH];
+    from += head + thread, to += head + thread;
+    int left = words - head - thread;
+    u32 batch[BATCH];
 #pragma unroll 1
-    for (; first + Threads * BATCH <= words; first += Threads * BATCH) {
+    for (; left > Threads * (BATCH - 1); left -= Threads * BATCH, from += Threads * BATCH, to += Threads * BATCH) {
 #pragma unroll
-      for (u32 i = 0; i < BATCH; ++i) batch[i] = (from + first + thread)[Threads * i];
+      for (int i = 0; i < BATCH; ++i) batch[i] = from[Threads * i];
 #pragma unroll
-      for (u32 i = 0; i < BATCH; ++i) (to + first + thread)[Threads * i] = batch[i];
+      for (int i = 0; i < BATCH; ++i) to[Threads * i] = batch[i];
     }
-    if (first == words) return;
+    if (left <= 0) return;
     // Reading under the same condition as writing would leave one read in flight at a time.
 #pragma unroll
-    for (u32 i = 0; i < BATCH; ++i) batch[i] = from[min(first + thread + Threads * i, words - 1)];
+    for (int i = 0; i < BATCH - 1; ++i) batch[i] = from[min(Threads * i, left - 1)];
 #pragma unroll
-    for (u32 i = 0; i < BATCH; ++i)
-      if (first + thread + Threads * i < words) (to + first + thread)[Threads * i] = batch[i];
+    for (int i = 0; i < BATCH - 1; ++i)
+      if (Threads * i < left) to[Threads * i] = batch[i];
   }
 };
 
@@ -257,7 +263,14 @@ class TileManager {
       accept(tile, ring[round], handout);
       tile = next_tile;
     }
-    const Handout handout = offer(POOL_WORDS, ring[round].handout);
+    // While the last tile is being packed. This block has nothing left to publish, so it may wait.
+    while (waiting.count > 1 && waiting.oldest().words <= SHORT_TILE_WORDS) {
+      take_oldest_if_placed(placer.look_before(waiting.oldest().number)).write<32>(pool, lane());
+      __syncwarp();
+    }
+    Handout handout;
+    do handout = offer(POOL_WORDS, ring[round].handout);
+    while (!handout.words && waiting.count);
     until_tile_is_measured();
     make_room(POOL_WORDS, handout);
   }

@@ -59,7 +59,7 @@ DEVICE Bits first_outlier(const Bits* sheet, u32 failed) {
 }
 
 struct Outliers {
-  bool present = false;         // anywhere in the sheet
+  u32 present = false;          // anywhere in the sheet
   u32 fills = 0, literals = 0;  // slots of this lane
 
   static DEVICE Outliers of(u32 failed, u32 same_as_fill) {

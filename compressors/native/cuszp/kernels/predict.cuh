@@ -112,8 +112,8 @@ DEVICE Stencil stencil_at(const Patch& patch, int slot) {
 template <class L>
 DEVICE Stencil read_stencil(const u32* sheet, int slot) {
   const int column = slot % 4;
-  const Vector<u32, 4> row = vector_at<4>(sheet + L::place_of(slot - column));
-  const Vector<u32, 4> above = vector_at<4>(sheet + L::place_of(slot - column - 4));
+  const Vector<u32, 4> row = vector_at<4>(L::slot_in(sheet, slot - column));
+  const Vector<u32, 4> above = vector_at<4>(L::slot_in(sheet, slot - column - 4));
   return {row.at[column], row.at[column - 1], above.at[column], above.at[column - 1]};
 }
 

@@ -14,14 +14,15 @@ struct Quotient {
   Bits offset[2];  // for float32, times the factor
   Bits factor, shift;
 
-  DEVICE Bits of(Bits n) const {
-    if constexpr (IS_DOUBLE) return __umul64hi(n + offset[0], factor) >> u32(shift);
-    else return u32((u64(n) * factor + (u64(offset[1]) << 32 | offset[0])) >> 32) >> shift;
+  DEVICE Bits unshifted(Bits n) const {
+    if constexpr (IS_DOUBLE) return __umul64hi(n + offset[0], factor);
+    else return (u64(n) * factor + (u64(offset[1]) << 32 | offset[0])) >> 32;
   }
+  DEVICE Bits of(Bits n) const { return unshifted(n) >> u32(shift); }
 };
 
 struct Lossless {
-  static constexpr bool keeps_signs_apart = true, is_lossless = true, can_be_exact = true;
+  static constexpr bool keeps_signs_apart = true, is_lossless = true;
   static constexpr u32 ZERO = 0;
   Ranges ranges;
 
@@ -33,7 +34,7 @@ struct Lossless {
 };
 
 struct Pointwise {
-  static constexpr bool keeps_signs_apart = true, is_lossless = false, can_be_exact = false;
+  static constexpr bool keeps_signs_apart = true, is_lossless = false;
   static constexpr u32 ZERO = 0;
   Ranges ranges;
   float to_logarithm[6], from_logarithm[5];
@@ -66,7 +67,7 @@ __shared__ Vector<Bits, 4> binade_tables[2][BINADES];
 // Its codes have signs. `Scaled` is for a step so extreme that it was multiplied by a power of two.
 template <bool Scaled>
 struct Absolute {
-  static constexpr bool keeps_signs_apart = false, is_lossless = false, can_be_exact = true;
+  static constexpr bool keeps_signs_apart = false, is_lossless = false;
   static constexpr u32 ZERO = Quantiser<Real>::ZERO;  // is added to every code
   Bits tables[2 * BINADES][4];                        // a Quotient each; then width, origin, first code
   Bits uniform_codes;
@@ -82,7 +83,8 @@ struct Absolute {
   // One warp calls this, and a barrier follows.
   DEVICE void load_tables() const {
     const Bits(&entry)[4] = tables[lane()];
-    binade_tables[lane() / BINADES][lane() % BINADES] = {{entry[0], entry[1], entry[2], entry[3]}};
+    const u32 zero = lane() < BINADES ? ZERO : 0;
+    binade_tables[lane() / BINADES][lane() % BINADES] = {{entry[0], entry[1] + zero, entry[2], entry[3]}};
   }
 
   // For a value below plain_end, which is sure to keep the bound.
@@ -90,12 +92,24 @@ struct Absolute {
   DEVICE Bits plain_value(u32 code) const { return bits_of(plain.value(code)); }
 
   DEVICE Bits code(Bits value) const {
-    const u32 high = high_word(value & ~SIGN), exponent = high >> (MANTISSA_BITS - LOW_BITS);
+    const Bits size = IS_DOUBLE ? value & ~SIGN : bits_of(fabs(real_of(value)));
+    const u32 exponent = high_word(size) >> (MANTISSA_BITS - LOW_BITS);
     const Vector<Bits, 4> entry = binade_tables[0][__viaddmin_s32_relu(exponent, 1 - first_exponent, BINADES - 1)];
-    const Bits beyond = Quotient{{entry.at[0], entry.at[1]}, entry.at[2], entry.at[3]}.of(value & ~SIGN);
-    const Bits uniform = rounded_steps(Scaled ? real_of(value) * scale : real_of(value), scaled.inverse_step);
-    const Bits sign = Bits((long long)int(high_word(value)) >> 31) | 1;
-    return high < uniform_end ? uniform - bits_of(ROUNDER) + ZERO : beyond * sign + ZERO;
+    const Quotient bin{{entry.at[0], entry.at[1]}, entry.at[2], entry.at[3]};
+    const Real real = Scaled ? real_of(value) * scale : real_of(value);
+    if constexpr (IS_DOUBLE) {
+      const Bits uniform = rounded_steps(real, scaled.inverse_step) - bits_of(ROUNDER);
+      return high_word(size) < uniform_end ? uniform : value & SIGN ? -bin.of(size) : bin.of(size);
+    } else {
+      // C++ would compute all three and select, which takes two more instructions of the busiest kind.
+      u32 code = bin.unshifted(size);
+      asm("{ .reg .pred negative, uniform; setp.lt.s32 negative, %1, 0; setp.lt.u32 uniform, %2, %3;"
+          "  @negative sub.u32 %0, %4, %0; @uniform fma.rn.f32 %0, %5, %6, %7; }"
+          : "+r"(code)
+          : "r"(u32(value)), "r"(u32(size)), "r"(uniform_end), "n"(2 * ZERO), "f"(float(real)),
+            "f"(float(scaled.inverse_step)), "f"(float(ROUNDER)));
+      return code;
+    }
   }
 
   // The binades' first codes about double, so scaled by to_octave, each has a power of two to itself.
@@ -105,7 +119,7 @@ struct Absolute {
     const Vector<Bits, 4>* binade = binade_tables[1] + octave;
     if (size >= binade[1].at[2]) ++binade;
     const Vector<Bits, 2> line = vector_at<2>(binade->at);
-    const Bits beyond = (size * line.at[0] + line.at[1]) & ~SIGN | whole & SIGN;
+    const Bits beyond = with_sign_of(whole, size * line.at[0] + line.at[1]);
     const Real uniform = IS_DOUBLE ? Real((long long)whole) * scaled.step : scaled.value(code);
     if (!Scaled) return size < uniform_codes ? bits_of(uniform) : beyond;
     const Bits decoded = size < uniform_codes ? bits_of(uniform * inverse_scale) : beyond;
@@ -115,7 +129,7 @@ struct Absolute {
  private:
   static constexpr Real ROUNDER = Quantiser<Real>::ROUNDER;
 
-  static DEVICE Bits absolute(Bits number) { return IS_DOUBLE ? llabs((long long)number) : abs(int(number)); }
+  static DEVICE Bits absolute(Bits number) { return IS_DOUBLE ? llabs((long long)number) : __sad(number, 0, 0); }
 
   static DEVICE Bits rounded_steps(Real value, Real inverse_step) {
     if constexpr (IS_DOUBLE) return bits_of(value * inverse_step + ROUNDER);
@@ -128,7 +142,9 @@ using Chosen = QUANTISER;
 // What a value decodes to.
 template <class Kind>
 DEVICE Bits rounded(const Kind& quantiser, Bits value) {
-  if (!quantiser.may_round(high_word(value & ~SIGN))) return value;
-  if constexpr (Kind::keeps_signs_apart) return quantiser.magnitude(quantiser.code(value & ~SIGN)) | value & SIGN;
-  else return quantiser.value(quantiser.code(value));
+  Bits decoded;
+  if constexpr (Kind::keeps_signs_apart)
+    decoded = with_sign_of(value, quantiser.magnitude(quantiser.code(value & ~SIGN)));
+  else decoded = quantiser.value(quantiser.code(value));
+  return quantiser.may_round(high_word(value & ~SIGN)) ? decoded : value;
 }

@@ -4,13 +4,14 @@
 
 // --- Bit planes of a patch: plane j is a word whose bit i is bit j of slot i.
 
-// Transposes four 8x8 bit matrices at once, one in each byte position of the eight words.
-DEVICE void transpose_bytes(u32 (&words)[8]) {
+// Transposes the square bit matrices that Count words hold side by side, each Count bits wide.
+template <int Count>
+DEVICE void transpose_bits(u32 (&words)[Count]) {
 #pragma unroll
-  for (int distance = 4; distance > 0; distance /= 2) {
+  for (int distance = Count / 2; distance > 0; distance /= 2) {
     const u32 low = distance == 4 ? 0x0f0f0f0f : distance == 2 ? 0x33333333 : 0x55555555;
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
+    for (int i = 0; i < Count; ++i) {
       if (i & distance) continue;
       const u32 first = words[i], second = words[i + distance];
       words[i] = select_bits(low, first, second << distance);
@@ -19,27 +20,34 @@ DEVICE void transpose_bytes(u32 (&words)[8]) {
   }
 }
 
-// Writes the lowest `count` planes, eight at a time, until no lane of the warp needs more.
+// Writes the lowest `count` planes, four at a time, until no lane of the warp needs more.
 DEVICE void write_planes(const Patch& patch, u32 count, u32* planes, u32 stride = 1) {
+  u32 wanted = low_bits(count);
 #pragma unroll 1
-  for (u32 byte = 0; any_lane(count > 8 * byte); ++byte) {
-    const u32 of_both = 0x40 + 0x11 * byte;
-    u32 words[8];
+  for (u32 of_both = 0x40; any_lane(wanted); of_both += 0x11, wanted >>= 8, planes += 8 * stride) {
+    u32 bytes[8];
 #pragma unroll
     for (int i = 0; i < 8; ++i)
-      words[i] = __byte_perm(__byte_perm(patch[i], patch[i + 8], of_both),
+      bytes[i] = __byte_perm(__byte_perm(patch[i], patch[i + 8], of_both),
                              __byte_perm(patch[i + 16], patch[i + 24], of_both), 0x5410);
-    transpose_bytes(words);
 #pragma unroll
-    for (int i = 0; i < 8; ++i)
-      if (8 * byte + i < count) planes[(8 * byte + i) * stride] = words[i];
+    for (int first = 0; first < 8; first += 4) {
+      if (first && !any_lane(has_slot(wanted, first))) return;
+      u32 nibbles[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) nibbles[i] = select_bits(0x0f0f0f0f, bytes[i] >> first, bytes[i + 4] << (4 - first));
+      transpose_bits(nibbles);
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        if (has_slot(wanted, first + i)) planes[(first + i) * stride] = nibbles[i];
+    }
   }
 }
 
 DEVICE void read_byte_of_planes(const u32* planes, u32 count, u32 stride, u32 byte, u32 (&words)[8]) {
 #pragma unroll
   for (int i = 0; i < 8; ++i) words[i] = 8 * byte + i < count ? planes[(8 * byte + i) * stride] : 0;
-  transpose_bytes(words);
+  transpose_bits(words);
 }
 
 // One byte of a word, plus `addend`.
@@ -151,14 +159,12 @@ DEVICE u32 quarter_mask_position(u32 patch_class) {
 }
 
 DEVICE void write_class(u32 patch_class, u32 class_bits, u32* planes) {
-  u32 own_plane = 0;
 #pragma unroll
   for (u32 bit = 0; bit < 6; ++bit) {
-    if (bit == 3 && class_bits <= 3) break;
+    if (bit > 0 && bit < 4 && bit == class_bits) break;
     const u32 plane = lanes_where(has_slot(patch_class, bit));
-    if (lane() == bit) own_plane = plane;
+    if (lane() == 0) planes[bit] = plane;
   }
-  if (lane() < class_bits) planes[lane()] = own_plane;
 }
 
 DEVICE u32 read_class(const u32* planes, u32 class_bits) {
@@ -215,18 +221,20 @@ class RiceEncoder {
 
   template <class Sum>
   DEVICE void classify(Patch& patch) {
-    Sum patch_sum = 0, largest_quarter = 0;
+    Sum sums[4] = {};
+#pragma unroll
+    for (int slot = 0; slot < 32; ++slot)
+      sums[slot / QUARTER] += patch[slot] = sizeof(Sum) == 4 ? zigzag_small(patch[slot]) : zigzag(patch[slot]);
+    const Sum patch_sum = sums[0] + sums[1] + sums[2] + sums[3];
+    const u32 shift = patch_sum > ~0u ? 8 : 0;  // so that the rest takes 32 bits; k is larger still
+    u32 largest_quarter = 0;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
-      Sum sum = 0;
-#pragma unroll
-      for (int slot = quarter * QUARTER; slot < (quarter + 1) * QUARTER; ++slot)
-        sum += patch[slot] = sizeof(Sum) == 4 ? zigzag_small(patch[slot]) : zigzag(patch[slot]);
-      patch_sum += sum;
+      const u32 sum = sums[quarter] >> shift;
       largest_quarter = max(largest_quarter, sum);
       quarters |= u32(sum != 0) << quarter;
     }
-    const u32 k = bit_length(patch_sum / PATCH_SUM_LIMIT | largest_quarter / QUARTER_SUM_LIMIT);
+    const u32 k = shift + bit_length(u32(patch_sum >> shift) / PATCH_SUM_LIMIT | largest_quarter / QUARTER_SUM_LIMIT);
     if (k > 0) quarters = ALL_QUARTERS;
     patch_class = quarters == ALL_QUARTERS ? DENSE + k : quarters ? SPARSE : EMPTY;
   }

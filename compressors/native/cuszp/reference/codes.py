@@ -93,14 +93,15 @@ def quantise(values: NDArray[Any], inside: Mask, quantiser: Quantiser) -> Quanti
 
 
 def is_noise(values: NDArray[Any], quantiser: Quantiser, patch_width: int) -> Mask:
-    """Whether three neighbouring values lie many binades apart in half of the patches, as random bits do."""
+    """Whether three neighbouring values lie many binades apart in half of the patches, as random bits do.
+    With an absolute bound, the largest of them must be finite and far."""
     if not isinstance(quantiser, Absolute | Lossless):
         return np.zeros(len(values), np.bool_)
-    high = quantiser.high_words(
-        values.view(quantiser.bits)[:, :, [0, 1, max(patch_width, 2)]] & ~quantiser.sign
-    )
-    sizes = np.sort(np.maximum(high, quantiser.ranges.border if isinstance(quantiser, Absolute) else 0))
+    magnitudes = values.view(quantiser.bits)[:, :, [0, 1, max(patch_width, 2)]] & ~quantiser.sign
+    sizes = np.sort(quantiser.high_words(magnitudes))
     apart = np.diff(sizes).min(axis=2) >= 8 << quantiser.real.nmant - quantiser.low_bits
+    if isinstance(quantiser, Absolute):
+        apart &= (sizes[:, :, 2] >= quantiser.ranges.far) & (sizes[:, :, 2] < quantiser.ranges.end)
     return np.asarray(apart.sum(axis=1) >= LANES // 2)
 
 
