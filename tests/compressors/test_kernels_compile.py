@@ -111,7 +111,7 @@ def variants():
 
 
 def sections_of(cubin):
-    """A cubin is an ELF file. Each section's name, size and contents, and the number of the one it refers to."""
+    """A cubin is an ELF file. Each section's name, size, contents and link to another."""
     table, count, names = struct.unpack_from("<Q12xHH", cubin, 40)
     sections = [struct.unpack_from("<II16xQQI", cubin, table + 64 * each) for each in range(count)]
     return [

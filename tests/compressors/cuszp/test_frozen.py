@@ -1,5 +1,5 @@
-"""Stored streams of each quantiser and of the logarithmic wrapper. Either device must decode them to the same
-bits and write them the same way. native/test_frozen.py has those of the usual absolute bounds.
+"""Stored streams of each quantiser and of the logarithmic wrapper. Either device must decode them to the
+same bits and write them the same way. native/test_frozen.py has those of the usual absolute bounds.
 
 Never change one. To add those of new names:  python -m tests.compressors.cuszp.test_frozen
 """
