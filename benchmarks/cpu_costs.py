@@ -5,6 +5,7 @@
 It needs $GPRESS_SAMPLES. The data is mirrored Isabel, at a relative bound of 1e-3.
 """
 
+import ctypes
 import os
 import re
 import timeit
@@ -35,6 +36,7 @@ def megabytes_used(call: Any) -> float:
     def kibibytes(field: str) -> int:
         return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed earlier would serve, unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before = kibibytes("VmRSS")
     call()
@@ -52,7 +54,7 @@ def by_threads(name: str, data: NDArray[Any], bound: float, threads: int) -> lis
     speeds = [data.nbytes / least_seconds(call) / 1e9 for call in (compress, decompress)]
     if abs(out - data).max() > bound:
         raise AssertionError(f"{name} broke its bound")
-    return [name, str(threads), " / ".join(map(digits, speeds)), " / ".join(f"{each:.0f}" for each in memory)]
+    return [name, str(threads), " / ".join(map(digits, speeds)), " / ".join(f"{each:.1f}" for each in memory)]
 
 
 def by_chunk(name: str, data: NDArray[Any], bound: float) -> list[str]:
