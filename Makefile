@@ -16,8 +16,8 @@ unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --quiet
 IN_PARALLEL := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-CPP := $(wildcard compressors/native/cpp/*.cpp compressors/native/*/cpp/*.cpp)
-BUILT_FROM := pyproject.toml setup.py $(CPP) $(wildcard compressors/native/*.cuh compressors/native/cpp/*.h* compressors/native/*/cpp/*.hpp)
+CPP := $(wildcard compressors/*/cpp/*.cpp compressors/native/*/cpp/*.cpp)
+BUILT_FROM := pyproject.toml setup.py $(CPP) $(wildcard compressors/native/*.cuh compressors/*/cpp/*.h* compressors/native/*/cpp/*.hpp)
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
@@ -31,7 +31,7 @@ test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/clang-tidy --quiet harness/cli/templates/c_codec.c -- -std=c99 -Wall -Wextra -Wpedantic -Icompressors/external/c_interface
+	$(BIN)/clang-tidy --quiet harness/cli/templates/c_codec.c examples/decode.c -- -std=c99 $(WARNINGS) -Wpedantic -Icompressors/external/c_interface -Icompressors/native/cpp
 	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and not full")
 	$(PYTEST) $(IN_PARALLEL) -m "not gpu and not full"
 
@@ -45,7 +45,7 @@ test-all: test fuzz
 FUZZ_SECONDS ?= 10
 fuzz: build/sanitized/compressors/native/libgpress_native.so
 	for code in $$($(BIN)/python -c 'from compressors.native import library; print(*library.implementations()[1:])'); do \
-	  for test in damage limits; do \
+	  for test in damage limits streams; do \
 	    GPRESS_CPU=$$code ASAN_OPTIONS=detect_leaks=0 \
 	    LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	    $(BIN)/python -m tests.compressors.native.fuzz $$test --library $< --seconds $(FUZZ_SECONDS) || exit; \

@@ -45,7 +45,9 @@ setup(
     ext_modules=[
         Extension(
             "compressors.native.libgpress_native",
-            sorted(map(str, SHARED.glob("*.cpp"))),
+            sorted(map(str, Path("compressors").glob("*/cpp/*.cpp"))),
+            include_dirs=[str(SHARED)],
+            libraries=["dl"],
             language="c++",
             extra_link_args=["-pthread"],
             optional=True,

@@ -151,9 +151,11 @@ class _Writer:
                     )
                     _warn_of_fill(doubt)
                     bound = bound.within(whole)
-                if fills:
+                if self._fill_value is not None and array.size and array.ndim:
                     header = self._encoder.header(array, bound)
-                    return _stream(*self._encode_around_fills(header, values, fills, device), place)
+                    return _stream(
+                        *self._encode_around_fills(header, move(values, "cpu"), fills, device), place
+                    )
 
             def work(prepared: Prepared) -> bytes | DeviceStream:
                 return _stream(prepared.header, payloads.encode(prepared.plan, values), place)

@@ -9,7 +9,7 @@ import hashlib
 import inspect
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -223,6 +223,15 @@ class Codec(ABC):
         """The name of the wrapper through which it works to such a bound, if it needs one."""
         is_foreign = bound and bound.mode == "pw_rel" and bound.mode not in self.bound_modes
         return "log" if is_foreign and self.kind is Kind.ERROR_BOUNDED else None
+
+    def is_stable(self, bound: Bound | None) -> bool:
+        """Whether each value decodes to the same, whatever its neighbours are, and that in turn to itself;
+        and zero, NaN and infinities are kept. Only then may a store write a chunk in parts."""
+        return self.kind is Kind.LOSSLESS
+
+    def as_numcodecs(self, job: Job) -> Sequence[Mapping[str, Any]] | None:
+        """The configurations of the numcodecs that do the same without gpress, if there are such."""
+        return None
 
     def job_for(self, shape: tuple[int, ...], dtype: Any, bound: Bound | None, device: Device | None) -> Job:
         """Raises CodecError unless the codec itself can do it here."""

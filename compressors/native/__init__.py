@@ -1,5 +1,6 @@
 """gpress's own codecs, and what they share."""
 
+from abc import abstractmethod
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +18,11 @@ class NativeCodec(Codec):
 
     devices = ("gpu", "cpu")
     dtypes = FLOATS
+
+    @property
+    @abstractmethod
+    def method(self) -> tuple[str, int]:
+        """Its options as the C interface has them: a mode or predictor, and switches."""
 
     def implementation(self, device: Device) -> str | None:
         return library.IMPLEMENTATIONS[library.implementation()] if device == "cpu" else None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from compressors.bounds import Bound
 from compressors.errors import CodecError, StreamError
 from compressors.options import ThreadCount, usable_threads
 from compressors.plan import Job, Threads
@@ -20,7 +21,7 @@ IMPLEMENTATIONS = {"numpy": "NumPy", "portable": "C++", "avx2": "C++ with AVX2",
 _CHOICE = "GPRESS_CPU"
 
 # The header's enumerations.
-_METHODS = "tiled", "fixed", "plain", "outlier", "spline", "lorenzo", "auto"
+METHODS = "tiled", "fixed", "plain", "outlier", "spline", "lorenzo", "auto"
 _BOUND_KINDS = None, "abs", "pw_rel"
 _ERRORS = None, CodecError, StreamError, MemoryError
 
@@ -74,19 +75,27 @@ def implementation() -> str:
     return chosen
 
 
+def bound_fields(bound: Bound | None) -> tuple[int, float]:
+    return (_BOUND_KINDS.index(bound.mode), bound.value) if bound else (0, 0.0)
+
+
+def switches(second_pass: bool, keep_sign: bool) -> int:
+    return second_pass | keep_sign << 1
+
+
 class Library:
     """The library's functions, for one job."""
 
     def __init__(self, job: Job, method: str, threads: ThreadCount, switches: int = 0) -> None:
-        kind, bound = (job.bound.mode, job.bound.value) if job.bound else (None, 0)
+        kind, bound = bound_fields(job.bound)
         self._job = _Job(
-            method=_METHODS.index(method),
+            method=METHODS.index(method),
             switches=switches,
             value_bytes=job.dtype.itemsize,
             rank=len(job.shape),
             shape=(c_uint64 * len(job.shape))(*job.shape),
             bound=bound,
-            bound_kind=_BOUND_KINDS.index(kind),
+            bound_kind=kind,
             threads=usable_threads(threads),
             instruction_set=implementations().index(implementation()),
         )

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from compressors import Kind
 from compressors.errors import did_you_mean
+from harness.cli.encodings import encodings
 from harness.errors import UsageError
 from harness.measure.metrics.interface import owner_of
 from harness.measure.metrics.registry import check_condition, registered_names
@@ -172,11 +173,11 @@ def advise(
     chosen = _chosen(_with_conditions(load_by_kind(*folders), demands.conditions), datasets, fields)
     if "round trips" in chosen and gb_s is None:
         for _, tried in chosen["round trips"].groupby(["data", "field"], sort=False):
-            verdict, table = _smallest(tried[tried["measured"]], demands)
+            verdict, table, best = _smallest(tried[tried["measured"]], demands)
             say(f"{field_name(rows(tried[:1])[0])}: {verdict}")
             if table:
                 console.print(table.to_rich())
-            say("")
+            say(*encodings(best), "")
         say(*[_ALLOW_ERROR] * (demands == Demands()))
         say("For advice on moving the data over a link, give its --bandwidth.", "")
     elif "round trips" in chosen and gb_s:
@@ -188,6 +189,7 @@ def advise(
             say(f"{data}: {_verdict(found, own, gb_s, demands)}{_as_stored(own, gb_s)}")
             if found:
                 console.print(_table(found, own).to_rich())
+                say(*encodings(rows(_cases_of(found[0], own))))
             say("")
         start = "host memory" if from_host else "the memory of the codec's device"
         say(f"Times are for compressing, sending and decompressing in turn, from and to {start}.", "")
@@ -216,10 +218,10 @@ def _chosen(
     return chosen
 
 
-def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]:
-    """Of one field's measured cases. The table has each codec's smallest that passes."""
+def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None, list[Row]]:
+    """Of one field's measured cases: the verdict, each codec's smallest that passes, and the case chosen."""
     if cases.empty:
-        return "no case was measured.", None
+        return "no case was measured.", None, []
     found = [setting_found(case) if case["criteria"] else case["bound_name"] for case in rows(cases)]
     cases = cases.assign(bound_name=found, bound=cases["bound"].mask(cases["kind"] == Kind.LOSSLESS))
     names = dict.fromkeys([*(each.column for each in demands.conditions), "psnr", "max_error"])
@@ -236,7 +238,7 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
                 at = ((values.abs() if condition.absolute else values) - condition.limit).abs().argmin()
                 nearest = _name(rows(cases.loc[values.index])[at], ())
                 lines.append(f"The nearest {condition.column} is {values.iloc[at]:.8g}, from {nearest}.")
-        return " ".join(lines + withheld), None
+        return " ".join(lines + withheld), None, []
     listed = met.sort_values("compressed_bytes", kind="stable").drop_duplicates("setting")[:_MOST_LISTED]
     results.pop("ratio", None)  # it has a column anyway
     body = [
@@ -261,7 +263,7 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None]
             f" as {best['dtype']} ({digits(best['stored_ratio'])} against the stored {best['stored_dtype']})"
         )
     verdict = f"use {_name(best, ())}. At a ratio of {ratio} it is the smallest with {demands}."
-    return verdict, Table("", header, body, 3, notes + withheld)
+    return verdict, Table("", header, body, 3, notes + withheld), [best]
 
 
 def _first_is(case: Row) -> str:
@@ -353,6 +355,10 @@ def _time(seconds: float) -> str:
     return f"{digits(seconds)} s" if seconds >= 1 else f"{digits(1e3 * seconds)} ms"
 
 
+def _cases_of(pool: Row, cases: pd.DataFrame) -> pd.DataFrame:
+    return cases[(cases[POOL] == [pool[name] for name in POOL]).all(axis=1)]
+
+
 def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
     listed = list(found[:_MOST_LISTED])
     listed += [last] if (last := max(found, key=lambda pool: pool["break_even"])) not in listed else []
@@ -368,8 +374,6 @@ def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
         for pool in listed
     ]
     header = [*_WORDS.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
-    best = found[0]
-    setting = cases[(cases[POOL] == [best[name] for name in POOL]).all(axis=1)].iloc[0]
-    notes = [_first_is(dict(setting))]
+    notes = [_first_is(rows(_cases_of(found[0], cases))[0])]
     notes.append(f"{len(found)} of {cases.groupby(POOL).ngroups} settings qualify; {len(listed)} are listed.")
     return Table("", header, body, 3, notes + [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any()))

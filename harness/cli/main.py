@@ -62,6 +62,12 @@ class Metric(enum.StrEnum):
 Folders = Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")]
 
 
+class Installed(enum.StrEnum):
+    HDF5_PLUGIN = "hdf5-plugin"
+    C_HEADER = "c-header"
+    C_LIBRARY = "c-library"
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"gpress {importlib.metadata.version('gpress')}")
@@ -207,6 +213,18 @@ def fetch(
     from harness.cli.listing import fetch_dataset
 
     fetch_dataset(dataset, field, _console())
+
+
+@app.command()
+def where(what: Installed) -> None:
+    """Print a folder: that for HDF5_PLUGIN_PATH, or that of the C interface's header or library."""
+    from compressors import UnavailableError
+    from compressors.storage.hdf5 import plugin_folder
+
+    try:
+        print(plugin_folder() / "cpp" if what is Installed.C_HEADER else plugin_folder())
+    except UnavailableError as error:
+        raise UsageError(str(error)) from None
 
 
 def _console() -> Console:

@@ -168,6 +168,7 @@ def _judged(cases: pd.DataFrame) -> pd.DataFrame:
         far_broken=violated & ~tolerated,
         missed=cases["match_met"].eq(False),
         unverified=cases["verified"].eq(False),
+        pointwise=pointwise,
         tightened=cases["effective_bound"] < cases["abs_bound"].fillna(pointwise),
         wrapped=cases["wrapper"] != "",
         ratio_withheld=(cases["kind"] == Kind.LOSSLESS) & cases["mirrored"],

@@ -66,6 +66,9 @@ class Chain(Codec):
         )
         return stored
 
+    def as_numcodecs(self, job: Job) -> list[Config] | None:
+        return self.chain_for(job)
+
     def _any_chain(self) -> list[Config]:
         return self.chain_for(Job((1,), np.dtype("f4"), 0.5, "cpu", 0.5))
 
@@ -328,6 +331,9 @@ class BitRound(Chain):
             while keepbits < limits.nmant and share >= 1 - 2.0 ** -(keepbits + 2):
                 keepbits += 1
         return [{"id": "bitround", "keepbits": keepbits}, {"id": "pcodec", "level": self.options.level}]
+
+    def as_numcodecs(self, job: Job) -> list[Config] | None:
+        return None if job.abs_bound else self.chain_for(job)  # there, the bits kept follow the values
 
     def make_plan(self, job: Job) -> Plan:
         return _BitRoundPlan(self, job)

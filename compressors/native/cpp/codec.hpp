@@ -4,6 +4,7 @@
 #include <cstring>
 #include <exception>
 #include <memory>
+#include <new>
 
 #include "gpress_native.h"
 
@@ -29,6 +30,9 @@ using Job = gpress_native_job;
 using Outcome = gpress_native_outcome;
 using Window = gpress_native_window;
 
+constexpr u32 MAX_RANK = 64;
+constexpr u64 MAX_VALUES = u64{1} << 44;  // so that no count of bits or bytes overflows
+
 // Each codec defines one in the namespace TARGET, once for every instruction set. Jobs are valid by then.
 struct Codec {
   u64 (*max_payload)(const Job& job);
@@ -42,6 +46,28 @@ struct Failure : std::exception {
 
   Failure(int status, const char* message) : status(status), message(message) {}
 };
+
+// For a function of the C interface, which lets no exception out.
+template <class Call>
+Outcome reporting(const Call& call) {
+  Outcome outcome{GPRESS_NATIVE_OK, 1, nullptr, 0, {}};
+  try {
+    call(outcome);
+  } catch (const Failure& failure) {
+    outcome.status = failure.status;
+    outcome.message = failure.message;
+  } catch (const std::bad_alloc&) {
+    outcome.status = GPRESS_NATIVE_NO_MEMORY;
+    outcome.message = "there is too little memory for the codec's scratch";
+  }
+  return outcome;
+}
+
+// For a caller of that interface.
+inline Outcome succeeded(const Outcome& outcome) {
+  if (outcome.status != GPRESS_NATIVE_OK) throw Failure{outcome.status, outcome.message};
+  return outcome;
+}
 
 INLINE void check_stream(bool is_sound, const char* otherwise) {
   if (!is_sound) throw Failure{GPRESS_NATIVE_DAMAGED, otherwise};

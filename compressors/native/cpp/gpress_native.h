@@ -1,4 +1,5 @@
-/* The native codecs on a CPU. They read and write payloads; docs/stream-format.md has what lies around one.
+/* The native codecs on a CPU: whole streams, as gpress's library and commands write them, and bare payloads.
+ * Link with libgpress_native.so; `gpress where` prints the folders of both.
  *
  * The functions keep no state, so any number of threads may call them at once.
  */
@@ -52,6 +53,30 @@ typedef struct {
   const uint64_t* tiles;
   uint64_t tile_count;
 } gpress_native_window;
+
+typedef struct {
+  uint32_t value_bytes, rank;
+  uint64_t shape[64];        /* as it is stored, in C order */
+  uint32_t is_fortran_order; /* the array that was compressed has this shape reversed */
+  uint64_t bytes;            /* of the decoded array */
+} gpress_stream_info;
+
+/* --- Streams. These three need zlib's shared library when they run. */
+
+/* Reads only the header. */
+GPRESS_NATIVE_EXPORT gpress_native_outcome gpress_stream_describe(const void* stream, uint64_t stream_bytes,
+                                                                  gpress_stream_info* info);
+
+/* Verifies the checksums. `out` is aligned for its type, and has exactly the array's bytes. */
+GPRESS_NATIVE_EXPORT gpress_native_outcome gpress_stream_decode(const void* stream, uint64_t stream_bytes,
+                                                                uint32_t threads, void* out, uint64_t out_bytes);
+
+/* Gives a stream of `payload_bytes`, which the caller frees with `free`. `fill_value` may be NULL. Otherwise it is
+ * kept exactly, and unless it is zero, no other value turns into it. */
+GPRESS_NATIVE_EXPORT gpress_native_outcome gpress_stream_encode(const gpress_native_job* job, const void* data,
+                                                                const double* fill_value, void** stream);
+
+/* --- Payloads */
 
 /* The best that both this processor and this build have. */
 GPRESS_NATIVE_EXPORT uint32_t gpress_native_instruction_set(void);

@@ -1,6 +1,5 @@
 // The C interface: checks a job, chooses the instruction set, and lets no exception out.
 #include <cmath>
-#include <new>
 
 #include "codec.hpp"
 #include "threads.hpp"
@@ -19,9 +18,6 @@ extern const Codec CUSZP, CUSZI;
 }
 
 namespace {
-
-constexpr u32 MAX_RANK = 64;
-constexpr u64 MAX_VALUES = u64{1} << 44;  // so that no count of bits or bytes overflows
 
 void check(const Job& job) {
   check_job(job.method <= GPRESS_CUSZI_AUTO, "the method is unknown");
@@ -50,19 +46,11 @@ const Codec& codec_for(const Job& job) {
 
 template <class Call>
 Outcome attempt(const Job& job, const Call& call) {
-  const DefaultRounding rounding;
-  Outcome outcome{GPRESS_NATIVE_OK, 1, nullptr, 0, {}};
-  try {
+  return reporting([&](Outcome& outcome) {
+    const DefaultRounding rounding;
     check(job);
     call(codec_for(job), outcome);
-  } catch (const Failure& failure) {
-    outcome.status = failure.status;
-    outcome.message = failure.message;
-  } catch (const std::bad_alloc&) {
-    outcome.status = GPRESS_NATIVE_NO_MEMORY;
-    outcome.message = "there is too little memory for the codec's scratch";
-  }
-  return outcome;
+  });
 }
 
 }  // namespace

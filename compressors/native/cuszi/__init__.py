@@ -40,6 +40,10 @@ class Cuszi(NativeCodec):
     def version(self) -> str:
         return native_version(Path(__file__).parent)
 
+    @property
+    def method(self) -> tuple[str, int]:
+        return self.options.predictor, library.switches(self.options.second_pass, self.options.keep_sign)
+
     def unsupported(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> str | None:
         if math.prod(shape) * dtype.itemsize > MAX_BYTES:
             return f"it takes arrays of at most {MAX_BYTES >> 30} GiB; compress this one in slabs"

@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.native.cuszi.layout import HostPlan, Predictor
-from compressors.native.library import Library
+from compressors.native.library import Library, switches
 from compressors.options import ThreadCount
 from compressors.plan import Job, Threads
-
-_SECOND_PASS, _KEEP_SIGN = 1, 2  # the switches of gpress_native.h
 
 
 class CpuPlan(HostPlan):
@@ -18,7 +16,7 @@ class CpuPlan(HostPlan):
         self, job: Job, predictor: Predictor, second_pass: bool, keep_sign: bool, threads: ThreadCount
     ) -> None:
         super().__init__(job, predictor, second_pass, keep_sign)
-        self._library = Library(job, predictor, threads, _SECOND_PASS * second_pass | _KEEP_SIGN * keep_sign)
+        self._library = Library(job, predictor, threads, switches(second_pass, keep_sign))
 
     def encode_payload(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
         self._library.encode(data, buffer)

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from compressors.arrays import CARRIED, INTEGERS
 from compressors.batch import Batch
+from compressors.bounds import Bound
 from compressors.codec import Kind
 from compressors.native import NativeCodec, library, native_version
 from compressors.native.cuszp.cpu import CpuPlan
@@ -40,9 +41,16 @@ class Cuszp(NativeCodec):
     def version(self) -> str:
         return native_version(Path(__file__).parent)
 
-    def make_plan(self, job: Job) -> Plan:
+    @property
+    def method(self) -> tuple[str, int]:
         # Mode `lossless` is mode `tiled` behind the quantiser of a job with no bound.
-        mode = "tiled" if self.kind is Kind.LOSSLESS else self.options.mode
+        return "tiled" if self.kind is Kind.LOSSLESS else self.options.mode, 0
+
+    def is_stable(self, bound: Bound | None) -> bool:
+        return not self.wrapper_for(bound)
+
+    def make_plan(self, job: Job) -> Plan:
+        mode, _ = self.method
         if job.device == "gpu":
             return GpuPlan(job, mode)
         if library.implementation() == "numpy":

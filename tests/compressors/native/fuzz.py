@@ -1,13 +1,14 @@
 """Tries the native codecs on random cases, for as long as you like.
 
-    python -m tests.compressors.native.fuzz [damage|limits] [--device gpu] [--seconds 60] [--processes 1]
+    python -m tests.compressors.native.fuzz [damage|limits|streams] [--device gpu] [--seconds 60]
 
-`make fuzz` runs both on the C++ under AddressSanitizer and UBSan.
+`make fuzz` runs each on the C++ under AddressSanitizer and UBSan.
 
 damage  Feeds the decoders damaged payloads, as a valid checksum or the device would let through. They may
         raise StreamError or give wrong values. Under compute-sanitizer, reads out of bounds show too.
 limits  Aims arrays at the limits of the formats. The bound must hold. The payload and the decoded bits must
         be those of the NumPy code, or with --device gpu, those of the CPU.
+streams Feeds the C interface whole streams that are forged behind a valid checksum.
 
 A failure names its seed. To repeat it, give that as --seed, with --seconds 0.
 """
@@ -19,6 +20,7 @@ import multiprocessing
 import sys
 import time
 import traceback
+import zlib
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -29,6 +31,7 @@ import compressors
 from compressors.arrays import array_module, move
 from compressors.native import library
 from compressors.stream import container
+from tests.compressors.native import c_interface
 from tests.compressors.native.inputs import DTYPES, SETTINGS, prepare, shapes_for, varied_fields
 from tests.compressors.native.limits import case_of, check_case
 from tests.compressors.native.test_frozen import FROZEN, READ_ONLY
@@ -151,7 +154,23 @@ def check_limits(seed, device):
     return Counter({"million values": case.data.size / 1e6})
 
 
-TESTS = {"damage": fuzz_once, "limits": check_limits}
+def forge_streams(seed, _):
+    rng, paths = np.random.default_rng(seed), c_interface.frozen_streams()
+    sound, outcomes = paths[seed % len(paths)].read_bytes()[:-4], Counter()
+    for _ in range(50):
+        forged = bytearray(sound)
+        for at in rng.integers(min(len(sound), rng.choice([100, 250, 2**20])), size=rng.integers(1, 3)):
+            forged[at] = rng.choice([*b'0123456789,[]"F', 0, 255, rng.integers(256)])
+        forged = forged[: rng.integers(len(forged))] if rng.random() < 0.1 else forged
+        try:
+            c_interface.decode(forged + zlib.crc32(forged).to_bytes(4, "little"))
+            outcomes["decoded"] += 1
+        except compressors.CodecError:
+            outcomes["refused"] += 1
+    return outcomes
+
+
+TESTS = {"damage": fuzz_once, "limits": check_limits, "streams": forge_streams}
 
 
 def run_seeds(arguments, process):

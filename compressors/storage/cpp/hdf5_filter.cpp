@@ -1,0 +1,204 @@
+// The HDF5 filter. Each chunk is a gpress stream. docs/storage.md lists the parameters.
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+
+#include "codec.hpp"
+
+namespace gpress {
+namespace {
+
+constexpr int FILTER_ID = 47377;  // from the range that The HDF Group leaves to unregistered filters
+constexpr u32 WRITE_ONCE = 4;     // beside the codec's switches
+constexpr u32 MOST_AXES = 6;      // h5py reads at most 16 parameters
+
+// HDF5 keeps 32-bit numbers in the file's byte order, so a double is two of them.
+struct __attribute__((packed)) Parameters {
+  u32 method, switches, bound_kind;  // the user gives these and the bound
+  double bound;
+  double fill_value;                        // the user may give this
+  u32 value_bytes, rank, shape[MOST_AXES];  // the filter adds these when a data set is made
+};
+
+constexpr std::size_t WORDS_TO_BOUND = 5, WORDS_TO_FILL = 7, PARAMETER_WORDS = sizeof(Parameters) / 4;
+
+// The HDF5 library that called us. A process can hold several, as h5py's and netCDF4's wheels each bring one, so
+// none is linked. The names and constants are those of its public headers, from version 1.10 on.
+class Hdf5 {
+ public:
+  using Id = i64;
+  static constexpr unsigned MANDATORY = 0, REVERSE = 0x100;
+
+  explicit Hdf5(const void* caller) {
+    Dl_info place;
+    library_ = dladdr(caller, &place) ? dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  }
+  Hdf5(const Hdf5&) = delete;
+  ~Hdf5() {
+    if (library_) dlclose(library_);
+  }
+
+  template <class Result = int, class... Arguments>
+  Result call(const char* name, Arguments... arguments) const {
+    const auto result = reinterpret_cast<Result (*)(Arguments...)>(required(name))(arguments...);
+    check_job(result >= 0, "HDF5 could not describe the data set");
+    return result;
+  }
+
+  Id constant(const char* name) const { return *static_cast<const Id*>(required(name)); }
+
+  // Onto the stack of errors, from which h5py takes its exception's text.
+  void report(const Outcome& outcome) const {
+    using Push = int (*)(Id, const char*, const char*, unsigned, Id, Id, Id, const char*, ...);
+    reporting([&](Outcome& /*outcome*/) {
+      reinterpret_cast<Push>(required("H5Epush2"))(0, "gpress", "filter", 0, constant("H5E_ERR_CLS_g"),
+                                                   constant("H5E_PLINE_g"), constant("H5E_CANTFILTER_g"), "gpress: %s",
+                                                   outcome.message);
+    });
+  }
+
+ private:
+  void* required(const char* name) const {
+    void* symbol = dlsym(library_ ? library_ : RTLD_DEFAULT, name);
+    check_job(symbol != nullptr, "writing needs HDF5 as a shared library");
+    return symbol;
+  }
+
+  void* library_;
+};
+
+// A job whose shape lives as long as it does.
+struct ChunkJob {
+  std::array<u64, MOST_AXES> shape{};
+  Job job{};
+
+  explicit ChunkJob(const Parameters& given) {
+    check_job(given.rank <= MOST_AXES, "the filter's parameters are damaged");
+    for (u32 axis = 0; axis < given.rank; ++axis) shape[axis] = given.shape[axis];
+    job = {given.method,       given.switches & ~WRITE_ONCE,
+           given.value_bytes,  given.rank,
+           shape.data(),       given.bound,
+           given.bound_kind,   1,
+           GPRESS_BEST_VECTORS};
+    succeeded(gpress_native_max_payload(&job));  // which checks it
+  }
+  ChunkJob(const ChunkJob&) = delete;
+
+  u64 bytes() const { return count_values(job) * job.value_bytes; }
+};
+
+// Returns how many words there were. A tool that copies a data set gives all those of the old one.
+std::size_t read_parameters(const Hdf5& hdf5, Hdf5::Id properties, Parameters& parameters) {
+  std::array<unsigned, PARAMETER_WORDS> words{};
+  std::size_t count = words.size();
+  unsigned flags = 0;
+  const int first = hdf5.call("H5Pget_filter2", properties, 0U, &flags, &count, words.data(), std::size_t{0},
+                              static_cast<char*>(nullptr), static_cast<unsigned*>(nullptr));
+  check_job(first == FILTER_ID, "it must be the first filter, so turn shuffle, fletcher32 and scaleoffset off");
+  check_job(count == WORDS_TO_BOUND || count == WORDS_TO_FILL || count == PARAMETER_WORDS,
+            "the filter takes five parameters, or seven with a fill value");
+  parameters = bit_cast<Parameters>(words);
+  check_job(parameters.method < GPRESS_CUSZI_SPLINE || parameters.switches & WRITE_ONCE,
+            "cuszi breaks its bound if a chunk is written in parts; set the switch write_once if none will be");
+  return count;
+}
+
+// In its no-fill mode, which nccopy uses, netCDF tells HDF5 nothing of a variable's _FillValue.
+double fill_value_of(const Hdf5& hdf5, Hdf5::Id properties, double given, std::size_t words) {
+  constexpr int USER_DEFINED = 2, NEVER = 1;
+  int state = 0, time = 0;
+  hdf5.call("H5Pfill_value_defined", properties, &state);
+  hdf5.call("H5Pget_fill_time", properties, &time);
+  if (state == USER_DEFINED && words != WORDS_TO_FILL)
+    hdf5.call("H5Pget_fill_value", properties, hdf5.constant("H5T_NATIVE_DOUBLE_g"), static_cast<void*>(&given));
+  check_job(state == USER_DEFINED || time != NEVER || words != WORDS_TO_BOUND,
+            "the data set is in no-fill mode, so give the filter its fill value, or NaN if it has none");
+  return given;
+}
+
+void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
+  Parameters parameters{};
+  const std::size_t given = read_parameters(hdf5, properties, parameters);
+  parameters.fill_value = fill_value_of(hdf5, properties, parameters.fill_value, given);
+  const auto has_type = [&](const char* name) { return hdf5.call("H5Tequal", type, hdf5.constant(name)) > 0; };
+  parameters.value_bytes = has_type("H5T_IEEE_F32LE_g") ? 4 : has_type("H5T_IEEE_F64LE_g") ? 8 : 0;
+  check_job(parameters.value_bytes > 0, "it takes little-endian float32 and float64");
+
+  std::array<u64, 32> chunk{};
+  const u32 rank = hdf5.call("H5Pget_chunk", properties, static_cast<int>(chunk.size()), chunk.data());
+  parameters.rank = std::min(rank, MOST_AXES);
+  const u32 folded = rank - parameters.rank;  // the leading axes count as one
+  for (u32 axis = 0; axis < folded; ++axis) chunk[folded] *= chunk[axis];
+  for (u32 axis = 0; axis < parameters.rank; ++axis) {
+    check_job(chunk[folded + axis] >> 32 == 0, "a chunk is too long");
+    parameters.shape[axis] = chunk[folded + axis];
+  }
+  const ChunkJob checked(parameters);
+
+  // With an optional filter, which is h5py's default, HDF5 would pass over an error in silence.
+  const auto words = bit_cast<std::array<unsigned, PARAMETER_WORDS>>(parameters);
+  hdf5.call("H5Pmodify_filter", properties, FILTER_ID, Hdf5::MANDATORY, words.size(), words.data());
+}
+
+// These two return new memory, and its size as `payload_bytes`.
+void* encode_chunk(const Parameters& parameters, const void* values, u64 bytes, Outcome& outcome) {
+  const ChunkJob chunk(parameters);
+  check_job(bytes == chunk.bytes(), "a chunk has another size than its data set's");
+  const double fill_value = parameters.fill_value;
+  void* stream = nullptr;
+  outcome = succeeded(gpress_stream_encode(&chunk.job, values, &fill_value, &stream));
+  return stream;
+}
+
+void* decode_chunk(const Parameters& parameters, const void* stream, u64 bytes, Outcome& outcome) {
+  outcome.payload_bytes = ChunkJob(parameters).bytes();
+  std::unique_ptr<void, void (*)(void*)> values(std::malloc(outcome.payload_bytes), std::free);
+  if (!values) throw std::bad_alloc();
+  succeeded(gpress_stream_decode(stream, bytes, 1, values.get(), outcome.payload_bytes));
+  return values.release();
+}
+
+int set_local(Hdf5::Id properties, Hdf5::Id type, Hdf5::Id /*space*/) {
+  const Hdf5 hdf5(__builtin_return_address(0));
+  const Outcome outcome = reporting([&](Outcome& /*outcome*/) { describe_chunks(hdf5, properties, type); });
+  if (outcome.status == GPRESS_NATIVE_OK) return 0;
+  std::fprintf(stderr, "gpress: %s\n", outcome.message);  // netCDF shows nothing of HDF5's errors
+  hdf5.report(outcome);
+  return -1;
+}
+
+std::size_t filter(unsigned flags, std::size_t count, const unsigned* words, std::size_t bytes, std::size_t* capacity,
+                   void** buffer) {
+  const Outcome outcome = reporting([&](Outcome& own) {
+    check_job(count == PARAMETER_WORDS, "the filter's parameters are damaged, or of a later release");
+    void* result = (flags & Hdf5::REVERSE ? decode_chunk : encode_chunk)(load<Parameters>(words), *buffer, bytes, own);
+    std::free(*buffer);
+    *buffer = result;
+  });
+  if (outcome.status == GPRESS_NATIVE_OK) return *capacity = outcome.payload_bytes;
+  // While a filter runs, recent versions of HDF5 drop what is pushed onto their stack of errors.
+  std::fprintf(stderr, "gpress: a chunk cannot be %s: %s\n", flags & Hdf5::REVERSE ? "read" : "written",
+               outcome.message);
+  return 0;
+}
+
+// H5Z_class2_t
+const struct {
+  int version = 1, id = FILTER_ID;
+  unsigned can_encode = 1, can_decode = 1;
+  const char* name = "gpress";
+  const void* can_apply = nullptr;
+  decltype(&set_local) on_creating = set_local;
+  decltype(&filter) on_chunk = filter;
+} FILTER_CLASS;
+
+}  // namespace
+}  // namespace gpress
+
+extern "C" {
+GPRESS_NATIVE_EXPORT int H5PLget_plugin_type() { return 0; }  // a filter
+GPRESS_NATIVE_EXPORT const void* H5PLget_plugin_info() { return &gpress::FILTER_CLASS; }
+}

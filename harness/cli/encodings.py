@@ -1,0 +1,73 @@
+"""The xarray `encoding` that stores a field with the setting that `gpress advise` chose for it."""
+
+import contextlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pandas as pd
+
+from compressors import CodecError, Job, Kind
+from compressors.arrays import dtype_named
+from compressors.storage.chunks import ChunkSetting
+from compressors.storage.hdf5 import filter_parameters
+from harness.report.marks import Row
+
+_MOST_FIELDS = 3
+_IMPORTS = {
+    "ZarrCodec": "from compressors.storage import ZarrCodec",
+    "hdf5_filter": "from compressors.storage import hdf5_filter",
+    "numcodecs.get_codec": "import numcodecs",
+    "imagecodecs_": "import imagecodecs.numcodecs; imagecodecs.numcodecs.register_codecs()",
+}
+
+
+def encodings(cases: Sequence[Row]) -> list[str]:
+    """Lines to print, for one setting's cases."""
+    lines = []
+    for case in cases[:_MOST_FIELDS]:
+        name = json.dumps(case["field"], ensure_ascii=False)
+        try:
+            ways = list(_ways(case))
+        except CodecError as error:
+            return [f"It cannot be kept in Zarr or HDF5: {error}."]
+        lines += [f"  {call}, encoding={{{name}: {encoding}}})" for call, encoding in ways]
+    if not lines:
+        return []
+    text = "".join(lines)
+    imports = [f"  {line}" for name, line in _IMPORTS.items() if name in text]
+    notes = ["Every chunk must then be written whole, and once."] * ("write_once" in text)
+    notes += ["In Zarr, also give the codec the variable's _FillValue as fill_value, unless that is NaN."]
+    notes += ["--field shows this for another field."] * (len(cases) > _MOST_FIELDS)
+    return ["To store it so from xarray, use one of these:", *imports, *lines, *notes]
+
+
+def _ways(case: Row) -> Iterator[tuple[str, str]]:
+    name, keywords = case["codec"], _keywords(case)
+    setting = ChunkSetting(name, **keywords, write_once=True)
+    codec, bound = setting.codec, setting.bound
+    keywords |= {} if codec.is_stable(bound) else {"write_once": True}
+    arguments = ", ".join([repr(name), *(f"{key}={each!r}" for key, each in keywords.items())])
+    yield "ds.to_zarr(path", f'{{"serializer": ZarrCodec({arguments}), "compressors": None}}'
+
+    with contextlib.suppress(CodecError):  # the filter has only the native codecs
+        filter_parameters(name, **keywords)
+        yield 'ds.to_netcdf(path, engine="h5netcdf"', f"hdf5_filter({arguments})"
+
+    abs_bound, pw_rel_bound = keywords.get("abs_bound"), keywords.get("pw_rel_bound")
+    job = Job((), dtype_named(case["dtype"]), abs_bound, "cpu", pw_rel_bound)
+    if not codec.wrapper_for(bound) and (chain := codec.as_numcodecs(job)):
+        filters = ", ".join(f"numcodecs.get_codec({each!r})" for each in chain)
+        yield "ds.to_zarr(path, zarr_format=2", f'{{"filters": [{filters}], "compressors": None}}'
+
+
+def _keywords(case: Row) -> dict[str, Any]:
+    """The codec's options, with the rate or the bound that this case had."""
+    options: dict[str, Any] = json.loads(case["options"])
+    if case["kind"] == Kind.FIXED_RATE and pd.notna(rate := case.get("match_setting")):
+        options[case["match_option"]] = int(rate) if float(rate).is_integer() else float(rate)
+    if case["kind"] == Kind.ERROR_BOUNDED and pd.isna(case["abs_bound"]):
+        options["pw_rel_bound"] = float(case["pointwise"])
+    elif case["kind"] == Kind.ERROR_BOUNDED:
+        options["abs_bound"] = float(case["abs_bound"])
+    return options

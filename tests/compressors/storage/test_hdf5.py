@@ -1,0 +1,144 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+import xarray
+
+import compressors
+from compressors.storage import hdf5_filter
+from compressors.storage.hdf5 import FILTER_ID, filter_parameters, plugin_folder
+from tests.compressors.native.inputs import SETTINGS, bound_for
+from tests.compressors.storage.stores import needs_filter, stored
+from tests.helpers import assert_within_bound, waves
+
+pytestmark = needs_filter
+DATA, CHUNKS = waves((7, 37, 45)), (4, 32, 32)
+
+
+def output_of(folder, *command):
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    environment = os.environ | {"HDF5_PLUGIN_PATH": str(plugin_folder())}
+    return subprocess.run(
+        command, cwd=folder, env=environment, check=True, capture_output=True, text=True
+    ).stdout
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_chunk_is_the_librarys_stream(setting, dtype, tmp_path):
+    (codec, options), data = SETTINGS[setting], DATA.astype(dtype) + 9
+    keywords = options | bound_for(setting, 1e-2)
+    with stored("hdf5", tmp_path, data.shape, CHUNKS, dtype, codec, write_once=True, **keywords) as array:
+        array[...] = data
+        stream = compressors.compress(data[:4, :32, :32], codec, device="cpu", **keywords)
+        assert array.id.read_direct_chunk((0, 0, 0)) == (0, stream)
+        assert array[:4, :32, :32].tobytes() == compressors.decompress(stream).tobytes()
+
+
+@pytest.mark.parametrize("bound", [{"abs_bound": 1e-2}, {"pw_rel_bound": 1e-2}])
+def test_chunks_with_corrections_pass_both_ways(bound, tmp_path):
+    data = np.where(DATA > 4, np.float32(-999.9), DATA)
+    with stored("hdf5", tmp_path, data.shape, data.shape, "f4", fill=-999.9, **bound) as array:
+        array[...] = data
+        _, stream = array.id.read_direct_chunk((0, 0, 0))
+        assert b"slab_shape" in stream
+        assert compressors.decompress(stream).tobytes() == array[...].tobytes()
+        array.id.write_direct_chunk(
+            (0, 0, 0), stream := compressors.compress(data, fill_value=-999.9, **bound)
+        )
+        assert compressors.decompress(stream).tobytes() == array[...].tobytes()
+
+
+def test_many_axes(tmp_path):
+    data = waves((2, 3, 2, 1, 2, 3, 9, 20))
+    with stored("hdf5", tmp_path, data.shape, data.shape, "f4", abs_bound=1e-2) as array:
+        array[...] = data
+        assert_within_bound(data, array[...], 1e-2)
+
+
+@pytest.fixture
+def netcdf_file(tmp_path):
+    masked = np.where(DATA > 4.5, np.nan, DATA)
+    encoding = {"_FillValue": -999, "chunksizes": CHUNKS, **hdf5_filter("cuszp", abs_bound=1e-2)}
+    data = xarray.Dataset({"T": (tuple("zyx"), masked)})
+    data.to_netcdf(tmp_path / "a.nc", engine="h5netcdf", encoding={"T": encoding})
+    return masked
+
+
+def test_netcdf4_reads_what_xarray_wrote(netcdf_file, tmp_path):
+    """Beside h5py, whose wheel has another HDF5."""
+    script = "import h5py, netCDF4, numpy; numpy.save('T', netCDF4.Dataset('a.nc')['T'][:].filled(numpy.nan))"
+    output_of(tmp_path, sys.executable, "-c", script)
+    assert_within_bound(netcdf_file, np.load(tmp_path / "T.npy"), 1e-2)
+
+
+def test_programs_read_and_write_without_python(netcdf_file, tmp_path):
+    output_of(tmp_path, "h5dump", "--dataset=T", "--binary=LE", "--output=T.raw", "a.nc")
+    raw = np.fromfile(tmp_path / "T.raw", "f4").reshape(DATA.shape)
+    assert_within_bound(netcdf_file, np.where(raw == -999, np.nan, raw), 1e-2)
+    assert (
+        output_of(tmp_path, "ncdump", "a.nc").partition("data:")[2].count("_") == np.isnan(netcdf_file).sum()
+    )
+
+    output_of(tmp_path, "nccopy", "-c", "T:3,30,45", "a.nc", "rechunked.nc")
+    parameters = ",".join(
+        f"{each}u" for each in filter_parameters("cuszp", pw_rel_bound=0.1, fill_value=-999)
+    )
+    output_of(tmp_path, "nccopy", "-F", f"T,{FILTER_ID},{parameters}", "a.nc", "coarse.nc")
+    with h5py.File(tmp_path / "rechunked.nc") as same, h5py.File(tmp_path / "coarse.nc") as coarse:
+        assert same["T"].chunks == (3, 30, 45)
+        assert same["T"].id.get_storage_size() < raw.nbytes / 2
+        np.testing.assert_array_equal(same["T"], raw)
+        np.testing.assert_array_equal(coarse["T"][...] == -999, raw == -999)
+        assert 0.05 < np.max(np.abs(coarse["T"][...] - raw) / np.maximum(np.abs(raw), 1e-30)) <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"shuffle": True}, "first filter"),
+        ({"fill_time": "never"}, "no-fill mode"),
+        ({"dtype": "i4"}, "float32 and float64"),
+        ({"dtype": ">f4"}, "little-endian"),
+        ({"compression_opts": (0, 0)}, "five parameters"),
+        ({"compression_opts": (4, 1, 1, 0, 0)}, "write_once"),
+        ({"compression_opts": (0, 0, 1, 0, 0xFFF00000)}, "finite"),
+    ],
+)
+def test_data_sets_that_are_refused(changes, message, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file, pytest.raises(ValueError, match=message):
+        file.create_dataset("T", (9, 9), **{"dtype": "f4", **hdf5_filter(abs_bound=1), **changes})
+
+
+@pytest.mark.parametrize(
+    ("codec", "keywords", "message"),
+    [
+        ("zstd", {}, "does not have Zstd"),
+        ("cuszi", {"pw_rel_bound": 0.1, "write_once": True}, "at a pointwise bound"),
+        ("cuszp", {"abs_bound": 1, "fill_value": [-1, -2]}, "only one"),
+    ],
+)
+def test_settings_that_only_zarr_takes(codec, keywords, message):
+    with pytest.raises(compressors.CodecError, match=message):
+        hdf5_filter(codec, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"), [("flip", "checksum"), ("cut", "cut short"), ("size", "size")]
+)
+def test_damaged_chunk_is_an_error(damage, message, tmp_path, capfd):
+    with stored("hdf5", tmp_path, DATA.shape, CHUNKS, "f4", abs_bound=0.01) as array:
+        array[...] = DATA
+        stream = bytearray(array.id.read_direct_chunk((0, 0, 0))[1])
+        stream[200] ^= 1
+        other = compressors.compress(DATA, abs_bound=1)
+        array.id.write_direct_chunk((0, 0, 0), {"flip": bytes(stream), "cut": b"GPRS", "size": other}[damage])
+        with pytest.raises(OSError, match="filter"):
+            array[...]
+        assert message in capfd.readouterr().err
+        assert_within_bound(DATA[4:], array[4:], 0.01)
