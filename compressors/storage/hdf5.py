@@ -38,7 +38,7 @@ def filter_parameters(codec: str = "cuszp", **keywords: Any) -> tuple[int, ...]:
         raise CodecError(f"the HDF5 filter does not have {what}; use cuszp, or Zarr")
     method, switches = setting.codec.method
     kind, bound = library.bound_fields(setting.bound)
-    fills = [] if keywords.get("fill_value") is None else np.ravel(keywords["fill_value"])
+    fills: Any = [] if keywords.get("fill_value") is None else np.ravel(keywords["fill_value"])
     if len(fills) > 1:
         raise CodecError("the HDF5 filter takes only one fill_value")
     words = np.array([bound, *fills], "<f8").view("<u4").tolist()

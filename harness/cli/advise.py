@@ -169,6 +169,7 @@ def advise(
         for line in lines:
             console.print(line, markup=False, soft_wrap=True)
 
+    said: set[str] = set()
     gb_s = None if bandwidth is None else parse_bandwidth(bandwidth)
     chosen = _chosen(_with_conditions(load_by_kind(*folders), demands.conditions), datasets, fields)
     if "round trips" in chosen and gb_s is None:
@@ -177,7 +178,7 @@ def advise(
             say(f"{field_name(rows(tried[:1])[0])}: {verdict}")
             if table:
                 console.print(table.to_rich())
-            say(*encodings(best), "")
+            say(*encodings(best, said), "")
         say(*[_ALLOW_ERROR] * (demands == Demands()))
         say("For advice on moving the data over a link, give its --bandwidth.", "")
     elif "round trips" in chosen and gb_s:
@@ -189,7 +190,7 @@ def advise(
             say(f"{data}: {_verdict(found, own, gb_s, demands)}{_as_stored(own, gb_s)}")
             if found:
                 console.print(_table(found, own).to_rich())
-                say(*encodings(rows(_cases_of(found[0], own))))
+                say(*encodings(rows(_cases_of(found[0], own)), said))
             say("")
         start = "host memory" if from_host else "the memory of the codec's device"
         say(f"Times are for compressing, sending and decompressing in turn, from and to {start}.", "")

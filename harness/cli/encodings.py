@@ -22,8 +22,8 @@ _IMPORTS = {
 }
 
 
-def encodings(cases: Sequence[Row]) -> list[str]:
-    """Lines to print, for one setting's cases."""
+def encodings(cases: Sequence[Row], said: set[str]) -> list[str]:
+    """Lines to print, for one setting's cases. Imports and notes go into `said`, and are given once."""
     lines = []
     for case in cases[:_MOST_FIELDS]:
         name = json.dumps(case["field"], ensure_ascii=False)
@@ -36,9 +36,13 @@ def encodings(cases: Sequence[Row]) -> list[str]:
         return []
     text = "".join(lines)
     imports = [f"  {line}" for name, line in _IMPORTS.items() if name in text]
-    notes = ["Every chunk must then be written whole, and once."] * ("write_once" in text)
+    notes = ["With a codec that needs write_once, every chunk must be written whole."] * (
+        "write_once" in text
+    )
     notes += ["In Zarr, also give the codec the variable's _FillValue as fill_value, unless that is NaN."]
     notes += ["--field shows this for another field."] * (len(cases) > _MOST_FIELDS)
+    imports, notes = ([each for each in part if each not in said] for part in (imports, notes))
+    said.update(imports, notes)
     return ["To store it so from xarray, use one of these:", *imports, *lines, *notes]
 
 
