@@ -28,6 +28,14 @@ DEVICE u32 lanes_where(bool vote) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE bool any_lane(bool vote) { return __any_sync(ALL_LANES, vote); }
 DEVICE bool all_lanes(bool vote) { return __all_sync(ALL_LANES, vote); }
 
+// From C++, the test would take three instructions.
+DEVICE u32 lanes_with_bit(u32 word, u32 bit) {
+  u32 lanes;
+  asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0; vote.sync.ballot.b32 %0, set, -1; }"
+               : "=&r"(lanes) : "r"(word), "r"(1u << bit));
+  return lanes;
+}
+
 template <class T>
 DEVICE T from_lane(T value, u32 source) { return __shfl_sync(ALL_LANES, value, source); }
 

@@ -44,6 +44,23 @@ struct QuantisedSheet {
   DEVICE bool has_unrounded_level() const { return !outliers.present && (Chosen::keeps_signs_apart || traits); }
 
  private:
+  // Coding the values in the registers that they are in would make the usual path spill some.
+  template <class Kind>
+  static DEVICE void code_again_from(const Kind& quantiser, Bits* sheet, Values& codes) {
+    if constexpr (IS_DOUBLE) {
+      transform_sheet(sheet, [&](Bits value) { return quantiser.code(value); });
+      read_patch<Sheets>(sheet, codes);
+    } else {
+#pragma unroll
+      for (int slot = 0; slot < Sheets::slots; slot += Sheets::run) {
+        __syncwarp();  // keeps the reads from moving up
+        const auto run = vector_at<Sheets::run>(Sheets::slot_in(sheet, slot));
+#pragma unroll
+        for (int i = 0; i < Sheets::run; ++i) codes[slot + i] = quantiser.code(run.at[i]);
+      }
+    }
+  }
+
   template <class Kind>
   DEVICE void code_values(const Kind& quantiser, Bits* sheet, u32 inside, Values& values, Patch& codes) {
     const Ranges& ranges = quantiser.ranges;
@@ -61,10 +78,8 @@ struct QuantisedSheet {
                any_lane(codes_any && largest >= ranges.large) * LARGE;
     }
     if (traits) {
-      // In registers, this would make the usual path spill some.
       if (outliers.present) replace_patch<Sheets>(sheet, values);
-      transform_sheet<IS_DOUBLE ? 1 : 8>(sheet, [&](Bits value) { return quantiser.code(value); });
-      read_patch<Sheets>(sheet, values);
+      code_again_from(quantiser, sheet, values);
       narrow(values, inside & ~failed, codes);
     } else {
 #pragma unroll

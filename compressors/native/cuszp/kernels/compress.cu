@@ -97,7 +97,7 @@ class SheetEncoder {
     const Extent<const Bits> extent = slot.extents[position];
     const u32 before = warp_sum(lane() < position ? slot.extents[lane()].values() : 0);
     if constexpr (!Chosen::is_lossless)  // a value decodes alike in every kind of tile
-      transform_sheet<1>(shared.sheets[position], [&](Bits value) { return rounded(quantiser, value); });
+      transform_sheet(shared.sheets[position], [&](Bits value) { return rounded(quantiser, value); });
     const u32 thread = opaque(lane());
     Values values;
 #pragma unroll

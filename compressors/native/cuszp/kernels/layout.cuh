@@ -151,11 +151,11 @@ DEVICE void replace_patch(T* sheet, const T (&patch)[32]) {
   }
 }
 
-// In eight turns, of which so many are unrolled.
-template <int Unrolled, class T, class Transform>
+// In a loop, for code that is too long to repeat for every slot.
+template <class T, class Transform>
 DEVICE void transform_sheet(T* sheet, Transform transform) {
   __syncwarp();
-#pragma unroll Unrolled
+#pragma unroll 1
   for (u32 turn = 0; turn < SHEET_CAPACITY / 128; ++turn) {
     const u32 place = 128 * turn + 4 * lane();
     Vector<T, 4> run = vector_at<4>(sheet + place);

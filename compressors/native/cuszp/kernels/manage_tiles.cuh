@@ -22,8 +22,15 @@ DEVICE void until_tile_is_measured() { block_barrier(); }
 DEVICE void until_tile_is_placed() { block_barrier(); }   // if the pool is too full, or the tile is raw
 DEVICE void until_tile_is_written() { block_barrier(); }  // after a handout
 
-constexpr u32 POOL_WORDS = DIRECTORY_WORDS + SHEETS * MAX_SHEET_WORDS;
-constexpr u32 SHORT_TILE_WORDS = POOL_WORDS / 4;
+// The pool holds at least the longest coded tile. On Hopper it takes what three blocks leave of the L1 cache,
+// and so holds two tiles from a ratio of 1.6 on. Wide sheets serve unaligned rows, which need that cache.
+#if __CUDA_ARCH__ == 900
+constexpr bool HAS_LARGE_POOL = Sheets::width < 64;
+#else
+constexpr bool HAS_LARGE_POOL = false;
+#endif
+constexpr u32 POOL_WORDS = HAS_LARGE_POOL ? 10500 : DIRECTORY_WORDS + SHEETS * MAX_SHEET_WORDS;
+constexpr u32 SHORT_TILE_WORDS = 1920;
 
 // As a sheet's words, it makes the tile longer than its values.
 constexpr u32 TOO_LONG = SHEETS * SHEET_CAPACITY * VALUE_WORDS;

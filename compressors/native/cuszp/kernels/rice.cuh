@@ -85,10 +85,12 @@ DEVICE u32 unary_quarter(const Patch& patch, int quarter, u32 shift) {
 
 DEVICE u32 unary_length(u32 bits) { return highest_one(__brev(bits)) + 1; }
 
-// ORs the top of `bits` into a cleared string, touching no word beyond `last_word`.
-DEVICE void put_bits(u32* string, u32 last_word, u32 position, u32 bits) {
-  atomicOr(string + min(position / 32, last_word), __funnelshift_r(bits, 0, position));
-  atomicOr(string + min(position / 32 + 1, last_word), __funnelshift_r(0, bits, position));
+// ORs the top of `bits` into a cleared string, touching no word beyond the last. Both are addresses in shared
+// memory, which are quicker to clamp than indices.
+DEVICE void put_bits(u32 string, u32 last_word, u32 position, u32 bits) {
+  const u32 word = string + position / 32 * 4;
+  or_into_shared(min(word, last_word), __funnelshift_r(bits, 0, position));
+  or_into_shared(min(word + 4, last_word), __funnelshift_r(0, bits, position));
 }
 
 // The 32 bits from `position` on. The clamp keeps a damaged string's reads in shared memory.
@@ -162,7 +164,7 @@ DEVICE void write_class(u32 patch_class, u32 class_bits, u32* planes) {
 #pragma unroll
   for (u32 bit = 0; bit < 6; ++bit) {
     if (bit > 0 && bit < 4 && bit == class_bits) break;
-    const u32 plane = lanes_where(has_slot(patch_class, bit));
+    const u32 plane = lanes_with_bit(patch_class, bit);
     if (lane() == 0) planes[bit] = plane;
   }
 }
@@ -251,10 +253,11 @@ class RiceEncoder {
   }
 
   DEVICE void write_string(u32* string, u32 mask_position) const {
+    const u32 first_word = __cvta_generic_to_shared(string), last_word = first_word + 4 * (string_words() - 1);
     u32 position = start >> 16, mask = 0;
 #pragma unroll
     for (int quarter = 0; quarter < 4; ++quarter) {
-      put_bits(string, string_words() - 1, position, unary[quarter]);
+      put_bits(first_word, last_word, position, unary[quarter]);
       position += unary_length(unary[quarter]);
       mask |= u32(unary[quarter] != 0) << (28 + quarter);
     }
