@@ -87,6 +87,13 @@ def test_the_order_of_axes_follows_the_data():
     assert min(ratios) > 0.85 * max(ratios)
 
 
+def test_smooth_wave_at_a_loose_bound_is_not_left_to_linear_stencils():
+    """They give it 300. Their errors are small in each pass, but add up."""
+    radius = np.linalg.norm(np.indices((96, 96, 96)) - 40, axis=0)
+    wave = np.sin(radius / 5) * np.exp(-(((radius - 30) / 25) ** 2))
+    assert ratio(wave.astype("f4"), abs_bound=0.03) > 380
+
+
 def test_array_past_the_limit_is_refused_at_once():
     with pytest.raises(compressors.CodecError, match="at most 15 GiB"):
         compressors.create("cuszi").prepare((2**32,), "f4", 1.0)

@@ -40,6 +40,7 @@ class Tuner {
   using Sums = Vector<i32, sizeof(WordsFor<Real>)>;
   static constexpr i64 SAMPLERS = 128, COST_PER_BIT = 1024, LARGE_ARRAY = 1 << 22;
   static constexpr Real MAX_ERROR = 1 << 30;
+  static constexpr float LEAST_ERROR = 1.F / 8;
 
   struct Choice {
     i64 cost;
@@ -84,8 +85,8 @@ class Tuner {
       samples.fractions[each] = number * SAMPLE_STEPS[axis];
       samples.lines[each] = values_ + dot(point, strides_of(shape_));
       const auto noise = bit_cast<std::array<std::int8_t, 4>>(number * number * NOISE_STEP);
-      samples.near_noise[each] = static_cast<Real>(noise[0] + noise[1]) / 256;
-      samples.far_noise[each] = static_cast<Real>(noise[2] + noise[3]) / 256;
+      samples.near_noise[each] = static_cast<Real>(noise[0] + noise[1]) / 1024;
+      samples.far_noise[each] = static_cast<Real>(noise[2] + noise[3]) / 1024;
     }
   }
 
@@ -130,8 +131,8 @@ class Tuner {
         const Reals sizes =
             bits_of(predicted) == bits_of(original) ? Reals{} : smaller(magnitude(errors), broadcast(MAX_ERROR));
         // A float's bits are nearly its logarithm.
-        sums[number] +=
-            (bit_cast<Sums>(__builtin_convertvector(sizes, Vector<float, sizeof(Sums)>) + 1) - 0x3F800000) >> 13;
+        const auto narrow = __builtin_convertvector(sizes, Vector<float, sizeof(Sums)>);
+        sums[number] += larger(bit_cast<Sums>(narrow) - bit_cast<i32>(LEAST_ERROR), Sums{}) >> 13;
       }
     }
     for (int number = 0; number < STENCILS; ++number) costs[number] += sum_of_lanes(sums[number]);

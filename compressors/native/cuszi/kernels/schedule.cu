@@ -18,6 +18,7 @@ extern "C" __global__ void start_lorenzo(const __grid_constant__ Workspace work,
 // --- Chooses the spline's passes by how well a sample is predicted along each axis at each spacing.
 
 constexpr u32 SAMPLERS = 128, COST_PER_BIT = 1024, LARGE_ARRAY = 1 << 22;
+constexpr float LEAST_ERROR = 1.f / 8;  // in steps. Smaller ones cost nothing
 
 // Multiples of these fractions of 2^32 fill a cube evenly.
 DEVICE u32 sample_position(u32 number, int axis, u32 extent) {
@@ -50,12 +51,12 @@ struct Sample {
   // are nearly its logarithm, and integers sum alike in any order.
   DEVICE u32 cost(const Stencil& stencil, const Steps& steps) const {
     const u32 bytes = number * number * 0x9e3779b1;
-    const auto noise = [&](int each) { return Real(static_cast<signed char>(bytes >> 8 * each)) / 256; };
+    const auto noise = [&](int each) { return Real(static_cast<signed char>(bytes >> 8 * each)) / 1024; };
     const Real near = noise(0) + noise(1), far = noise(2) + noise(3);
     const Real predicted = tamed(smooth(line, stencil), line, steps);
     const Real error = steps.in_steps(predicted - original) + (near / 2 + stencil.of_curvature * (near - far));
     const float bounded = bits_of(predicted) == bits_of(original) ? 0 : fminf(fabs(error), 1 << 30);
-    return (bits_of(bounded + 1) - bits_of(1.f)) >> 13;
+    return (bits_of(fmaxf(bounded, LEAST_ERROR)) - bits_of(LEAST_ERROR)) >> 13;
   }
 };
 
@@ -99,7 +100,9 @@ extern "C" __global__ void __launch_bounds__(SAMPLERS)
   State& state = *known_global(work.state);
   const u32 before_y = shape.depth(Z), before_x = before_y + shape.depth(Y), count = shape.passes();
   const auto axis_of = [&](u32 pass) { return (pass >= before_y) + (pass >= before_x); };
-  const auto halvings_of = [&](u32 pass) { return pass - (pass >= before_x ? before_x : pass >= before_y ? before_y : 0); };
+  const auto halvings_of = [&](u32 pass) {
+    return pass - (pass >= before_x ? before_x : pass >= before_y ? before_y : 0);
+  };
 
   const u32 own = blockIdx.x % count, number = blockIdx.x / count * SAMPLERS + threadIdx.x + 1;
   const Sample sample(number, array, shape, axis_of(own), halvings_of(own));
@@ -123,7 +126,8 @@ extern "C" __global__ void __launch_bounds__(SAMPLERS)
   }
   const u32 bit = COST_PER_BIT * SAMPLERS * (gridDim.x / count);
   if (threadIdx.x < 3)
-    for (u32 times = 0; times < 2; ++times) costs[threadIdx.x][min(shape.depth(threadIdx.x) + times, 32u)] = 8 * 32 * bit;
+    for (u32 times = 0; times < 2; ++times)
+      costs[threadIdx.x][min(shape.depth(threadIdx.x) + times, 32u)] = 8 * 32 * bit;
   __syncthreads();
   if (threadIdx.x == 0) {
     choose_passes(costs, bit, shape, passes);

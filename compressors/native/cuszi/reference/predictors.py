@@ -166,7 +166,7 @@ def refine(
 
 # Fractions of 2^32 whose multiples fill a cube evenly, and one whose multiples' bytes serve as noise.
 _SAMPLE_STEPS, _NOISE_STEP = np.array([[0xD1B54A33], [0xABC98389], [0x8CB92BA7]]), 0x9E3779B1
-_MAX_ERROR = np.float32(2**30)
+_LEAST_ERROR, _MAX_ERROR = np.float32(1 / 8), np.float32(2**30)  # in steps. Smaller ones cost nothing
 SAMPLERS, _COST_PER_BIT = 128, 1024
 _LARGE_ARRAY = 2**22
 
@@ -191,9 +191,10 @@ def _costs(values: Reals, axis: int, steps: SplineSteps) -> Counts:
     right = np.where(2 * cell + 2 < points, at(2), np.where(cell > 0, left + (left - at(-2)), left))
     far_left = np.where(cell > 0, at(-2), left + (left - right))
     far_right = np.where(2 * cell + 4 < points, at(4), right + (right - left))
-    # The real neighbours will be decoded values, and sharper stencils amplify their errors.
+    # The real neighbours will be decoded values, and sharper stencils amplify their errors. Few of those come
+    # near the bound in a smooth field, and noise of that size would have every pass of one be linear.
     noise = (numbers * numbers * _NOISE_STEP % 2**32).astype("<u4").view(np.int8).reshape(-1, 4).T
-    noise = noise.astype(real) / 256
+    noise = noise.astype(real) / 1024
     costs = []
     for stencil, (_, of_curvature) in enumerate(STENCILS):
         predicted = interpolate([far_left, left, right, far_right], stencil, steps)
@@ -203,7 +204,8 @@ def _costs(values: Reals, axis: int, steps: SplineSteps) -> Counts:
         )
         errors = np.where(bits_of(predicted) == bits_of(original), 0, np.abs(errors)).astype(np.float32)
         # A float's bits are nearly its logarithm, and integers sum alike in any order.
-        costs.append(((np.fmin(errors, _MAX_ERROR) + 1).view(np.int32) - 0x3F800000 >> 13).sum(axis=1))
+        logarithms = np.fmax(np.fmin(errors, _MAX_ERROR), _LEAST_ERROR).view(np.int32)
+        costs.append((logarithms - _LEAST_ERROR.view(np.int32) >> 13).sum(axis=1))
     return np.stack(costs, axis=1)
 
 
