@@ -106,6 +106,24 @@ def test_every_order_of_axes(frequencies, dtype):
     assert_twins_agree(data.astype(dtype), 1e-3, "spline")
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(70001,), (16385,), (9000, 3), (8193, 4), (4, 6150), (5000, 2, 2)])
+def test_stages_of_several_levels(shape, dtype):
+    """An array with one long axis has them."""
+    data = waves(shape, dtype)
+    for bound in (1e-2, 1e-6):
+        assert_twins_agree(np.where(data > 3.99, np.nan, data), bound, "spline")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("smoothest", range(3))
+def test_last_point_alone_in_its_tile(smoothest, dtype):
+    frequencies = np.where(np.arange(3) == smoothest, 0.2, 0.3).reshape(3, 1, 1, 1)
+    assert_twins_agree(
+        np.sin(np.indices((33, 49, 65)) * frequencies).sum(axis=0).astype(dtype), 1e-3, "spline"
+    )
+
+
 @pytest.mark.parametrize("mode", PREDICTORS)
 def test_small_and_thin_shapes(mode):
     for shape in itertools.product((1, 2, 4, 5, 17, 34), repeat=3):

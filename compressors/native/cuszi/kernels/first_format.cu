@@ -96,9 +96,9 @@ class ChunkUnpacker {
   // A line's last row is filled up with slots that have no point.
   DEVICE bool has_point(u32 slot) { return sound &= go_to(slot) && point[0] < grid.points[0]; }
 
-  DEVICE u64 place() const { return 4ull * grid.word(point[0] / 4, point[1], point[2]) + point[0] % 4; }
-  DEVICE u8& symbol() const { return reinterpret_cast<u8*>(work.symbols)[place()]; }
-  DEVICE u32& wide_code() const { return reinterpret_cast<u32*>(work.wide_codes)[place()]; }
+  DEVICE u32 word() const { return grid.word(point[0] / 4, point[1], point[2]); }
+  DEVICE u8& symbol() const { return reinterpret_cast<u8*>(&work.symbols_at(word()))[point[0] % 4]; }
+  DEVICE u32& wide_code() const { return work.wide_codes[word()].at[point[0] % 4]; }
 
   DEVICE void take_codes(u32 mode) {
     const bool is_spline = grid.origin > 0;
@@ -157,7 +157,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   u32 pass = schedule.passes - 1;
   while (pass > 0 && cuts[pass].first > chunk) --pass;
   if (bits > 0)
-    sound &= chunk >= cuts[pass].first &&
-             ChunkUnpacker(reader, cuts[pass], schedule.grids[pass], array, work).unpack(chunk - cuts[pass].first, end_bit);
+    sound &=
+        chunk >= cuts[pass].first &&
+        ChunkUnpacker(reader, cuts[pass], schedule.grids[pass], array, work).unpack(chunk - cuts[pass].first, end_bit);
   if (!sound) work.state->damaged = true;
 }

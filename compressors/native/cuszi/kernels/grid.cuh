@@ -23,6 +23,8 @@ DEVICE u32 divide_up(u32 count, u32 unit) { return (count + unit - 1) / unit; }
 // Of a length that is not zero, rounding up.
 DEVICE u32 halved(u32 length, u32 times) { return __funnelshift_rc(length - 1, 0, times) + 1; }
 
+DEVICE void prefetch_to_l1(const void* address) { asm volatile("prefetch.global.L1 [%0];" ::"l"(address)); }
+
 // --- Symbols. Each is a byte: a zigzag code, or one of these two. With either, the code is in `wide_codes`.
 
 constexpr u32 WIDE = 254, EXACT = 255;
@@ -38,7 +40,9 @@ DEVICE u32 word_of(const u32* symbols) {
   return __byte_perm(first_two, __byte_perm(symbols[2], symbols[3], 0x40), 0x5410);
 }
 
-DEVICE Codes codes_of(u32 word) { return {symbol_of(word, 0), symbol_of(word, 1), symbol_of(word, 2), symbol_of(word, 3)}; }
+DEVICE Codes codes_of(u32 word) {
+  return {symbol_of(word, 0), symbol_of(word, 1), symbol_of(word, 2), symbol_of(word, 3)};
+}
 
 // Whether any of the four is WIDE or EXACT.
 DEVICE bool has_wide(u32 word) { return ((word & ~HIGH_BITS) + 2 * EACH_BYTE) & word & HIGH_BITS; }
@@ -83,7 +87,8 @@ struct alignas(16) Grid {
   u32 bricks[2];           // along the second and third dimension
   u32 stencil, tightening;
   u32 top_strides[3];  // among the points of the top stage
-  u32 later_axes;      // of the passes after it in its stage
+  u16 later_axes;      // of the passes after it in its stage
+  u16 later_levels;    // those of them that are along its own axis
 
   DEVICE u32 word(u32 row, u32 j, u32 k) const {
     return first_word + row + (j << shifts[2]) + k + (row >> shifts[0]) * jumps[0] + (j >> shifts[1]) * jumps[1] +
@@ -98,11 +103,15 @@ struct alignas(16) Grid {
 // has all the passes that leave at most so many points, and one tile.
 constexpr u32 TOP_POINTS = 4096;
 
+// An array with one long axis would need a stage for each pass. Its tiles are long enough for a wider halo, so a
+// stage may instead have several passes along that axis, and no others.
+constexpr u32 LINE_SHIFT = 10, LINE_LEVELS = 3;
+
 struct alignas(16) Stage {
   u32 extents[3], axes;      // of its points after the last pass
   u32 strides[3], end_pass;  // of those points in the array
   u32 tiles_down, tiles_across, first_tile, end_tile;
-  u32 first_pass;
+  u32 first_pass, levels;  // the second is 1, but for a line
 };
 
 enum Method : u32 { NOTHING, VERBATIM, SPLINE, LORENZO };
@@ -157,6 +166,11 @@ struct Workspace {
   BundleRecord* bundles;
   u32 values, most_bundles, staging_words;
 
+  // A group's bricks are interleaved four words at a time, so that neighbouring lanes fill whole sectors both in a
+  // predictor and in the entropy coder. So row 4i of a brick lies 32 times 4i words after its first.
+  DEVICE u32& symbols_at(u32 word) const {
+    return symbols[select_bits(0x7c, word >> 2, select_bits(0x180, word << 5, word))];
+  }
   DEVICE u64 array_bytes() const { return values * sizeof(Real); }
   DEVICE u32* staging() const { return reinterpret_cast<u32*>(points[1]); }
 };

@@ -43,7 +43,8 @@ struct Place {
   const Grid& grid;
   u32 width, height, first_plane, end_plane, top, left;
 
-  DEVICE explicit Place(const Schedule& schedule) : grid(*schedule.grids), width(grid.points[0]), height(grid.points[2]) {
+  DEVICE explicit Place(const Schedule& schedule)
+      : grid(*schedule.grids), width(grid.points[0]), height(grid.points[2]) {
     const u32 tile = blockIdx.x * (THREADS / 32) + warp();
     const u32 across = IS_LINE ? 1 : divide_up(width, SIDE);
     const u32 down = IS_LINE ? divide_up(width, SIDE * SIDE) : divide_up(height, SIDE);
@@ -151,7 +152,8 @@ DEVICE u32 symbols_of(const u32 (&differences)[4], u32 exact, const Place& place
   Codes codes;
 #pragma unroll
   for (int each = 0; each < 4; ++each) codes.at[each] = zigzag(differences[each]);
-  if (!exact && (codes.at[0] | codes.at[1] | codes.at[2] | codes.at[3]) < WIDE) return word_of(codes.at) & low_bits(8 * count);
+  if (!exact && (codes.at[0] | codes.at[1] | codes.at[2] | codes.at[3]) < WIDE)
+    return word_of(codes.at) & low_bits(8 * count);
 #pragma unroll
   for (int each = 0; each < 4; ++each) codes.at[each] = each < count ? codes.at[each] : 0;
   return narrow_codes(codes, exact, work.wide_codes + place.word(plane, row));
@@ -181,10 +183,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     difference_rows(patch);
     alignas(16) u32 words[ROWS];
 #pragma unroll
-    for (int row = 0; row < ROWS; ++row) words[row] = symbols_of(patch[row], exact >> 4 * row & 15, place, plane, row, work);
+    for (int row = 0; row < ROWS; ++row)
+      words[row] = symbols_of(patch[row], exact >> 4 * row & 15, place, plane, row, work);
     place.for_each_word(plane, [&](int row, u32 word, bool is_four) {
-      if (is_four) vector_at<4>(work.symbols + word) = vector_at<4>(words + row);
-      else work.symbols[word] = words[row];
+      if (is_four) vector_at<4>(&work.symbols_at(word)) = vector_at<4>(words + row);
+      else work.symbols_at(word) = words[row];
     });
   }
 }
@@ -214,8 +217,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   for (u32 plane = place.first_plane; plane < place.end_plane; ++plane) {
     alignas(16) u32 words[ROWS] = {};
     place.for_each_word(plane, [&](int row, u32 word, bool is_four) {
-      if (is_four) vector_at<4>(words + row) = vector_at<4>(work.symbols + word);
-      else words[row] = work.symbols[word];
+      if (is_four) vector_at<4>(words + row) = vector_at<4>(&work.symbols_at(word));
+      else words[row] = work.symbols_at(word);
     });
     Patch patch;
 #pragma unroll

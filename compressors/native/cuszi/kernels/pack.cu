@@ -57,13 +57,17 @@ class BrickPacker {
     }
     u64 sum = 0;
     if (has_wide(any)) {
+      bool any_exact = false;
 #pragma unroll
-      for (u32 row = 0; row < BRICK_ROWS; ++row)
-        if (has_wide(words[row])) wide_rows |= 1 << row, words[row] = 0, prefetch_to_l2(wide_codes + row);
-      for_each_wide_code([&](u32 slot, u32 code) {
-        sum += code;
-        if (symbol(slot) == EXACT) exact |= Slots(1) << slot, nonzero ^= Slots(code == 0) << slot;
-      });
+      for (u32 row = 0; row < BRICK_ROWS; ++row) {
+        any_exact |= has_exact(words[row]);
+        if (has_wide(words[row])) wide_rows |= 1 << row, words[row] = 0, prefetch_to_l1(wide_codes + row);
+      }
+      for_each_wide_code([&](u32, u32 code) { sum += code; });
+      if (any_exact)
+        for_each_wide_code([&](u32 slot, u32 code) {
+          if (symbol(slot) == EXACT) exact |= Slots(1) << slot, nonzero ^= Slots(code == 0) << slot;
+        });
     }
 #pragma unroll
     for (const u32 word : words) byte_sum = __dp4a(word, EACH_BYTE, byte_sum);
@@ -90,16 +94,19 @@ class BrickPacker {
       Codes own = codes_of(word);
       if (wide_rows) widen(own, row, next_slot);
       // Numbers beyond `count` are zero.
-      u32 ones[4], lows = 0, highs = 0;
+      u32 ones[4], highs = 0;
 #pragma unroll
       for (int each = 0; each < 4; ++each) {
         ones[each] = (each > 0 ? ones[each - 1] + 1 : 0) + (own.at[each] >> numbers.length(each));
-        own.at[each] &= masks[each % 2];
-        lows |= __funnelshift_l(0, own.at[each], numbers.offset(each)), highs |= __funnelshift_l(0, 1, ones[each]);
+        own.at[each] &= masks[each % 2], highs |= __funnelshift_l(0, 1, ones[each]);
       }
       const u32 length = ones[3] + count - 3;
-      if (ones[3] < 32 & numbers.row_fits_a_word()) {
+      if (ones[3] < 32 & numbers.offset(2) < 32) {
         window.put(high_at, highs & low_bits(length));
+        u32 lows = own.at[0] + own.at[1] * (masks[0] + 1);
+        const u32 later_lows = own.at[2] + own.at[3] * (masks[0] + 1);
+        if (numbers.row_fits_a_word()) lows |= later_lows << numbers.offset(2);
+        else window.put(low_at + numbers.offset(2), later_lows);
         if (lows) window.put(low_at, lows);
       } else {
 #pragma unroll
@@ -177,7 +184,8 @@ class Classes {
   DEVICE Classes(u32& end, u32 own, u32 width, u32 exact_lanes) : first(from_lane(own, 0)), exact_lanes(exact_lanes) {
     const u32 change = zigzag(own - __shfl_up_sync(ALL_LANES, own, 1));  // the first lane gets its own
     const u32 sums = warp_sum(own | change << 16);
-    const u32 plain_bits = min(bit_length((sums % 65536 + 8) / 64), 3u), change_bits = min(bit_length((sums / 65536 + 8) / 64), 3u);
+    const u32 plain_bits = min(bit_length((sums % 65536 + 8) / 64), 3u),
+              change_bits = min(bit_length((sums / 65536 + 8) / 64), 3u);
     const u32 lengths = warp_sum((own >> plain_bits) + plain_bits | ((change >> change_bits) + change_bits) << 16);
     flags.has_changes = lengths / 65536 + FIRST_CLASS_BITS < lengths % 65536;
     flags.class_bits = flags.has_changes ? change_bits : plain_bits;
@@ -235,7 +243,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   alignas(16) u32 words[BRICK_ROWS];
   u32 any = !second_pass;
 #pragma unroll
-  for (u32 row = 0; row < BRICK_ROWS; row += 4) vector_at<4>(words + row) = vector_at<4>(work.symbols + number * BRICK_ROWS + row);
+  for (u32 row = 0; row < BRICK_ROWS; row += 4)
+    vector_at<4>(words + row) = vector_at<4>(&work.symbols_at(number * BRICK_ROWS) + 32 * row);
 #pragma unroll
   for (const u32 word : words) any |= word;
   if (lane() == 0) work.groups[group] = {};
@@ -255,7 +264,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     if (packer.exact) atomicAdd(&state.exact_values, __popcll(packer.exact));
   }
   const Numbers numbers(brick, packer.its_class, packer.low_length);
-  const u32 low_at = share_out(end, numbers.offset(numbers.count)), high_at = share_out(end, packer.zeros + numbers.count);
+  const u32 low_at = share_out(end, numbers.offset(numbers.count)),
+            high_at = share_out(end, packer.zeros + numbers.count);
 
   const u32 bytes = divide_up(end, 8), size = divide_up(end, 32);
   u64 staged_at;
@@ -308,7 +318,9 @@ DEVICE void write_header(u8* bundle, u32 length, u32 present, u32 width) {
   const u32 bit = lane() == 31 ? 0 : FIRST_LENGTH_BIT + rank_among(present) * width;
   const u32 field = lane() == 31 ? present | width << BUNDLE_GROUPS : length;
   for (u32 word = 0, bytes = header_bytes(__popc(present), width); 4 * word < bytes; ++word) {
-    const u32 all = warp_sum(word == bit / 32 ? field << bit % 32 : word == bit / 32 + 1 ? __funnelshift_l(field, 0, bit) : 0);
+    const u32 all = warp_sum(word == bit / 32       ? field << bit % 32
+                             : word == bit / 32 + 1 ? __funnelshift_l(field, 0, bit)
+                                                    : 0);
     if (lane() < min(bytes - 4 * word, 4u)) bundle[4 * word + lane()] = all >> 8 * lane();
   }
 }
@@ -354,7 +366,8 @@ extern "C" __global__ void __launch_bounds__(32 * BUNDLE_GROUPS, 3)
   const bool is_verbatim = bytes == work.array_bytes();
   const bool is_best = trial == 0 || bytes < state.outcomes[0].payload_bytes;
   if (blockIdx.x == 0 && threadIdx.x == 0) {
-    state.outcomes[trial] = is_best ? Outcome{bytes, state.exact_values, bundles, schedule.method == SPLINE} : state.outcomes[0];
+    state.outcomes[trial] =
+        is_best ? Outcome{bytes, state.exact_values, bundles, schedule.method == SPLINE} : state.outcomes[0];
     const u32 first_word = is_verbatim ? bits_of(*array) : words;
     if (is_best) *reinterpret_cast<Footer*>(payload + work.array_bytes() / 4) = {u32(bytes / 4), ~first_word};
   }
@@ -374,7 +387,8 @@ extern "C" __global__ void __launch_bounds__(32 * BUNDLE_GROUPS, 3)
     u32 end = header_bytes(__popc(present), width);
     const u32 start = share_out(end, record.bytes), own = warp();
     u8* const to = reinterpret_cast<u8*>(payload + body_start + end_word);
-    copy_bytes(work.staging() + from_lane(record.staged_at, own), to + from_lane(start, own), from_lane(record.bytes, own));
+    copy_bytes(work.staging() + from_lane(record.staged_at, own), to + from_lane(start, own),
+               from_lane(record.bytes, own));
     end_word += divide_up(end, 4);
     if (own != bundle % BUNDLE_GROUPS) continue;
     write_header(to, record.bytes, present, width);

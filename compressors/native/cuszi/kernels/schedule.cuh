@@ -100,15 +100,20 @@ DEVICE void schedule_spline(State& state, const Shape& shape, const Pass* passes
   if (own >= max(count, MAX_ANCHORS)) return;
 
   // From the finest pass on, a stage takes passes until an axis repeats.
-  u32 stages = 0, axes = 7, last = 0, all_tiles = 0, first_brick = 0, own_stage = 0, tiles_from_own = 0;
+  u32 line_axis = 0;
+  for (int axis = 0; axis < 3; ++axis) line_axis |= (shape.tile_shifts[axis] >= LINE_SHIFT) << axis;
+  u32 stages = 0, axes = 7, levels = 1, last = 0, all_tiles = 0, first_brick = 0, own_stage = 0, tiles_from_own = 0;
   bool is_top = false;
 #pragma unroll 2
   for (u32 each = count; each-- > 0;) {
     const u32 axis = 1 << passes[each].axis, its_tiles = tiles[each];
-    if (!is_top && axes & axis) ++stages, axes = 0, last = each, is_top = !its_tiles, all_tiles += max(its_tiles, 1u);
-    if (each == own) grid.later_axes = axes;
+    if ((axes | axis) == line_axis && levels < LINE_LEVELS) ++levels;
+    else if (!is_top && (axes & axis || levels > 1))
+      ++stages, axes = 0, levels = 1, last = each, is_top = !its_tiles, all_tiles += max(its_tiles, 1u);
+    if (each == own) grid.later_axes = axes, grid.later_levels = levels - 1;
     axes |= axis;
-    if (last == own) own_stage = stages, tiles_from_own = all_tiles, stage.axes = axes, stage.first_pass = each;
+    if (last == own)
+      own_stage = stages, tiles_from_own = all_tiles, stage.axes = axes, stage.levels = levels, stage.first_pass = each;
     if (each < own) first_brick += bricks[each];
   }
 

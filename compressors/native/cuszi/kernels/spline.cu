@@ -50,12 +50,25 @@ DEVICE void report_progress(State& state) {
   atomicAdd(&state.progress, 1);
 }
 
-DEVICE void await_progress(const State& state, u32 wanted) {
+DEVICE u32 acquire(const u32* address) {
+  u32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(address) : "memory");
+  return value;
+}
+
+// Until the counter is `near`, the block asks seldom, so as not to hold up those that are about to go on.
+DEVICE void await_progress(const State& state, u32 near, u32 wanted) {
   if (threadIdx.x == 0) {
-    while (load_from_other_blocks(&state.progress) < wanted) {}
-    fence();
+    while (load_from_other_blocks(&state.progress) < near) __nanosleep(1000);
+    while (acquire(&state.progress) < wanted) {}
   }
   __syncthreads();
+}
+
+// The top stage counts twice: once when it has loaded its points.
+DEVICE void await_stage(const State& state, u32 number) {
+  const Stage& stage = shared_memory<Shared>().stages[number];
+  await_progress(state, 1 + stage.first_tile, 1 + stage.end_tile);
 }
 
 // --- The two kinds of stage.
@@ -68,15 +81,17 @@ DEVICE void run_top(u32 number, Real* array, const Workspace& work, State& state
 #pragma unroll 2
     for (u32 each = threadIdx.x; each < count; each += THREADS) {
       const u32 row = small_quotient(each, width), z = small_quotient(row, height);
-      const u32 index = z * stage.strides[Z] + (row - z * height) * stage.strides[Y] + (each - row * width) * stage.strides[X];
+      const u32 index =
+          z * stage.strides[Z] + (row - z * height) * stage.strides[Y] + (each - row * width) * stage.strides[X];
       start_copy<1>(tile_points() + each, array + index, true);
     }
   } else {
     const Schedule& schedule = state.schedule;
-    if (threadIdx.x < schedule.anchors) tile_points()[schedule.anchor_places[threadIdx.x]] = schedule.anchor_values[threadIdx.x];
+    if (threadIdx.x < schedule.anchors)
+      tile_points()[schedule.anchor_places[threadIdx.x]] = schedule.anchor_values[threadIdx.x];
     // Each pass would wait for its symbols in turn. The early passes' come first in memory.
     if (threadIdx.x < shared.grids[stage.end_pass - 1].first_word / 8) {
-      prefetch_to_l1(work.symbols + 8 * threadIdx.x);
+      for (u32 each = 0; each < 8; each += 4) prefetch_to_l1(&work.symbols_at(8 * threadIdx.x + each));
       for (u32 each = 0; each < 8; each += 2) prefetch_to_l1(work.wide_codes + 8 * threadIdx.x + each);
     }
   }
@@ -106,7 +121,7 @@ DEVICE void prefetch_tile(const Drawn drawn, const Real* array, const Workspace&
   // A quarter of the block for the known points, and one for each pass's symbols.
   const u32 quarter = threadIdx.x / 64, pass = stage.first_pass + quarter - 1;
   if (quarter == 0) tile.prefetch_known(work.points[~drawn.at[3] & 1]);
-  else if (!ENCODES && pass < stage.end_pass) tile.prefetch_symbols(shared.grids[pass], work.symbols, threadIdx.x % 64);
+  else if (!ENCODES && pass < stage.end_pass) tile.prefetch_symbols(shared.grids[pass], work, threadIdx.x % 64);
 }
 
 // The encoder only reads `array`. The decoder writes each exact value over with the same bits.
@@ -116,7 +131,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   State& state = *known_global(work.state);
   const Schedule& schedule = state.schedule;
   for (u32 word = 4 * threadIdx.x; word < (sizeof(shared.grids) + sizeof(shared.stages)) / 4; word += 4 * THREADS)
-    start_copy<4>(reinterpret_cast<u32*>(shared.grids) + word, reinterpret_cast<const u32*>(schedule.grids) + word, true);
+    start_copy<4>(reinterpret_cast<u32*>(shared.grids) + word, reinterpret_cast<const u32*>(schedule.grids) + word,
+                  true);
   const auto draw = [&] { return threadIdx.x == DRAWER ? atomicAdd(&state.drawn_tiles, 1) : 0; };
   const u32 first_tile = draw(), top = schedule.top_stage, passes = schedule.passes;
   const Method method = schedule.method;
@@ -135,48 +151,43 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     if (threadIdx.x == DRAWER) shared.drawn[0] = locate_tile(draw(), top);
     __syncthreads();
   } else if (ENCODES) {
-    await_progress(state, 1);  // the top stage's few loads would queue behind everyone's
+    await_progress(state, 0, 1);  // the top stage's few loads would queue behind everyone's
   }
 
   for (u32 turn = 0, awaited = top;; turn ^= 1) {
     const Drawn drawn = shared.drawn[turn];
-    const u32 number = drawn.at[3];
+    const u32 number = from_lane(drawn.at[3], 0);  // so that the compiler knows it to be the same in all lanes
     if (number == NO_STAGE) return;
     const Stage stage = shared.stages[number];
     const Tile tile{stage, drawn};
-    if (ENCODES) {
-      tile.load_originals(array);
+    // Earlier loads would hold up the small stages, which everything waits for.
+    if (number != awaited && number + 1 < top) await_stage(state, number + 2);
+    if (ENCODES) tile.load_originals(array);
 #pragma unroll 1
-      for (u32 pass = stage.first_pass; pass + 1 < stage.end_pass; ++pass) {  // the last has no halo
-        const Grid& grid = shared.grids[pass];
-        if (side(Z) > 1 && grid.axis == Z) TilePass<Z>(grid, drawn, array, work).load_halo();
-        else if (side(Y) > 1 && grid.axis == Y) TilePass<Y>(grid, drawn, array, work).load_halo();
-        else TilePass<X>(grid, drawn, array, work).load_halo();
-      }
-    }
-    if (number != awaited) await_progress(state, 1 + stage.first_tile);
+    for (u32 pass = stage.first_pass; pass + ENCODES < stage.end_pass; ++pass)  // the last has no halo
+      run_pass(shared.grids[pass], drawn, array, work, Load{});
+    if (number != awaited) await_stage(state, number + 1);
     awaited = number;
     const u32 next_tile = draw();
     tile.load_known(work.points[~number & 1]);
     if (threadIdx.x == DRAWER) shared.drawn[turn ^ 1] = locate_tile(next_tile, number);
     finish_copies();
     __syncthreads();
-    prefetch_tile(shared.drawn[turn ^ 1], array, work);
+    if (stage.end_tile > gridDim.x) prefetch_tile(shared.drawn[turn ^ 1], array, work);
 
-    const bool keeps = !ENCODES || number > 0;
+    // Nothing needs the points of the encoder's last stage.
+    const bool stores_tile = ENCODES ? number > 0 : !stores_directly(shared.grids[stage.end_pass - 1].axis);
+    const auto points = [&] { return number > 0 ? work.points[number & 1] : array; };
 #pragma unroll 1
     for (u32 pass = stage.first_pass, end_pass = stage.end_pass; pass < end_pass; ++pass) {
-      const Grid& grid = shared.grids[pass];
-      const Drawn& corner = shared.drawn[turn];
-      const bool is_needed = keeps || pass + 1 < end_pass;
-      if (side(Z) > 1 && grid.axis == Z) TilePass<Z>(grid, corner, array, work).refine(shared.settings[pass], is_needed);
-      else if (side(Y) > 1 && grid.axis == Y) TilePass<Y>(grid, corner, array, work).refine(shared.settings[pass], is_needed);
-      else TilePass<X>(grid, corner, array, work).refine(shared.settings[pass], is_needed);
+      const Refine refine{shared.settings[pass], stores_tile || pass + 1 < end_pass, points()};
+      run_pass(shared.grids[pass], shared.drawn[turn], array, work, refine);
       __syncthreads();
     }
-    if (!keeps) continue;
-    Tile{shared.stages[number], shared.drawn[turn]}.store(number > 0 ? work.points[number & 1] : array);
-    __syncthreads();
+    if (stores_tile) {
+      Tile{shared.stages[number], shared.drawn[turn]}.store(points());
+      __syncthreads();
+    }
     if (number > 0) report_progress(state);
   }
 }

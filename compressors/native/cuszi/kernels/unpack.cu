@@ -68,7 +68,8 @@ class GroupUnpacker {
     const Brick brick(schedule, number);
     u32 its_class;
     if (!take_classes(flags.class_bits, its_class)) return false;
-    if (flags.has_changes) its_class = (start >> FLAG_BITS & low_bits(FIRST_CLASS_BITS)) + warp_scan(unzigzag(its_class));
+    if (flags.has_changes)
+      its_class = (start >> FLAG_BITS & low_bits(FIRST_CLASS_BITS)) + warp_scan(unzigzag(its_class));
     u32 low_length = 0;
     if (flags.width) low_length = bundle.field(share_out(at, flags.width, its_class - 1 < DENSE - 1), flags.width) % 32;
     if (its_class >= DENSE) low_length = its_class - DENSE;
@@ -143,9 +144,23 @@ class GroupUnpacker {
 
   DEVICE u32 highs_from(u32 bit) const { return __funnelshift_r(held.highs[bit / 32], held.highs[bit / 32 + 1], bit); }
 
+  // Four numbers whose high parts lie in one word, and whose low bits lie in a word for each two.
+  static DEVICE Codes take_row(const Numbers& numbers, u32 first_lows, u32 later_lows, u32 highs, u32& high_at) {
+    Codes own;
+    u32 end = 0, used = 0;
+#pragma unroll
+    for (int each = 0; each < 4; ++each) {
+      const u32 start = end, mask = low_bits(numbers.length(each)), lows = each < 2 ? first_lows : later_lows;
+      end = pop_lowest(highs);
+      own.at[each] = (end - start - 1) * (mask + 1) + (lows >> numbers.offset(each % 2) & mask);
+      if (each < numbers.per_row) used = end;
+    }
+    high_at += used;
+    return own;
+  }
+
   // What is read beyond a brick's numbers lands in slots that lie outside the grid.
   DEVICE bool take_numbers(const Numbers& numbers, bool is_dense, u32 low_at, u32 high_at) const {
-    const u32 masks[] = {low_bits(numbers.even_bits), low_bits(numbers.odd_bits)};
     u32 rows = numbers.rows, next_slot = 0;
 #pragma unroll 1
     for (int left = numbers.count; left > 0; left -= numbers.per_row, low_at += numbers.offset(numbers.per_row)) {
@@ -153,15 +168,9 @@ class GroupUnpacker {
       u32 highs = highs_from(high_at);
       Codes own;
       if (__popc(highs) >= count & numbers.row_fits_a_word()) {
-        u32 end = 0, used = 0;
-#pragma unroll
-        for (int each = 0; each < 4; ++each) {
-          const u32 start = end;
-          end = pop_lowest(highs);
-          own.at[each] = (end - start - 1) * (masks[each % 2] + 1) + (lows >> numbers.offset(each) & masks[each % 2]);
-          if (each < numbers.per_row) used = end;
-        }
-        high_at += used;
+        own = take_row(numbers, lows, lows >> numbers.offset(2), highs, high_at);
+      } else if (__popc(highs) >= count & numbers.offset(2) <= 32) {
+        own = take_row(numbers, lows, bundle.at(low_at + numbers.offset(2)), highs, high_at);
       } else {
 #pragma unroll
         for (int each = 0; each < 4; ++each) {
@@ -170,7 +179,8 @@ class GroupUnpacker {
           const u32 start = high_at;
           while (!(highs = highs_from(high_at))) high_at += 32;
           high_at += pop_lowest(highs);
-          own.at[each] = (high_at - start - 1) << numbers.length(each) | bundle.within(low_at + numbers.offset(each)) & masks[each % 2];
+          const u32 low = bundle.within(low_at + numbers.offset(each)) & low_bits(numbers.length(each));
+          own.at[each] = (high_at - start - 1) << numbers.length(each) | low;
         }
       }
       if (is_dense) {
@@ -208,26 +218,27 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
   bool is_empty = !sound || start == end;
   if (!is_empty) {
     const Bundle bundle{body + start, min(end - start, 1u << 20)};  // no sound one is that long
-    const u32 present = bundle.words[0] & low_bits(BUNDLE_GROUPS), width = bundle.words[0] >> BUNDLE_GROUPS & low_bits(WIDTH_BITS);
+    const u32 present = bundle.words[0] & low_bits(BUNDLE_GROUPS),
+              width = bundle.words[0] >> BUNDLE_GROUPS & low_bits(WIDTH_BITS);
     const u32 length = bundle.field(FIRST_LENGTH_BIT + rank_among(present) * width, (present >> lane() & 1) * width);
     u32 bytes = header_bytes(__popc(present), width);
     const u32 first_bit = 8 * from_lane(share_out(bytes, length), group), bits = 8 * from_lane(length, group);
     sound = divide_up(bytes, 4) == bundle.count, is_empty = !sound || bits == 0;
     if (!is_empty) {
-      if (1024 * lane() < bits) prefetch_to_l2(bundle.words + first_bit / 32 + 32 * lane());
+#pragma unroll 1
+      for (u32 bit = 256 * lane(); bit < bits; bit += 256 * 32) prefetch_to_l1(bundle.words + (first_bit + bit) / 32);
 #pragma unroll
       for (u32 row = 0; row < BRICK_ROWS; ++row) held.symbols[lane()][row] = 0;
       GroupUnpacker unpacker(bundle, first_bit, first_bit + bits, work.wide_codes + number * BRICK_ROWS, held);
       sound = unpacker.unpack(schedule, number, array);
-      __syncwarp();
     }
   }
   if (!sound) work.state->damaged = true;
 
-  u32* const symbols = work.symbols + (number - lane()) * BRICK_ROWS + 4 * lane();
 #pragma unroll
-  for (u32 each = 0; each < 4; ++each) {
-    const u32* rows = held.symbols[8 * each + lane() / 4] + lane() % 4 * 4;
-    vector_at<4>(symbols + 128 * each) = is_empty ? Codes{} : Codes{rows[0], rows[1], rows[2], rows[3]};
+  for (u32 row = 0; row < BRICK_ROWS; row += 4) {
+    const u32* own = held.symbols[lane()] + row;
+    vector_at<4>(&work.symbols_at(number * BRICK_ROWS) + 32 * row) =
+        is_empty ? Codes{} : Codes{own[0], own[1], own[2], own[3]};
   }
 }
