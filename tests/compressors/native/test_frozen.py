@@ -24,14 +24,23 @@ READ_ONLY = [
     f"{mode}-{dtype}-{shape}" for mode in PREDICTORS for dtype in DTYPES for shape in ("3d", "2d", "1d")
 ]
 READ_ONLY += [f"{mode}_once-{dtype}-2d" for mode in PREDICTORS for dtype in DTYPES]
-NAMES += READ_ONLY
+NAMES += [*READ_ONLY, *(f"{name}-format2" for name in READ_ONLY)]
+NAMES += [f"{mode}-{dtype}-triples-format2" for mode in ("spline", "auto", "signs") for dtype in DTYPES]
+NAMES += [f"spline-{dtype}-2d-{where}-format2" for where in ("far", "tiny") for dtype in DTYPES]
+
+
+def unit(name):
+    """A tiny one leaves the steps subnormal."""
+    return float(np.finfo(name.split("-")[1]).smallest_normal) if "tiny" in name else 1
 
 
 def original(name):
     """With outliers of both kinds. In 1D there is a constant tile, and the last is raw."""
     dtype, shape = name.split("-")[1:3]
-    data = waves(SHAPES[shape], dtype)
+    data = waves(SHAPES[shape], dtype) * unit(name)
     values = data.reshape(-1)
+    if "far" in name:  # from zero, where the bound is a few spacings of the type's values
+        values += 2**-8 / np.finfo(dtype).eps - 3
     if name.startswith("signs"):
         values[...] = np.where(values > 4, 0, values - 3)
     if shape == "1d":
@@ -44,7 +53,7 @@ def original(name):
 
 def compress(name, device):
     codec, options = SETTINGS[name.split("-")[0]]
-    return compressors.compress(original(name), codec, abs_bound=BOUND, device=device, **options)
+    return compressors.compress(original(name), codec, abs_bound=BOUND * unit(name), device=device, **options)
 
 
 def decoded_hash(stream, device):
@@ -54,7 +63,7 @@ def decoded_hash(stream, device):
 @pytest.mark.parametrize("name", NAMES)
 def test_frozen_stream(name, device):
     stream = (FROZEN / f"{name}.gprs").read_bytes()
-    assert_within_bound(original(name), compressors.decompress(stream, device=device), BOUND)
+    assert_within_bound(original(name), compressors.decompress(stream, device=device), BOUND * unit(name))
     assert decoded_hash(stream, device) == json.loads((FROZEN / "decoded.json").read_text())[name]
     assert name in READ_ONLY or compress(name, device) == stream
 
