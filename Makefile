@@ -10,6 +10,7 @@ GPU_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA))$(VOLTA),cuda12,cuda13))
 COMMA := ,
 DEMO_EXTRAS := $(if $(GPU_EXTRA),[cpu$(COMMA)$(GPU_EXTRA)],[cpu])
 TEST_EXTRAS := [dev,cpu,numcodecs,$(or $(GPU_EXTRA),nvrtc)]
+TEST_ENVIRONMENT := $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
 
 # Every worker process would otherwise compile the whole source again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -21,17 +22,22 @@ BUILT_FROM := pyproject.toml setup.py $(CPP) $(wildcard compressors/native/*.cuh
 WARNINGS := -Wall -Wextra -Werror
 SANITIZERS := -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
-.PHONY: demo test test-all fuzz
+.PHONY: demo test lint pytest test-all fuzz
 
 demo: $(VENV)/demo-$(or $(GPU_EXTRA),cpu).installed
 	$(BIN)/gpress run quickstart
 
-test: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
+test: $(TEST_ENVIRONMENT)
+	$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+lint: $(TEST_ENVIRONMENT)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/clang-tidy --quiet harness/cli/templates/c_codec.c examples/decode.c -- -std=c99 $(WARNINGS) -Wpedantic -Icompressors/external/c_interface -Icompressors/native/cpp
+
+pytest: $(TEST_ENVIRONMENT)
 	$(if $(GPU_EXTRA),$(PYTEST) -m "gpu and not full")
 	$(PYTEST) $(IN_PARALLEL) -m "not gpu and not full"
 
@@ -52,7 +58,7 @@ fuzz: build/sanitized/compressors/native/libgpress_native.so
 	  done; \
 	done
 
-build/sanitized/%.so: $(VENV)/test-$(or $(GPU_EXTRA),cpu).installed
+build/sanitized/%.so: $(TEST_ENVIRONMENT)
 	rm -f $@
 	CXXFLAGS='$(WARNINGS) -Wno-maybe-uninitialized $(SANITIZERS)' $(BIN)/python setup.py --quiet build_ext --debug --build-lib build/sanitized --build-temp build/sanitized/objects
 	test -f $@

@@ -33,8 +33,9 @@ pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="there is no com
 
 MAIN = ["tiled", "lossless", "spline", "lorenzo"]
 BOTH_TYPES = ["float32", *in_full("float64")]
-# cuszi's NumPy code is slow, so only these are compared in every run.
-QUICK = [("spline", "ragged"), ("spline", "line"), ("lorenzo", "ragged"), ("signs", "ragged")]
+# The NumPy code is slow, so only these are compared in every run, besides every shape in mode `tiled`.
+QUICK = [(each, "ragged") for each in ("lossless", "pointwise", "spline", "lorenzo", "signs")]
+QUICK += [("outlier", "line"), ("spline", "line")]
 
 
 def with_threads(setting, data, threads):
@@ -52,10 +53,8 @@ def test_library_was_built():
 @pytest.mark.parametrize(
     ("setting", "shape"),
     [
-        pytest.param(
-            each, shape, marks=[] if codec == "cuszp" or (each, shape) in QUICK else pytest.mark.full
-        )
-        for each, (codec, _) in SETTINGS.items()
+        pytest.param(each, shape, marks=[] if each == "tiled" or (each, shape) in QUICK else pytest.mark.full)
+        for each in SETTINGS
         for shape in shapes_for(each)
     ],
 )

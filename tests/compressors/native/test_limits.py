@@ -10,10 +10,11 @@ from compressors.native.cuszp.reference import modes, tiles
 from tests.compressors.native import fuzz, limits
 from tests.compressors.native.inputs import SETTINGS, prepare, read
 from tests.compressors.native.limits import AIMS, KINDS, case_of, check_case
-from tests.helpers import assert_within_bound, compress_with_guard
+from tests.helpers import assert_within_bound, compress_with_guard, in_full
 
 # The default mode has the most limits.
 ROUNDS = dict.fromkeys(SETTINGS, 2) | {"tiled": 12, "spline": 3, "lorenzo": 4, "spline_once": 1}
+USUAL = ["tiled", "lossless", "pointwise", "outlier", "spline", "lorenzo"]
 
 
 def cases(aim, setting):
@@ -21,7 +22,7 @@ def cases(aim, setting):
     return [case_of(turn * len(KINDS) + kind) for turn in range(ROUNDS[setting]) for kind in kinds]
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("setting", [*USUAL, *in_full(*(each for each in SETTINGS if each not in USUAL))])
 @pytest.mark.parametrize("aim", AIMS)
 def test_limit(aim, setting, device):
     for case in cases(aim, setting):
