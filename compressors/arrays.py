@@ -229,6 +229,8 @@ def parse_region(index: Any, shape: tuple[int, ...]) -> Region:
 
 
 def _parse_axis(part: Any, length: int) -> tuple[range, int | slice]:
+    if getattr(part, "ndim", 0):
+        raise CodecError("a region has integers and slices, not arrays; to decode into an array, pass out=")
     try:
         if isinstance(part, bool | np.bool_):
             raise TypeError("NumPy would take it for a mask; give an integer or a slice")

@@ -119,7 +119,10 @@ def _checked_shapes(arrays: list[Array]) -> set[tuple[int, ...]]:
     """Each test is one pass in C, since there may be many thousands."""
     types = set(map(type, arrays))
     if not any(all(issubclass(each, own) for each in types) for own in own_types()):
-        raise CodecError("a batch needs NumPy arrays alone, or CuPy arrays alone")
+        given = " and ".join(
+            sorted(f"{each.__module__}.{each.__name__}".removeprefix("builtins.") for each in types)
+        )
+        raise CodecError(f"a batch needs NumPy arrays alone, or CuPy arrays alone, not {given}")
     if device_of(arrays[0]) == "gpu" and len(set(map(attrgetter("data.device_id"), arrays))) > 1:
         raise CodecError("a batch needs its arrays on one GPU")
     if not all(map(attrgetter("flags.c_contiguous"), arrays)):

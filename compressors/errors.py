@@ -11,6 +11,17 @@ class CodecError(ValueError):
     """A bad argument: an unknown codec or option, a bad bound, or data that the codec does not take."""
 
 
+class UnknownOptionError(CodecError):
+    """The codec has no option of that name."""
+
+    def __init__(self, option: str, known: Iterable[str]) -> None:
+        self.option, self.known = option, tuple(known)
+        super().__init__(option, self.known)
+
+    def __str__(self) -> str:
+        return f"unknown option {self.option!r}. {did_you_mean(str(self.option), self.known)}"
+
+
 class UnavailableError(CodecError):
     """The codec cannot run on this machine. The message says how to fix that."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import pydantic
 
 from compressors.arrays import COMPLEX, DTYPES, NARROW_FLOATS, NUMBERS
-from compressors.errors import CodecError, did_you_mean
+from compressors.errors import CodecError, UnknownOptionError, did_you_mean
 
 
 class CodecOptions(pydantic.BaseModel):
@@ -22,7 +22,7 @@ class CodecOptions(pydantic.BaseModel):
     def parse(cls, values: Mapping[str, Any]) -> Self:
         for name in values:
             if name not in cls.model_fields and cls.model_config.get("extra") != "allow":
-                raise CodecError(f"unknown option {name!r}. {did_you_mean(str(name), cls.model_fields)}")
+                raise UnknownOptionError(name, cls.model_fields)
         try:
             return cls.model_validate(values)
         except pydantic.ValidationError as error:
@@ -71,9 +71,17 @@ def _no_decimal_comma(value: Any) -> Any:
     return value
 
 
+def _count_or_all(value: Any, validate: pydantic.ValidatorFunctionWrapHandler) -> Any:
+    """A union's first error would speak only of integers."""
+    try:
+        return validate(value)
+    except pydantic.ValidationError:
+        raise ValueError("give a whole number above 0, or 'all'") from None
+
+
 DtypeName = Annotated[str, pydantic.BeforeValidator(_dtype_name)]
 ByteCount = Annotated[pydantic.ByteSize, pydantic.BeforeValidator(_no_decimal_comma)]
-ThreadCount = pydantic.PositiveInt | Literal["all"]
+ThreadCount = Annotated[pydantic.PositiveInt | Literal["all"], pydantic.WrapValidator(_count_or_all)]
 
 
 def usable_threads(asked: int | Literal["all"]) -> int:

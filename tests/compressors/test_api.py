@@ -84,6 +84,12 @@ def test_big_endian_data_keeps_its_dtype():
         ({"abs_bound": 1, "codec": "cuzsp"}, "Did you mean 'cuszp'"),
         ({"abs_bound": 1, "codec": "LZ-4"}, "unknown codec"),
         ({"abs_bound": 1, "mod": "plain"}, "Did you mean 'mode'"),
+        ({"abs": 1}, "Did you mean 'abs_bound'"),
+        ({"rel": 0.1, "codec": "cuszi"}, "Did you mean 'rel_bound'"),
+        ({"pw_rel": 0.1, "fill_value": -9}, "Did you mean 'pw_rel_bound'"),
+        ({"tolerance": 1}, "given as abs_bound, rel_bound or pw_rel_bound"),
+        ({"abs_bound": 1, "threads": "auto"}, "threads = 'auto': give a whole number above 0, or 'all'"),
+        ({"abs_bound": 1, "threads": -1}, "or 'all'"),
         ({"abs_bound": 1, "mode": "best"}, "option mode = 'best'"),
         ({"abs_bound": 1, "device": "tpu"}, "'cpu' or 'gpu'"),
         ({"abs_bound": 1, "data": np.arange(9)}, "not int64"),
@@ -94,6 +100,19 @@ def test_big_endian_data_keeps_its_dtype():
 def test_bad_arguments_name_their_cause(arguments, message):
     with pytest.raises(CodecError, match=message):
         compressors.compress(**{"data": waves((9,))} | arguments)
+
+
+def test_bad_arguments_for_decoding_name_their_cause():
+    data = waves((9,))
+    stream = compressors.compress(data, abs_bound=1, device="cpu")
+    with pytest.raises(CodecError, match="pass out="):
+        compressors.decompress(stream, data)
+    with pytest.raises(compressors.StreamError, match=r"streams\[2\]"):
+        compressors.decompress_many([stream, stream, stream[:-1], stream])
+    with pytest.raises(CodecError, match=r"out\[1\]"):
+        compressors.decompress_many([stream, stream], out=[data, data[1:]])
+    with pytest.raises(CodecError, match="not bytes"):
+        compressors.ArrayList([stream])
 
 
 @pytest.mark.skipif(not gpu_problem(), reason="needs a machine without a GPU")

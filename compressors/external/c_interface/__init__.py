@@ -13,7 +13,7 @@ import pydantic
 
 from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, pointer
 from compressors.codec import Codec, Kind
-from compressors.errors import BoundError, BuildError, CodecError, StreamError, did_you_mean
+from compressors.errors import BoundError, BuildError, CodecError, StreamError, UnknownOptionError
 from compressors.external.builds import build_hash
 from compressors.external.c_interface.building import Recipe, build
 from compressors.options import CodecOptions, locate
@@ -92,7 +92,7 @@ class CompiledCodec(Codec):
         defaults, given = _defaults(info.options), self.options.model_extra
         if unknown := given.keys() - defaults.keys():
             known = [*defaults, *self.build_options]
-            raise CodecError(f"unknown option {min(unknown)!r}. {did_you_mean(min(unknown), known)}")
+            raise UnknownOptionError(min(unknown), known)
         if self.kind is Kind.FIXED_RATE and self.rate_option not in defaults:
             raise BuildError(self.path.name, "a fixed-rate codec must declare an option called rate")
         self.options = self.Options.parse(defaults | options)
