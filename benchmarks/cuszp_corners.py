@@ -7,6 +7,7 @@ the end; docs/peers.md says how to supply the authors' builds.
 """
 
 import os
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings
 
 CUBE = [512, 512, 512]
-TIMING = TimingSettings(max_seconds=0.1)
+TIMING = TimingSettings(max_seconds=0.1, min_samples=30)
 Setting = tuple[str, dict[str, Any]]
 LOSSLESS: list[Setting] = [
     ("cuszp", {"mode": "lossless"}),
@@ -48,6 +49,18 @@ class Corner(NamedTuple):
     bounds: list[Bound | None]
 
 
+ISABEL = {"path": "isabel_pressure.raw", "shape": [100, 100, 100], "dtype": "float32"}
+VORTICITY = {"path": "vorticity.128_128_41", "shape": [41, 128, 128], "dtype": "float32"}
+REAL_FIELDS: dict[str, dict[str, Any]] = {
+    "Isabel": ISABEL,
+    "Nyx density": {"path": "nyx_baryon_density.npy"},
+    "Nyx temperature": {"path": "nyx_temperature.npy"},
+    "Nyx velocity": {"path": "nyx_velocity_x.npy"},
+    "Vorticity": VORTICITY,
+    "CESM TS": {"path": "cesm_ts.nc", "fields": ["TS"]},
+}
+
+
 def load(**entry: Any) -> Array:
     (field,) = resolve_fields(DatasetEntry.model_validate(entry), Path(os.environ["GPRESS_SAMPLES"]))
     return field.load("gpu")
@@ -55,22 +68,20 @@ def load(**entry: Any) -> Array:
 
 def corners() -> Iterator[Corner]:
     usual, pointwise = Bound("rel", 1e-3), Bound("pw_rel", 1e-2)
-    isabel = {"path": "isabel_pressure.raw", "shape": [100, 100, 100], "dtype": "float32"}
-    vorticity = {"path": "vorticity.128_128_41", "shape": [41, 128, 128], "dtype": "float32"}
-    cube = load(**isabel, mirror=CUBE)
+    cube = load(**ISABEL, mirror=CUBE)
     yield Corner("Isabel, mirrored", cube, [None, pointwise, Bound("rel", 3e-7), Bound("abs", 1e-7)])
-    yield Corner("Isabel, 100×500×500", load(**isabel, mirror=[100, 500, 500]), [usual])
+    yield Corner("Isabel, 100×500×500", load(**ISABEL, mirror=[100, 500, 500]), [usual])
     yield Corner("Isabel as float64, 256×512×512", cube[:256].astype("f8"), [None, pointwise])
     tight = [Bound("rel", 1e-6), Bound("rel", 1e-7)]
-    yield Corner("Vorticity, mirrored", load(**vorticity, mirror=CUBE), [None, *tight])
-    yield Corner("`rtm`, generated", load(name="rtm", shape=[449, 449, 235], steps=1400), [None])
+    yield Corner("Vorticity, mirrored", load(**VORTICITY, mirror=CUBE), [None, *tight])
+    yield Corner("rtm, generated", load(name="rtm", shape=[449, 449, 235], steps=1400), [None])
     random = cupy.random.default_rng(0)
     noise = random.standard_normal(CUBE, "f4")
     yield Corner("Normal noise", noise, [Bound("abs", 1e-3), Bound("abs", 1e-5), None])
     bits = random.integers(0, 2**32, CUBE, "u4").view("f4")
     yield Corner("Random bits", bits, [Bound("abs", 1e-7), None])
     ocean = load(path="pop_ocean.nc", fields=["t"], mirror=[16384, 8192])
-    yield Corner("POP `t` mirrored, 30% NaN", ocean, [usual])
+    yield Corner("POP t mirrored, 30% NaN", ocean, [usual])
 
 
 def measure(setting: Setting, verifier: Verifier, bound: Bound | None, copy_gb_s: float) -> list[str]:
@@ -96,25 +107,38 @@ def measure(setting: Setting, verifier: Verifier, bound: Bound | None, copy_gb_s
 
 
 def label(setting: Setting) -> str:
-    return " ".join([f"`{setting[0]}`", *setting[1].values()])
+    return " ".join([setting[0], *setting[1].values()])
 
 
-def main() -> None:
-    copy_gb_s, rows = copy_bandwidth("gpu"), []
-    absent = [
-        each for each in LOSSLESS + BOUNDED if compressors.create(each[0], **each[1]).unavailable("gpu")
-    ]
+def ratio_table(settings: list[Setting]) -> Table:
+    """Mirroring repeats bytes, so lossless ratios are taken from the samples at their own size."""
+    fields, rows = [load(**entry) for entry in REAL_FIELDS.values()], []
+    for name, options in settings:
+        ratios = [each.nbytes / len(compressors.compress(each, name, **options)) for each in fields]
+        rows.append([label((name, options)), *map(digits, [*ratios, statistics.geometric_mean(ratios)])])
+    return Table("Lossless ratios", ["Codec", *REAL_FIELDS, "Mean"], rows, 1, [])
+
+
+def speed_table(lossless: list[Setting], bounded: list[Setting], copy_gb_s: float) -> Table:
+    rows = []
     for name, data, bounds in corners():
         verifier = Verifier(data)
         for bound in bounds:
-            for setting in (each for each in (BOUNDED if bound else LOSSLESS) if each not in absent):
+            for setting in bounded if bound else lossless:
                 case = [name, f"{bound.mode} {bound.value:g}" if bound else "none", label(setting)]
                 rows.append(case + measure(setting, verifier, bound, copy_gb_s))
     header = ["Array", "Bound", "Codec", "Ratio", "GB/s", "% of the memory floor"]
-    print(f"{device_name('gpu')}, which copies at {copy_gb_s:.0f} GB/s\n")
-    print(Table("Compress / decompress", header, rows, 3, []).to_markdown())
-    print("Not installed:", ", ".join(map(label, absent)) or "none")
+    return Table("Compress / decompress", header, rows, 3, [])
+
+
+def installed(settings: list[Setting]) -> list[Setting]:
+    return [each for each in settings if not compressors.create(each[0], **each[1]).unavailable("gpu")]
 
 
 if __name__ == "__main__":
-    main()
+    bandwidth, present = copy_bandwidth("gpu"), (installed(LOSSLESS), installed(BOUNDED))
+    print(f"{device_name('gpu')}, which copies at {bandwidth:.0f} GB/s\n")
+    print(speed_table(*present, bandwidth).to_markdown(), flush=True)
+    print(ratio_table(present[0]).to_markdown())
+    absent = [each for each in LOSSLESS + BOUNDED if each not in present[0] + present[1]]
+    print("Not installed:", ", ".join(map(label, absent)) or "none")
