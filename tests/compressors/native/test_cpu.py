@@ -83,10 +83,23 @@ def test_cuszp_chooses_the_same_geometry(dtype):
 def test_cuszi_cuts_any_shape_alike(setting, dtype):
     """Every shape of brick along every axis, rows of several tiles, and rows that end within a vector."""
     thin = (5, 6, 1100), (5, 2200), (70, 2, 150), (150, 70, 2), (2, 700, 3), (700, 2, 2), (3, 2, 1, 20, 30)
-    for shape in (*thin, (5,), (2, 3), (3, 3, 3), (17, 33, 65)):
+    narrow = (9, 300, 4), (18, 130, 15), (2100, 9)  # these are turned
+    for shape in (*thin, *narrow, (5,), (2, 3), (3, 3, 3), (17, 33, 65)):
         data = waves(shape, dtype)
         data.ravel()[7::997] = np.nan
         assert_twins_agree(data, 1e-3, setting, shape, "cpu")
+
+
+@pytest.mark.parametrize(("bound", "fits_behind"), [(1e-1, True), (1e-5, False)])
+def test_cuszi_writes_a_shorter_payload_over_the_first(bound, fits_behind):
+    data = np.random.default_rng(0).normal(size=(20, 32, 64)).cumsum(0).cumsum(1).cumsum(2).astype("f4")
+    first, second, best = (
+        compress_with_guard(prepare(setting, data.shape, "f4", bound, "cpu"), data)
+        for setting in ("spline", "lorenzo", "auto")
+    )
+    assert second.size < first.size < data.nbytes
+    assert (first.size + second.size < data.nbytes) == fits_behind
+    assert best.tobytes() == second.tobytes()
 
 
 @pytest.mark.full
@@ -106,7 +119,7 @@ def test_cuszi_reads_its_first_format(code, monkeypatch):
         assert hashlib.sha256(decompress_with_guard(plan, payload)).hexdigest() == hashes[name]
 
 
-@pytest.mark.parametrize("shape", [(1_500_001,), (5, 300_001)])
+@pytest.mark.parametrize("shape", [(1_500_001,), (5, 300_001), (500_001, 3)])
 def test_threads_of_cuszi_share_a_long_row(shape, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(5))
     data = waves(shape)

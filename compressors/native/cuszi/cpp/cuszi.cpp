@@ -81,34 +81,20 @@ class Encoder {
     is_first_ = false;
   }
 
-  // Bundles are staged as they get ready, so no thread waits for another. One thread with nothing to overwrite
-  // stages them where they belong.
+  // A second payload is tried behind the first. If it is shorter but did not fit there, it is packed again.
   bool write_if_shorter(const std::vector<u8>& head, const Predicted& predicted) {
-    const i64 bundles = count_bundles(predicted.grids), values = array_bytes_ / job_.value_bytes;
-    const i64 room = shortest_ - static_cast<i64>(head.size()) - 4 * bundles;
-    if (room <= 0) return false;
-    const bool is_in_place = workers_.for_values(values) == 1 && shortest_ == array_bytes_;
-    const Scratch<u8> scratch(is_in_place ? 0 : room);
-    u8 *const body = payload_ + head.size(), *const staging = is_in_place ? body : scratch.get();
-    std::vector<i64> staged_at(bundles), edges(bundles + 1);
-    std::atomic<i64> total{0};
-    PerThread<BundlePacker> packers(workers_.for_values(values));
-    workers_.share(bundles, values, [&](i64 bundle, u32 thread) {
-      if (total >= room) return;
-      const auto [start, count] = packers[thread].pack(predicted, bundle);
-      staged_at[bundle] = total.fetch_add(count), edges[bundle + 1] = count;
-      if (staged_at[bundle] + count < room) std::memcpy(staging + staged_at[bundle], start, count);
-    });
-    if (total >= room) return false;
-
-    for (i64 bundle = 0; bundle < bundles; ++bundle)
-      store<u32>(body + total + 4 * bundle, (edges[bundle + 1] += edges[bundle]) / 4);
-    if (!is_in_place)
-      workers_.share(bundles, total / 4, [&](i64 bundle, u32) {
-        std::memcpy(body + edges[bundle], staging + staged_at[bundle], edges[bundle + 1] - edges[bundle]);
-      });
-    shortest_ -= room - total;
-    std::copy(head.begin(), head.end(), payload_);
+    std::vector<u32> index(count_bundles(predicted.grids));
+    const auto head_bytes = static_cast<i64>(head.size()), index_bytes = static_cast<i64>(4 * index.size());
+    const i64 longest = shortest_ - head_bytes - index_bytes - 4;
+    if (longest < 0) return false;
+    const i64 start = shortest_ < array_bytes_ ? shortest_ : head_bytes, room = array_bytes_ - start;
+    const i64 bytes = pack(predicted, payload_ + start, room, index, workers_);
+    if (bytes > longest) return false;
+    if (bytes > room) pack(predicted, payload_ + head_bytes, bytes, index, workers_);
+    else if (start != head_bytes) std::memmove(payload_ + head_bytes, payload_ + start, bytes);
+    std::memcpy(payload_, head.data(), head_bytes);
+    std::memcpy(payload_ + head_bytes + bytes, index.data(), index_bytes);
+    shortest_ = head_bytes + bytes + index_bytes;
     store<u32>(payload_, shortest_ / 4);
     return true;
   }
@@ -148,8 +134,9 @@ void decode_as(const Job& job, const u8* payload, i64 bytes, Real* out, const Wo
   if (payload[FIRST_PASS_BYTE] == LORENZO) {
     require(job.method != GPRESS_CUSZI_SPLINE);
     const Lorenzo<Real> lorenzo(fold(job, true), job.bound);
-    return unpack(job, payload + LORENZO_HEAD_BYTES, bytes - LORENZO_HEAD_BYTES, lorenzo.grids, workers,
-                  [&](Symbols symbols) { lorenzo.decode(symbols, out, workers); });
+    unpack(job, payload + LORENZO_HEAD_BYTES, bytes - LORENZO_HEAD_BYTES, lorenzo.grids, workers,
+           [&](Symbols symbols) { lorenzo.decode(symbols, out, workers); });
+    return lorenzo.turned.undo(out, workers);
   }
   const Triple shape = fold(job, false);
   const i64 anchor = anchor_byte(shape), head_bytes = anchor + i64{sizeof(Real)};
@@ -158,6 +145,7 @@ void decode_as(const Job& job, const u8* payload, i64 bytes, Real* out, const Wo
   const Spline<Real> spline{shape, read_passes(shape, payload + FIRST_PASS_BYTE), tighten<Real>(job.bound), keeps_sign};
   unpack(job, payload + head_bytes, bytes - head_bytes, spline.grids, workers,
          [&](Symbols symbols) { spline.decode(payload + anchor, symbols, out, workers); });
+  spline.turned.undo(out, workers);
 }
 
 void encode(const Job& job, const void* data, u8* payload, Outcome& outcome) {

@@ -235,8 +235,8 @@ struct Levels {
 template <class Real>
 Steps<Real> steps_of(double bound) {
   const Quantiser<Real> plain = choose_steps<Real>(bound);
-  return {plain.step, plain.inverse_step,         plain.limit, std::numeric_limits<Real>::infinity(),
-          1,          plain.step * MAX_CODE<Real>};
+  const Real never_coarse = std::numeric_limits<Real>::infinity();
+  return {plain.step, plain.inverse_step, plain.limit, never_coarse, 1, plain.step * MAX_CODE<Real>};
 }
 
 // Reads the index and the bundles, and has `predict` turn their symbols into values.
@@ -261,8 +261,9 @@ void decode(const Job& job, const u8* payload, i64 bytes, Real* out, const Worke
   if (job.method == GPRESS_CUSZI_LORENZO) {
     const Lorenzo<Real> lorenzo(shape, job.bound);
     const Chunks cut = Chunks::of(0, shape, is_line(shape));
-    return unpack(payload, bytes, lorenzo.grids, {{}, {cut}, cut.end()}, sizeof(Real),
-                  [&](Symbols symbols) { lorenzo.decode(symbols, out, workers); });
+    unpack(payload, bytes, lorenzo.grids, {{}, {cut}, cut.end()}, sizeof(Real),
+           [&](Symbols symbols) { lorenzo.decode(symbols, out, workers); });
+    return lorenzo.turned.undo(out, workers);
   }
   i64 count = 1;
   while (product(extents(shape, {count, count, count})) > MAX_ANCHORS) ++count;
@@ -274,6 +275,7 @@ void decode(const Job& job, const u8* payload, i64 bytes, Real* out, const Worke
   const Spline<Real> spline{shape, levels.passes, tighten(job.bound, steps_of<Real>), false};
   unpack(payload + index, bytes - index, spline.grids, levels, sizeof(Real),
          [&](Symbols symbols) { spline.decode(payload, symbols, out, workers); });
+  spline.turned.undo(out, workers);
 }
 
 }  // namespace gpress::TARGET::cuszi::first_format

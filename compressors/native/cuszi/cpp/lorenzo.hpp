@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "tile.hpp"
-#include "workers.hpp"
+#include "turning.hpp"
 
 namespace gpress::TARGET::cuszi {
 
@@ -11,9 +11,14 @@ template <class Real>
 class Lorenzo {
  public:
   Lorenzo(const Triple& shape, double bound)
-      : grids{Grid::of_array(shape)}, quantiser_(choose_steps<Real>(bound)), restart_(is_line(shape) ? 1024 : 32) {}
+      : grids{Grid::of_array(shape)},
+        turned(shape),
+        grid_(turned(grids[0])),
+        quantiser_(choose_steps<Real>(bound)),
+        restart_(is_line(shape) ? 1024 : 32) {}
 
-  Grids grids;
+  const Grids grids;
+  const Turning turned;
 
   // Returns the number of exact values.
   i64 encode(const Real* data, Symbols symbols, const Workers& workers) const {
@@ -21,16 +26,20 @@ class Lorenzo {
     for_each_tile(workers, [&](const Triple& corner, Buffers& buffers) {
       Words any{};
       buffers.tile.clear_padding();
-      for_each_row(corner, buffers, [&](const Row& row) { any |= encode_row(data + row.place, row, buffers); });
+      for_each_row(corner, buffers,
+                   [&](const Row& row) { any |= encode_row(values_of(data, row, buffers), row, buffers); });
       if (const i64 found = buffers.tile.write(symbols, or_of_lanes(any))) exact_values += found;
     });
     return exact_values;
   }
 
+  // The array comes out turned.
   void decode(Symbols symbols, Real* out, const Workers& workers) const {
+    const Triple strides = strides_of(grid_.points);
     for_each_tile(workers, [&](const Triple& corner, Buffers& buffers) {
       const bool has_codes = buffers.tile.read(symbols);
-      for_each_row(corner, buffers, [&](const Row& row) { decode_row(row, has_codes, buffers, out + row.place); });
+      for_each_row(corner, buffers,
+                   [&](const Row& row) { decode_row(row, has_codes, buffers, out + dot(row.first, strides)); });
     });
   }
 
@@ -43,11 +52,12 @@ class Lorenzo {
     Tile tile;
     alignas(VECTOR_BYTES) u32 above[DEPTH * Tile::MAX_WIDTH], behind[HEIGHT * Tile::MAX_WIDTH];
     alignas(VECTOR_BYTES) u32 integers[Tile::MAX_WIDTH], is_exact[Tile::MAX_WIDTH];
+    alignas(VECTOR_BYTES) Real values[Tile::MAX_WIDTH];
   };
 
   struct Row {
     i64 z, y;  // in the tile
-    i64 place;
+    Triple first;
     u32 *above, *behind;  // what the row before it along y and along z has left
     bool has_above, has_behind;
   };
@@ -55,8 +65,7 @@ class Lorenzo {
   // A thread takes the tiles that depend on each other, in order.
   template <class Work>
   void for_each_tile(const Workers& workers, const Work& work) const {
-    const Grid& grid = grids[0];
-    const Triple &shape = grid.points, sides = Tile::sides_for(grid);
+    const Triple shape = grid_.points, sides = Tile::sides_for(grid_);
     const i64 down = divide_up(shape[Y], HEIGHT), across = divide_up(shape[X], sides[X]);
     const i64 blocks = divide_up(shape[Z], DEPTH) * down * across;
     const i64 per_item = divide_up<i64>(blocks, divide_up<i64>(product(shape), 1 << 16));
@@ -67,7 +76,7 @@ class Lorenzo {
         const Triple first{block / across / down * DEPTH, block / across % down * HEIGHT, block % across * sides[X]};
         for (i64 z = first[Z]; z < std::min(first[Z] + DEPTH, shape[Z]); z += sides[Z])
           for (i64 y = first[Y]; y < std::min(first[Y] + HEIGHT, shape[Y]); y += sides[Y]) {
-            own.tile.move_to(grid, {z, y, first[X]});
+            own.tile.move_to(grid_, {z, y, first[X]});
             work({z, y, first[X]}, own);
           }
       }
@@ -81,9 +90,22 @@ class Lorenzo {
     for (i64 z = 0; z < size[Z]; ++z)
       for (i64 y = 0; y < size[Y]; ++y) {
         const i64 layer = corner[Z] % DEPTH + z, line = corner[Y] % HEIGHT + y;
-        work(Row{z, y, dot({corner[Z] + z, corner[Y] + y, corner[X]}, grids[0].strides), buffers.above + layer * pitch,
-                 buffers.behind + line * pitch, line > 0, layer > 0});
+        work(Row{z,
+                 y,
+                 {corner[Z] + z, corner[Y] + y, corner[X]},
+                 buffers.above + layer * pitch,
+                 buffers.behind + line * pitch,
+                 line > 0,
+                 layer > 0});
       }
+  }
+
+  INLINE const Real* values_of(const Real* data, const Row& row, Buffers& buffers) const {
+    const Real* first = data + dot(row.first, grid_.strides);
+    const i64 stride = grid_.strides[X], count = buffers.tile.size()[X];
+    if (stride == 1) return first;
+    for (i64 x = 0; x < count; ++x) buffers.values[x] = first[x * stride];
+    return buffers.values;
   }
 
   // Returns whether any value must be stored exactly.
@@ -161,6 +183,7 @@ class Lorenzo {
     if (buffers.tile.has_exact()) buffers.tile.restore_exact(row.z, row.y, out, 1);
   }
 
+  Grid grid_;
   Quantiser<Real> quantiser_;
   i64 restart_;  // along x
 };

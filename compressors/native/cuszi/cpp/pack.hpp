@@ -2,6 +2,7 @@
 #pragma once
 #include "rice.hpp"
 #include "symbols.hpp"
+#include "workers.hpp"
 
 namespace gpress::TARGET::cuszi {
 
@@ -225,40 +226,66 @@ class GroupPacker {
   u64 exact_values_[GROUP_BRICKS * BRICK_SLOTS];
 };
 
+// Packs a few bundles at a time, so that threads seldom wait for each other to place theirs.
 class BundlePacker {
  public:
-  struct Bytes {
-    const u8* start;
-    i64 count;  // whole words, and none if all its groups are empty
-  };
+  static constexpr i64 BUNDLES = 8;
 
-  // The bytes last until the next call.
-  Bytes pack(const Predicted& from, i64 bundle) {
-    u8* const groups = bytes_ + MAX_HEADER_BYTES;
-    u8* end = groups;
-    u64 lengths[BUNDLE_GROUPS], present = 0, any = 0;
-    for (i64 group = 0; group < BUNDLE_GROUPS; ++group) {
-      const u8* start = std::exchange(end, packer_.pack(from, bundle * BUNDLE_BRICKS + group * GROUP_BRICKS, end));
-      any |= lengths[group] = end - start;
-      present |= u64{end > start} << group;
+  // Notes where each ends, in words, and returns the bytes of all. They last until the next call.
+  i64 pack(const Predicted& from, i64 first, i64 count, u32* ends) {
+    u8* end = bytes_;
+    for (i64 each = 0; each < count; ++each) {
+      end = pack_bundle(from, first + each, end);
+      ends[each] = (end - bytes_) / 4;
     }
-    if (!present) return {groups, 0};
-
-    u8 header[MAX_HEADER_BYTES + 8];
-    BitWriter writer(header);
-    writer.put(present, BUNDLE_GROUPS);
-    writer.put(bit_length(any), WIDTH_BITS);
-    for (u64 length : lengths) writer.put(length, length ? bit_length(any) : 0);
-    const u8* start = std::copy_backward(header, writer.end(), groups);
-    store(end, u32{0});
-    return {start, divide_up<i64>(end - start, 4) * 4};
+    return end - bytes_;
   }
+
+  const u8* bytes() const { return bytes_; }
 
  private:
   static constexpr i64 MAX_HEADER_BYTES = 40;
 
+  // Returns the end. A bundle takes whole words, and none if all its groups are empty.
+  u8* pack_bundle(const Predicted& from, i64 bundle, u8* start) {
+    u8* const groups = start + MAX_HEADER_BYTES + 8;
+    u8* end = groups;
+    u64 lengths[BUNDLE_GROUPS], present = 0, any = 0;
+    for (i64 group = 0; group < BUNDLE_GROUPS; ++group) {
+      const u8* before = std::exchange(end, packer_.pack(from, bundle * BUNDLE_BRICKS + group * GROUP_BRICKS, end));
+      any |= lengths[group] = end - before;
+      present |= u64{end > before} << group;
+    }
+    if (!present) return start;
+
+    BitWriter header(start);
+    header.put(present, BUNDLE_GROUPS);
+    header.put(bit_length(any), WIDTH_BITS);
+    for (u64 length : lengths) header.put(length, length ? bit_length(any) : 0);
+    end = std::copy(groups, end, header.end());
+    store(end, u32{0});
+    return start + divide_up<i64>(end - start, 4) * 4;
+  }
+
   GroupPacker packer_;
-  u8 bytes_[MAX_HEADER_BYTES + BUNDLE_GROUPS * MAX_GROUP_BYTES];
+  u8 bytes_[BUNDLES * BUNDLE_GROUPS * MAX_GROUP_BYTES];  // no group comes near its limit, which leaves room for headers
 };
+
+// Fills the index, and returns the bytes of all the bundles. It writes only those that fit the room.
+inline i64 pack(const Predicted& from, u8* to, i64 room, std::vector<u32>& index, const Workers& workers) {
+  const auto bundles = static_cast<i64>(index.size());
+  const i64 slots = count_bricks(from.grids) * BRICK_SLOTS;
+  // Made beforehand, since a thread that failed would leave the others waiting.
+  const auto packers = uninitialised<BundlePacker>(workers.for_values(slots));
+  RunningTotal total;
+  workers.share(divide_up(bundles, BundlePacker::BUNDLES), slots, [&](i64 item, u32 thread) {
+    const i64 first = item * BundlePacker::BUNDLES, count = std::min(BundlePacker::BUNDLES, bundles - first);
+    const i64 bytes = packers[thread].pack(from, first, count, &index[first]);
+    const auto before = static_cast<i64>(total.add(item, bytes));
+    for (i64 each = first; each < first + count; ++each) index[each] += before / 4;
+    if (before + bytes <= room) std::memcpy(to + before, packers[thread].bytes(), bytes);
+  });
+  return static_cast<i64>(total.total());
+}
 
 }  // namespace gpress::TARGET::cuszi

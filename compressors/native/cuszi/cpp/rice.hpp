@@ -88,8 +88,8 @@ INLINE Octets gather_low_bits(Octets codes, int bits) {
 }
 
 INLINE Octets spread_low_bits(Octets fields, int bits) {
-  const u64 of_lanes = low_bits(4 * bits), of_halves = EACH_HALF * low_bits(2 * bits),
-            of_pairs = EACH_PAIR * low_bits(bits);
+  const u64 of_lanes = low_bits(4 * bits), of_halves = EACH_HALF * low_bits(2 * bits);
+  const u64 of_pairs = EACH_PAIR * low_bits(bits);
   const Octets halves = (fields & of_lanes) | (fields >> 4 * bits & of_lanes) << 32;
   const Octets pairs = (halves & of_halves) | (halves >> 2 * bits & of_halves) << 16;
   return (pairs & of_pairs) | (pairs >> bits & of_pairs) << 8;

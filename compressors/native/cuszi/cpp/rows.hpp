@@ -13,7 +13,7 @@ struct Row {
   i64 z, y;               // in the tile
   const Real* around[4];  // two known points on either side
   const Real* anchors;    // along x, only every eighth is one
-  const Real* fetched;    // with around[0], the known points whose successors in the next tile are prefetched
+  const Real* fetched;    // known points on the canvas; the next tile's are prefetched from here
   const Real* originals;  // for the encoder
   Real* out;              // null if nothing will read them. Along x, it gets the known points too
   u32* codes;             // for the decoder, null if all are zero
@@ -75,8 +75,10 @@ struct RowCoder {
       Extremes seen;
       if (!row.is_coarse) {
         i64 x = 0;
-        for (; x + WIDTH <= width; x += WIDTH)
-          own.prefetch_next_tile<AlongX>(row, x), own.shortcut<AlongX>(row, x, WIDTH, seen);
+        for (; x + WIDTH <= width; x += WIDTH) {
+          own.prefetch_next_tile<AlongX>(row, x);
+          own.shortcut<AlongX>(row, x, WIDTH, seen);
+        }
         if (x < width) own.shortcut<AlongX>(row, x, width - x, seen);
       }
       auto is_usual = seen.roughness.is_below(own.steps.tame_below);
@@ -96,8 +98,8 @@ struct RowCoder {
     seen.roughness.add(around.roughness());
     if constexpr (Encodes) {
       const Reals original = take_originals(row, x, count, AlongX || skips_originals);
-      const Reals sum = (decoded - original) * steps.inverse_step + Codes<Real>::ROUNDER,
-                  whole = sum - Codes<Real>::ROUNDER;
+      const Reals sum = (decoded - original) * steps.inverse_step + Codes<Real>::ROUNDER;
+      const Reals whole = sum - Codes<Real>::ROUNDER;
       decoded -= whole * steps.step;
       seen.error.add(magnitude(original - decoded));
       seen.steps.add(magnitude(whole));

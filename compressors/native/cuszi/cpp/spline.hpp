@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "rows.hpp"
-#include "workers.hpp"
+#include "turning.hpp"
 
 namespace gpress::TARGET::cuszi {
 
@@ -31,13 +31,6 @@ struct Canvas {
     Triple strides = strides_of(lengths);
     for (int each : {Z, Y}) strides[each] <<= halvings[each] - finest[each];
     return {values + lengths[X] - halved(shape[X], halvings[X]), strides};
-  }
-
-  void set_anchors(const u8* anchors, const Triple& halvings) const {
-    const Triple counts = extents(shape, halvings);
-    for (i64 z = 0; z < counts[Z]; ++z)
-      for (i64 y = 0; y < counts[Y]; ++y, anchors += counts[X] * sizeof(Real))
-        std::memcpy(level(halvings).at({z, y, 0}), anchors, counts[X] * sizeof(Real));
   }
 };
 
@@ -227,6 +220,7 @@ struct Spline {
   AllSteps<Real> steps;
   bool keeps_sign;
   Grids grids = grids_of(shape, passes);
+  Turning turned{shape};
 
   // Keeps the decoded points in `spare`, which is as long as the array. They fill at most two thirds of it, so
   // there is room to align them. Returns the number of exact values.
@@ -235,29 +229,38 @@ struct Spline {
     size_t room = product(shape) * sizeof(Real);
     const size_t needed = product(extents(shape, finest)) * sizeof(Real);
     std::align(room - needed >= VECTOR_BYTES ? VECTOR_BYTES : sizeof(Real), needed, spare, room);
-    return refine<true>(data, reinterpret_cast<const u8*>(data), {static_cast<Real*>(spare), shape, finest}, symbols,
-                        workers);
+    const Canvas<Real> canvas{static_cast<Real*>(spare), turned(shape), turned(finest)};
+    return refine<true>(data, reinterpret_cast<const u8*>(data), canvas, symbols, workers);
   }
 
-  // `anchors` are the points that are known before the first pass.
+  // `anchors` are the points that are known before the first pass. The array comes out turned.
   void decode(const u8* anchors, Symbols symbols, Real* out, const Workers& workers) const {
-    refine<false>(nullptr, anchors, {out, shape, {}}, symbols, workers);
+    refine<false>(nullptr, anchors, {out, turned(shape), {}}, symbols, workers);
   }
 
  private:
+  void set_anchors(const u8* anchors, const Canvas<Real>& canvas) const {
+    const Triple halvings = passes.empty() ? Triple{} : passes[0].halvings_before(), counts = extents(shape, halvings);
+    const Level<Real> level = canvas.level(turned(halvings));
+    for (i64 z = 0; z < counts[Z]; ++z)
+      for (i64 y = 0; y < counts[Y]; ++y)
+        for (i64 x = 0; x < counts[X]; ++x, anchors += sizeof(Real))
+          *level.at(turned(Triple{z, y, x})) = load<Real>(anchors);
+  }
+
   template <bool Encodes>
   i64 refine(const Real* data, const u8* anchors, const Canvas<Real>& canvas, Symbols symbols,
              const Workers& workers) const {
-    canvas.set_anchors(anchors, passes.empty() ? Triple{} : passes[0].halvings_before());
+    set_anchors(anchors, canvas);
     PerThread<SplineBuffers<Real>> buffers(workers.for_values(product(shape)));
     i64 exact_values = 0;
     for (u64 number = 0; number < passes.size(); ++number) {
-      const Pass& pass = passes[number];
+      const Pass pass = turned(passes[number]);
+      const Grid grid = turned(grids[number]);
       const bool is_along_x = pass.axis == X;
       const RowCoder<Real, Encodes> coder{steps[pass.tightening], Stencil<Real>::numbered(pass.stencil), keeps_sign,
-                                          is_along_x, is_along_x || grids[number].strides[X] == 2};
-      exact_values +=
-          PassRunner<Real, Encodes>(pass, grids[number], coder, data, canvas).run(symbols, workers, buffers);
+                                          is_along_x, is_along_x || grid.strides[X] == 2};
+      exact_values += PassRunner<Real, Encodes>(pass, grid, coder, data, canvas).run(symbols, workers, buffers);
     }
     return exact_values;
   }

@@ -7,7 +7,7 @@
 namespace gpress::TARGET::cuszi {
 
 // A word is four symbols along the grid's axis. A line is the words at one height and depth, from left to right.
-// A brick has a run of 1, 4 or 16 words from each of its 16, 4 or 1 lines.
+// A brick has 1, 4 or 16 words from each of its 16, 4 or 1 lines.
 class Tile {
  public:
   static constexpr i64 MAX_BRICKS = 64, MAX_CODES = MAX_BRICKS * BRICK_SLOTS, MAX_WIDTH = 1024, MAX_ROWS = 64;
@@ -29,6 +29,8 @@ class Tile {
     bricks_ = halved(size_[X], __builtin_ctzll(grid.sides[X]));
     row_strides_ = grid.axis == Z ? Triple{width_, sides[Z] * width_, 1} : Triple{sides[Y] * width_, width_, 1};
     marked_ = written_ = 0;
+    from_line_ = grid.axis == X ? grid.sides[X] / ROW_SLOTS : grid.sides[X];
+    lines_ = BRICK_WORDS >> __builtin_ctzll(from_line_);
     brick_stride_ = grid.brick_strides[X];
     next_tile_ =
         corner[X] + width_ < grid.points[X] ? bricks_ * brick_stride_ : grid.brick_strides[grid.bricks[Y] > 1 ? Y : Z];
@@ -64,7 +66,7 @@ class Tile {
   i64 write(Symbols symbols, u32 any) {
     for (int byte = Symbols::planes_for(any) - 1; byte >= 0; --byte) {
       rows_to_lines(8 * byte);
-      with_run([&](auto run) { lines_to_bricks<run>(); });
+      with_pattern([&](auto lines, auto run) { lines_to_bricks<lines, run>(); });
       write_plane(symbols, byte);
     }
     i64 exact_values = 0;
@@ -93,7 +95,7 @@ class Tile {
     }
     for (int byte = planes - 1; byte >= 0; --byte) {
       read_plane(symbols, byte);
-      with_run([&](auto run) { bricks_to_lines<run>(); });
+      with_pattern([&](auto lines, auto run) { bricks_to_lines<lines, run>(); });
       if (byte == planes - 1) lines_to_rows<false>();
       else lines_to_rows<true>();
     }
@@ -119,20 +121,23 @@ class Tile {
   static constexpr i64 WORDS = PER_VECTOR<u32>, BRICK_WORDS = BRICK_SLOTS / ROW_SLOTS, PARTS = BRICK_WORDS / WORDS;
 
   i64 number_of(i64 brick) const { return first_brick_ + brick * brick_stride_; }
-  i64 run() const { return grid_->axis == X ? grid_->sides[X] / ROW_SLOTS : grid_->sides[X]; }
-  i64 lines() const { return BRICK_WORDS >> __builtin_ctzll(run()); }
-  u32* line(i64 number) { return lines_ + number * MAX_BRICKS * run(); }
+  u32* line(i64 number) { return words_ + number * MAX_BRICKS * from_line_; }
 
+  template <int Count>
+  static constexpr std::integral_constant<int, Count> CONSTANT{};
+
+  // The number of lines, and how many words of one lie together in a brick.
   template <class Call>
-  void with_run(const Call& call) const {
-    if (run() == 1) call(std::integral_constant<int, 1>{});
-    else if (run() == 4) call(std::integral_constant<int, 4>{});
-    else call(std::integral_constant<int, BRICK_WORDS>{});
+  void with_pattern(const Call& call) const {
+    if (lines_ == 1) call(CONSTANT<1>, CONSTANT<BRICK_WORDS>);
+    else if (lines_ == BRICK_WORDS) call(CONSTANT<BRICK_WORDS>, CONSTANT<1>);
+    else if (grid_->slot_strides[X] == ROW_SLOTS) call(CONSTANT<4>, CONSTANT<4>);
+    else call(CONSTANT<4>, CONSTANT<1>);  // the array is turned
   }
 
   void rows_to_lines(int shift) {
-    const i64 words = bricks_ * run(), width = width_;
-    for (i64 number = 0; number < lines(); ++number) {
+    const i64 words = bricks_ * from_line_, width = width_, lines = lines_;
+    for (i64 number = 0; number < lines; ++number) {
       u32* to = line(number);
       if (grid_->axis == X) {
         for (i64 word = 0; word < words; word += WORDS)
@@ -155,8 +160,8 @@ class Tile {
   // If the rows hold higher bytes already, this shifts them up.
   template <bool Appends>
   void lines_to_rows() {
-    const i64 words = bricks_ * run(), width = width_;
-    for (i64 number = 0; number < lines(); ++number) {
+    const i64 words = bricks_ * from_line_, width = width_, lines = lines_;
+    for (i64 number = 0; number < lines; ++number) {
       const u32* from = line(number);
       if (grid_->axis == X) {
         for (i64 word = 0; word < words; word += WORDS)
@@ -178,25 +183,26 @@ class Tile {
     for (int each = 0; each < VECTOR_BYTES; ++each) codes[each] = (Appends ? codes[each] << 8 : 0) | bytes[each];
   }
 
-  template <int Run>
+  template <int Lines, int Run>
   void lines_to_bricks() {
-    constexpr int LINES = BRICK_WORDS / Run;
-    for (i64 word = 0, words = bricks_ * Run; word < words; word += WORDS) {
-      Words vectors[LINES];
-      for (int each = 0; each < LINES; ++each) vectors[each] = load_vector(lines_ + each * MAX_BRICKS * Run + word);
+    constexpr i64 FROM_LINE = BRICK_WORDS / Lines;
+    for (i64 word = 0, words = bricks_ * FROM_LINE; word < words; word += WORDS) {
+      Words vectors[Lines];
+      for (int each = 0; each < Lines; ++each)
+        vectors[each] = load_vector(words_ + each * MAX_BRICKS * FROM_LINE + word);
       zip<Run>(vectors);
-      for (int each = 0; each < LINES; ++each) store(plane_ + word * LINES + each * WORDS, vectors[each]);
+      for (int each = 0; each < Lines; ++each) store(plane_ + word * Lines + each * WORDS, vectors[each]);
     }
   }
 
-  template <int Run>
+  template <int Lines, int Run>
   void bricks_to_lines() {
-    constexpr int LINES = BRICK_WORDS / Run;
-    for (i64 word = 0, words = bricks_ * Run; word < words; word += WORDS) {
-      Words vectors[LINES];
-      for (int each = 0; each < LINES; ++each) vectors[each] = load_vector(plane_ + word * LINES + each * WORDS);
+    constexpr i64 FROM_LINE = BRICK_WORDS / Lines;
+    for (i64 word = 0, words = bricks_ * FROM_LINE; word < words; word += WORDS) {
+      Words vectors[Lines];
+      for (int each = 0; each < Lines; ++each) vectors[each] = load_vector(plane_ + word * Lines + each * WORDS);
       unzip<Run>(vectors);
-      for (int each = 0; each < LINES; ++each) store(lines_ + each * MAX_BRICKS * Run + word, vectors[each]);
+      for (int each = 0; each < Lines; ++each) store(words_ + each * MAX_BRICKS * FROM_LINE + word, vectors[each]);
     }
   }
 
@@ -235,7 +241,7 @@ class Tile {
   }
 
   alignas(VECTOR_BYTES) u32 codes_[MAX_CODES]{};
-  alignas(VECTOR_BYTES) u32 lines_[MAX_CODES / ROW_SLOTS]{};  // one byte of each code
+  alignas(VECTOR_BYTES) u32 words_[MAX_CODES / ROW_SLOTS]{};  // one byte of each code, line by line
   alignas(VECTOR_BYTES) u32 plane_[MAX_CODES / ROW_SLOTS]{};  // the same, brick by brick
   Outliers outliers_[MAX_BRICKS]{};
   u64 marked_ = 0;   // the bricks that have any
@@ -243,7 +249,8 @@ class Tile {
   const Grid* grid_ = nullptr;
   Triple size_{}, row_strides_{};
   i64 width_ = 0, bricks_ = 0, first_brick_ = 0, brick_stride_ = 0;
-  i64 next_tile_ = 0;  // in bricks, as a rule
+  i64 lines_ = 0, from_line_ = 0;  // the words that a brick has from each
+  i64 next_tile_ = 0;              // in bricks, as a rule
 };
 
 }  // namespace gpress::TARGET::cuszi

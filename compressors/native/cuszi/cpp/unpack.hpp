@@ -148,9 +148,11 @@ class GroupUnpacker {
     const bool is_dense = kind >= DENSE;
     const i64 count = is_dense ? group_.slots[brick] : kind;
     u8* const bytes = to_->symbols.plane(number);
-    if (bits < 8 && (!is_dense            ? take_sparse(lows, highs, kind, bits, valid, bytes)
-                     : valid == ALL_SLOTS ? take_octets<BRICK_OCTETS>(lows, highs, bits, bytes)
-                                          : take_dense(lows, highs, bits, valid, bytes))) {
+    bool fits = bits < 8;
+    if (fits && !is_dense) fits = take_sparse(lows, highs, kind, bits, valid, bytes);
+    else if (fits && valid == ALL_SLOTS) fits = take_octets<BRICK_OCTETS>(lows, highs, bits, bytes);
+    else if (fits) fits = take_dense(lows, highs, bits, valid, bytes);
+    if (fits) {
       to_->symbols.set_planes(number, 1);
     } else {
       u32 codes[BRICK_SLOTS];
