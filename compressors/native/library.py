@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import warnings
 from ctypes import POINTER, c_char_p, c_double, c_int32, c_uint32, c_uint64, c_void_p
 from functools import cache
 from pathlib import Path
@@ -64,7 +65,13 @@ def _library() -> ctypes.CDLL:
 @cache
 def implementations() -> tuple[str, ...]:
     """Those that can run here, the fastest last. Without a compiler, the package has no library."""
-    return tuple(IMPLEMENTATIONS)[: 1 + (LIBRARY.exists() and _library().gpress_native_instruction_set())]
+    try:
+        instruction_set = LIBRARY.exists() and _library().gpress_native_instruction_set()
+    except OSError as error:  # as on a node whose C++ runtime is older than the compiler's
+        problem = f"the native codecs' C++ cannot be loaded ({error}), so their far slower NumPy code runs"
+        warnings.warn(f"{problem}; install gpress again on this machine", stacklevel=1)
+        instruction_set = 0
+    return tuple(IMPLEMENTATIONS)[: 1 + instruction_set]
 
 
 def implementation() -> str:

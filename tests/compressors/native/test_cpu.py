@@ -208,6 +208,14 @@ def test_numpy_code_runs_without_the_library(monkeypatch, tmp_path):
     assert expected.count(compress_with_guard(codec.prepare(data.shape, "f4", 1e-3, "cpu"), data).tobytes())
 
 
+def test_numpy_code_runs_if_the_library_cannot_be_loaded(monkeypatch, tmp_path):
+    (broken := tmp_path / "broken.so").write_text("not a library")
+    monkeypatch.setattr(library, "LIBRARY", broken)
+    monkeypatch.setattr(library, "_library", library._library.__wrapped__)
+    with pytest.warns(UserWarning, match=r"cannot be loaded \(.*broken.so"):
+        assert library.implementations.__wrapped__() == ("numpy",)
+
+
 def test_unknown_choice_of_code(monkeypatch):
     monkeypatch.setenv("GPRESS_CPU", "sse9")
     with pytest.raises(
