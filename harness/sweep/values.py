@@ -58,6 +58,10 @@ def _chunk_shapes(value: Any) -> list[Any]:
     items = as_list(value)
     if items and all(str(each).isdigit() for each in items):
         return [items]
+    if any(str(each).count("(") != str(each).count(")") for each in items):
+        raise ValueError("YAML cuts a list at every comma, even in (...); write a shape as 16x64x64")
+    if None in items and any(str(each).isdigit() for each in items):
+        raise ValueError("give every axis a length; null does not stand for all of one")
     return [None if str(each).lower() == WHOLE else each for each in items]
 
 

@@ -99,6 +99,8 @@ def test_a_fault_in_one_chunk_is_found(monkeypatch):
         ("[Whole, 8x8, [4, 2], 9]", (None, (8, 8), (4, 2), (9,))),
         ("[0x8]", "chunks.*than 0"),
         ("[]", "chunks"),
+        ("[(8, 8), (4, 4)]", "chunks: .*write a shape as 16x64x64"),
+        ("[null, 8, 8]", "chunks: give every axis a length"),
         ("[8x8]\nworkloads: ring", "add `whole`"),
     ],
 )
