@@ -29,7 +29,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def _lengths(value: Any) -> list[Any]:
-    items = as_list(value)
+    items = list(value) if isinstance(value, tuple) else as_list(value)
     if len(items) == 1 and isinstance(items[0], str):
         return re.split(r"\s*[xX×*,]\s*", items[0].strip("() ,"))
     return items

@@ -23,6 +23,7 @@ class CuszpOptions(CodecOptions):
 class Cuszp(NativeCodec):
     Options = CuszpOptions
     stored_options = ("mode",)
+    kind = Kind.ERROR_BOUNDED
     kinds = (Kind.ERROR_BOUNDED, Kind.LOSSLESS)
     bound_modes: tuple[str, ...] = ("abs", "pw_rel")
     carried = CARRIED + INTEGERS
