@@ -4,7 +4,7 @@
 // all their bits, and a symbol that sends a predictor to the array is written only for a point of the array.
 #include "brick.cuh"
 
-constexpr u32 MIN_BLOCKS = 10;
+constexpr u32 MIN_BLOCKS = 9;
 constexpr u32 MAX_HIGH_WORDS = 192;  // by its choice of low bits, a brick's high parts have under 192 bits
 
 // A warp's. The odd pitch puts the lanes' rows in different banks.
