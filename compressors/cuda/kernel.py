@@ -36,8 +36,10 @@ class BoundKernel:
     """Has its parameters laid out once. CuPy takes longer over structures than a small kernel runs."""
 
     def __init__(
-        self, function: int, threads: int, shared_bytes: int, words: int, constants: tuple[NDArray[Any], ...]
+        self, function: Any, threads: int, shared_bytes: int, words: int, constants: tuple[NDArray[Any], ...]
     ) -> None:
+        # Not its pointer, which would not keep its module loaded. Threads that miss the cache together each
+        # load a module, and the cache keeps only one.
         self._function, self._threads, self._shared_bytes = function, threads, shared_bytes
         self._words, self._constants = (ctypes.c_uint64 * words)(), constants
         addresses = [ctypes.addressof(self._words) + 8 * position for position in range(words)]
@@ -49,7 +51,7 @@ class BoundKernel:
         self._words[:] = list(words)
         grid = blocks, 1, 1, self._threads, 1, 1
         stream, table = cuda.get_current_stream().ptr, ctypes.addressof(self._table)
-        cuda.driver.launchKernel(self._function, *grid, self._shared_bytes, stream, table, 0)
+        cuda.driver.launchKernel(self._function.ptr, *grid, self._shared_bytes, stream, table, 0)
 
 
 class Kernel:
@@ -69,7 +71,7 @@ class Kernel:
 
     def bind(self, threads: int, words: int, *constants: NDArray[Any]) -> BoundKernel:
         """For a kernel whose parameters are so many 64-bit words, and then these structures."""
-        return BoundKernel(self._function.ptr, threads, self._shared_bytes, words, constants)
+        return BoundKernel(self._function, threads, self._shared_bytes, words, constants)
 
     def resident_blocks(self, threads: int) -> int:
         """How many blocks the GPU can run at once."""

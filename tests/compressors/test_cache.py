@@ -12,8 +12,9 @@ import pytest
 import compressors
 from compressors import Codec, CodecError, CodecOptions, Kind, Plan
 from compressors.arrays import as_bytes, move
+from compressors.cuda import kernel
 from compressors.stream import cache
-from tests.helpers import assert_within_bound, waves
+from tests.helpers import assert_within_bound, compress_with_guard, decompress_with_guard, waves
 
 COPY = f"{__name__}:Copy"
 DATA = np.arange(100, dtype="f4")
@@ -223,6 +224,15 @@ def test_threads_on_their_own_streams_hand_each_other_plans_and_results(cupy, co
         for field, stream, values in zip(fields, streams, decoded, strict=True):
             assert bytes(stream) == compressors.compress(field, codec, abs_bound=1e-2, device="cpu")
             assert_within_bound(field, values, 1e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("codec", ["cuszp", "cuszi"])
+def test_a_plan_keeps_kernels_that_lost_the_race_for_their_cache(monkeypatch, codec):
+    monkeypatch.setattr(kernel, "_kernel", kernel._kernel.__wrapped__)
+    with compressors.create(codec).prepare((field := waves((9, 40, 50))).shape, "f4", 1e-2, "gpu") as plan:
+        gc.collect()
+        assert_within_bound(field, decompress_with_guard(plan, compress_with_guard(plan, field)), 1e-2)
 
 
 @pytest.mark.gpu
