@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from compressors.arrays import Array, Device, copy_into, device_of, gpu_of, move, parse_region
+from compressors.arrays import Array, Device, array_module, copy_into, device_of, gpu_of, move, parse_region
 from compressors.batch import Batch
 from compressors.bounds import Bound, survey_range
 from compressors.errors import CodecError, UnknownOptionError
@@ -348,6 +348,8 @@ def _on_gpu_of(*arrays: Array | None) -> contextlib.AbstractContextManager[Any]:
     """Makes the GPU current that the first of them on a GPU is on."""
     for each in arrays:
         if each is not None and device_of(each) == "gpu":
+            if gpu_of(each) == array_module("gpu").cuda.runtime.getDevice():
+                break
             return each.device  # type: ignore[no-any-return]
     return contextlib.nullcontext()
 
