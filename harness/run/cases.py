@@ -1,6 +1,7 @@
 """The two kinds of case, a round trip and a workload: what identifies one, and which calls measure it."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeAlias
 
 from compressors import logarithm
-from compressors.arrays import Device
+from compressors.arrays import Device, round_up
 from harness.data import Field
 from harness.measure.breakdown import region_shapes
 from harness.measure.metrics.registry import is_built_in
@@ -25,6 +26,7 @@ from harness.sweep.values import shape_text
 Fields: TypeAlias = dict[str, Any]
 """Some of the fields of a record."""
 
+_MOST_PADDING = 16
 _OF_THE_DATA = (
     *("dataset", "field", "origin", "mirrored", "citation", "path"),
     *("shape", "dtype", "stored_dtype", "original_bytes", "device"),
@@ -58,6 +60,11 @@ class RoundTripCase:
         shape, chunks = self.field.shape, self.case.chunks
         if chunks and len(chunks) != len(shape):
             reason = f"chunks of {shape_text(chunks)} do not have the {len(shape)} axes of the field"
+            return Availability(skip_reason=reason)
+        if chunks and math.prod(map(round_up, shape, chunks)) > _MOST_PADDING * math.prod(shape):
+            reason = (
+                f"chunks of {shape_text(chunks)} would pad the field to over {_MOST_PADDING} times its size"
+            )
             return Availability(skip_reason=reason)
         plugins = frozenset(each.name for each in self.case.metrics if not is_built_in(each))
         return partial(

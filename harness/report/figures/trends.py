@@ -133,13 +133,16 @@ def chunk_shape(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     cases = cases.assign(usual_bound=series.usual_bound(cases.assign(data=cases["uncut"])))
     cases = series.with_series(series.at_one_bound(cases))
     pools = pooled_by_chunk_shape(cases)
-    places, shapes = pd.factorize(pools["chunks"])
+    # Each data set has a stretch of the x axis to itself, since it may have shapes of its own.
+    shapes = pools[["data", "chunks"]].drop_duplicates().sort_values("data", kind="stable")
+    pools = pools.merge(shapes.assign(x=range(len(shapes))))
 
     def scale(axes: Axes) -> None:
-        axes.set_xticks(range(len(shapes)), list(shapes), rotation=90)
-        axes.set_xlim(-0.3, len(shapes) - 0.7)
+        first, last = map(round, axes.dataLim.intervalx)
+        axes.set_xticks(range(first, last + 1), list(shapes["chunks"].iloc[first : last + 1]), rotation=90)
+        axes.set_xlim(first - 0.3, last + 0.3)
 
-    groups = [own for _, own in pools.assign(x=places).groupby("data", sort=False)]
+    groups = [pools[pools["data"] == each] for each in cases["uncut"].unique() if each in set(pools["data"])]
     titles, notes = list(map(series.title_of, groups)), series.time_notes(cases, pools, every)
     return _trends(style, groups, titles, ["ratio", *_SPEEDS], "Chunk shape", scale, notes)
 

@@ -333,3 +333,12 @@ def test_a_figure_that_is_too_low_for_its_text_grows_and_says_so(legend, count, 
     assert not layout_faults(figure)
     assert 1 < figure.get_figheight() < 2.2
     assert "its text overlaps at 1;" in caplog.text
+
+
+def test_each_data_set_shows_only_its_own_chunk_shapes():
+    shapes = {"a": [None, (8, 8), (2, 2)], "b": [(4, 4, 4), None]}
+    figure = figures.chunk_shape(
+        cases(*(record(dataset=name, chunks=each) for name in "ab" for each in shapes[name]))
+    )
+    ticks = [[text.get_text() for text in axes.get_xticklabels()] for axes in figure.axes]
+    assert ticks == [["2x2", "8x8", "whole"], ["4x4x4", "whole"]] * 3

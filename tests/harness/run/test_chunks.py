@@ -117,16 +117,17 @@ def test_adding_them_to_a_sweep_repeats_no_timing(project):
     project.write("cuszp")
     project.run()
     (before,) = read_records(project.out)
-    more = "bounds: {abs: 0.01}\nchunks: [whole, 12x32, 8x8, 4x4x4]\nhost_to_host: true"
+    more = "bounds: {abs: 0.01}\nchunks: [whole, 12x32, 8x8, 4x4x4, 500x32]\nhost_to_host: true"
     project.write("cuszp", more=f"{more}\nreport: {{figures: [], tables: [chunk-shape, host-to-host]}}")
     assert "chunks 8x8" in project.run("--dry-run")
     assert "1 of them from earlier runs" in project.run()
-    whole, halves, small, wrong = read_records(project.out)
+    whole, halves, small, wrong, huge = read_records(project.out)
     assert whole.model_copy(update={"host_compress": None, "host_decompress": None}) == before
     assert whole.compressed_bytes < halves.compressed_bytes < small.compressed_bytes
     assert (wrong.status, wrong.reason) == ("skipped", "chunks of 4x4x4 do not have the 2 axes of the field")
+    assert "would pad the field" in huge.reason
     rows = project.rows()
-    assert list(rows.chunks.fillna("")) == ["", "12x32", "8x8", "4x4x4"]
+    assert list(rows.chunks.fillna("")) == ["", "12x32", "8x8", "4x4x4", "500x32"]
     assert rows.host_compress_gb_s[2] == pytest.approx(
         small.original_bytes / small.host_compress.seconds / 1e9
     )
