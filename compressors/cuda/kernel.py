@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -38,8 +39,7 @@ class BoundKernel:
     def __init__(
         self, function: Any, threads: int, shared_bytes: int, words: int, constants: tuple[NDArray[Any], ...]
     ) -> None:
-        # Not its pointer, which would not keep its module loaded. Threads that miss the cache together each
-        # load a module, and the cache keeps only one.
+        # Not its pointer, which would not keep its module loaded.
         self._function, self._threads, self._shared_bytes = function, threads, shared_bytes
         self._words, self._constants = (ctypes.c_uint64 * words)(), constants
         addresses = [ctypes.addressof(self._words) + 8 * position for position in range(words)]
@@ -90,7 +90,8 @@ def load_kernel(source: Source, name: str | None = None, dynamic_shared: bool = 
 
     With `dynamic_shared`, the source states its need in a device variable, `shared_bytes`.
     """
-    return _kernel(source, name or source.path.stem, dynamic_shared, array_module("gpu").cuda.Device().id)
+    with _turn(source):
+        return _kernel(source, name or source.path.stem, dynamic_shared, array_module("gpu").cuda.Device().id)
 
 
 @cache
@@ -109,12 +110,17 @@ def compile_together(sources: Iterable[Source]) -> None:
 
 
 _code: dict[tuple[Source, str], bytes] = {}
-_compiling: dict[Source, threading.Lock] = {}
-os.register_at_fork(after_in_child=_compiling.clear)
+_turns: dict[Source, threading.RLock] = {}
+os.register_at_fork(after_in_child=_turns.clear)
+
+
+def _turn(source: Source) -> AbstractContextManager[bool]:
+    """Many threads may make their first call at once. One compiles and loads, and all use its module."""
+    return _turns.setdefault(source, threading.RLock())
 
 
 def _compiled(source: Source, architecture: str) -> bytes:
-    with _compiling.setdefault(source, threading.Lock()):  # many threads may make their first call at once
+    with _turn(source):
         if (source, architecture) not in _code:
             _code[source, architecture] = compile_source(source, architecture)
     return _code[source, architecture]

@@ -228,7 +228,7 @@ def test_threads_on_their_own_streams_hand_each_other_plans_and_results(cupy, co
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("codec", ["cuszp", "cuszi"])
-def test_a_plan_keeps_kernels_that_lost_the_race_for_their_cache(monkeypatch, codec):
+def test_a_plan_keeps_its_kernels_loaded(monkeypatch, codec):
     monkeypatch.setattr(kernel, "_kernel", kernel._kernel.__wrapped__)
     with compressors.create(codec).prepare((field := waves((9, 40, 50))).shape, "f4", 1e-2, "gpu") as plan:
         gc.collect()
