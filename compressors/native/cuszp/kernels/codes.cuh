@@ -13,6 +13,15 @@ DEVICE u32 largest_high_word(const Values& values) {
   return max(u32(positive), negative & 0x7fffffff);
 }
 
+DEVICE u32 smallest_high_word(const Values& values) {
+  int negative = 0x7fffffff;
+  u32 positive = ~0u;
+#pragma unroll
+  for (int slot = 0; slot < Sheets::slots; ++slot)
+    negative = min(negative, int(high_word(values[slot]))), positive = min(positive, high_word(values[slot]));
+  return min(negative & 0x7fffffff, positive & 0x7fffffff);
+}
+
 // Whether three neighbouring values lie many binades apart in half of the patches, as random bits do.
 // With an absolute bound, the largest of them must be finite and far. Such a sheet would cost more than its
 // values, so no time is spent on it.
@@ -45,10 +54,10 @@ struct QuantisedSheet {
 
  private:
   // Coding the values in the registers that they are in would make the usual path spill some.
-  template <class Kind>
-  static DEVICE void code_again_from(const Kind& quantiser, Bits* sheet, Values& codes) {
+  template <class Code>
+  static DEVICE void code_again_from(Bits* sheet, Values& codes, Code code) {
     if constexpr (IS_DOUBLE) {
-      transform_sheet(sheet, [&](Bits value) { return quantiser.code(value); });
+      transform_sheet(sheet, code);
       read_patch<Sheets>(sheet, codes);
     } else {
 #pragma unroll
@@ -56,7 +65,7 @@ struct QuantisedSheet {
         __syncwarp();  // keeps the reads from moving up
         const auto run = vector_at<Sheets::run>(Sheets::slot_in(sheet, slot));
 #pragma unroll
-        for (int i = 0; i < Sheets::run; ++i) codes[slot + i] = quantiser.code(run.at[i]);
+        for (int i = 0; i < Sheets::run; ++i) codes[slot + i] = code(run.at[i]);
       }
     }
   }
@@ -79,7 +88,9 @@ struct QuantisedSheet {
     }
     if (traits) {
       if (outliers.present) replace_patch<Sheets>(sheet, values);
-      code_again_from(quantiser, sheet, values);
+      if (!IS_DOUBLE && all_lanes(largest >= ranges.border) && all_lanes(smallest_high_word(values) >= ranges.border))
+        code_again_from(sheet, values, [&](Bits value) { return quantiser.exact_code(value); });
+      else code_again_from(sheet, values, [&](Bits value) { return quantiser.code(value); });
       narrow(values, inside & ~failed, codes);
     } else {
 #pragma unroll

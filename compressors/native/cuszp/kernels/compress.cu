@@ -54,7 +54,7 @@ class SheetEncoder {
     clear_outside<Sheets>(patch, inside);
 
     const Mode::Packer packer(patch, prediction, quantised.outliers.present);
-    fetch(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
+    fetch<true>(shared.ring[round + 1]);  // after the shuffles, which would queue up behind its copies
     const u32 words = summarise(packer, quantised, inside, summary);
     until_tile_is_measured();
 
@@ -117,8 +117,9 @@ class SheetEncoder {
     return ENCODE;
   }
 
+  template <bool Frequent = false>
   DEVICE void fetch(const TileSlot& slot) const {
-    if (slot.exists) start_fetch<Sheets>(slot.extents[position], pitch, shared.sheets[position]);
+    if (slot.exists) start_fetch<Sheets, Frequent>(slot.extents[position], pitch, shared.sheets[position]);
   }
 
   DEVICE Mode::Prediction predict_across(Patch& codes, const TileSlot& slot, u32 traits, u32 inside) {

@@ -239,11 +239,12 @@ DEVICE void start_fetch_by(const Extent<const T>& extent, u32 pitch, T* sheet) {
   }
 }
 
-// A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array.
-template <class L, class T>
+// A warp starts to copy a sheet into shared memory, with zeros for what lies outside the array. Where it is
+// not `Frequent`, it gets less code.
+template <class L, bool Frequent, class T>
 DEVICE void start_fetch(const Extent<const T> extent, u32 pitch, T* sheet) {
   const bool is_wide = allows_wide_access<L>(extent, pitch);
-  if (!L::contiguous && extent.rows == L::height) {  // as a constant, it spares a test per row
+  if (Frequent && !L::contiguous && extent.rows == L::height) {  // as a constant, it spares a test per row
     const Extent<const T> tall{extent.origin, L::height, extent.length};
     is_wide ? start_fetch_by<L, WIDE<T>>(tall, pitch, sheet) : start_fetch_by<L, 1>(tall, pitch, sheet);
   } else {

@@ -23,9 +23,10 @@ DEVICE void until_tile_is_placed() { block_barrier(); }   // if the pool is too 
 DEVICE void until_tile_is_written() { block_barrier(); }  // after a handout
 
 // The pool holds at least the longest coded tile. On Hopper it takes what three blocks leave of the L1 cache,
-// and so holds two tiles from a ratio of 1.6 on. Wide sheets serve unaligned rows, which need that cache.
+// and so holds two tiles from a ratio of 1.6 on. Wide sheets serve unaligned rows, which need that cache, as do
+// the spills of float64.
 #if __CUDA_ARCH__ == 900
-constexpr bool HAS_LARGE_POOL = Sheets::width < 64;
+constexpr bool HAS_LARGE_POOL = Sheets::width < 64 && !IS_DOUBLE;
 #else
 constexpr bool HAS_LARGE_POOL = false;
 #endif

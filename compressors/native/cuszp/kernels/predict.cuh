@@ -75,9 +75,19 @@ DEVICE void clear_outside(Patch& residuals, u32 inside) {
 #pragma unroll
   for (int slot = L::slots; slot < 32; ++slot) residuals[slot] = 0;
   if (all_lanes(inside == low_bits(L::slots))) return;
+  const auto mask = [&](int slot) { return opaque(int(inside << (31 - slot)) >> 31); };
+  if constexpr (L::contiguous) {
 #pragma unroll
-  for (int slot = 0; slot < L::slots; ++slot)
-    if (!has_slot(inside, slot)) residuals[slot] = 0;
+    for (int slot = 0; slot < L::slots; ++slot) residuals[slot] &= mask(slot);
+  } else {  // a box needs a mask only for each row and each column
+    const u32 columns[4] = {~0u, mask(1), mask(2), mask(3)};
+#pragma unroll
+    for (int first = 0; first < 32; first += 4) {
+      const u32 row = mask(first);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) residuals[first + i] &= row & columns[i];
+    }
+  }
 }
 
 // --- Picks a sheet's predictor from the residuals at four slots of every patch. More axes remove more

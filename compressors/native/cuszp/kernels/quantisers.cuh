@@ -91,6 +91,12 @@ struct Absolute {
   DEVICE u32 plain_code(Bits value) const { return rounded_steps(real_of(value), plain.inverse_step); }
   DEVICE Bits plain_value(u32 code) const { return bits_of(plain.value(code)); }
 
+  // For a value from ranges.border on, where a bin is one magnitude.
+  DEVICE Bits exact_code(Bits value) const {
+    const Bits origin = tables[2 * BINADES - 1][1];
+    return value & SIGN ? ZERO + origin + SIGN - value : ZERO - origin + value;
+  }
+
   DEVICE Bits code(Bits value) const {
     const Bits size = IS_DOUBLE ? value & ~SIGN : bits_of(fabs(real_of(value)));
     const u32 exponent = high_word(size) >> (MANTISSA_BITS - LOW_BITS);
