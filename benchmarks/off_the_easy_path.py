@@ -71,7 +71,7 @@ def large_arrays() -> Iterator[tuple[str, Array, float | None]]:
     yield "float64", cube[:256].astype("f8"), None
     yield "zeros, abs 1e-3", cupy.zeros_like(cube), 1e-3
     yield "constant, exact", cupy.full_like(cube, 273.15), None
-    yield "incompressible, abs 1e-7", cube, 1e-7
+    yield "abs 1e-7", cube, 1e-7
     (ocean,) = resolve_fields(DatasetEntry(path="pop_ocean.nc", fields=["t"]), SAMPLES)
     land_as_nan = ocean.load("cpu")
     yield "POP `t` mirrored, 30% NaN", reflect_to(cupy.asarray(land_as_nan), (16384, 8192)), None
