@@ -89,6 +89,23 @@ def test_each_binade_has_an_octave_of_codes_to_itself(dtype):
             assert [int(np.log2(1.5 * code / firsts[0])) for code in firsts] == list(range(len(firsts)))
 
 
+def test_kernels_quotient_is_exact_at_the_edges_of_every_bin():
+    """For float32 they multiply, with no shift, where NumPy divides."""
+    widths = set()
+    for bound in np.linspace(0.5, 1, 512, endpoint=False):
+        quantiser = Absolute(np.dtype("f4"), float(bound))
+        for binade in (each for each in quantiser.binades if each.width not in widths):
+            start, code, width = binade
+            low, high, factor, _ = map(np.uint64, quantiser._binade_quotient(binade))
+            reach = 2**23 if width > 1 else 0x7F800000 - start
+            bins = np.append(np.arange(50), reach // width - np.arange(1, 50))
+            offsets = (bins[:, None] * width + width // 2 + [0, 1]).ravel()
+            found = (start + offsets).astype(np.uint64) * factor + (high << 32 | low) >> 32
+            assert np.array_equal(found, code + (offsets + width // 2) // width), width
+            widths.add(width)
+    assert widths == set(range(1, 768, 2))
+
+
 @each_dtype
 @pytest.mark.parametrize("share", [0.999, 0.5, 0.1, 1e-2, 1e-4, 5e-5, 4e-5, 1e-6, 2.0**-23, 1e-12, 1e-300])
 def test_pointwise_bound_holds_at_the_edges_of_the_bins(share, dtype):
