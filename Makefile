@@ -50,7 +50,8 @@ test-all: test fuzz
 # The C++ for every instruction set here, under AddressSanitizer and UBSan.
 FUZZ_SECONDS ?= 10
 fuzz: build/sanitized/compressors/native/libgpress_native.so
-	for code in $$($(BIN)/python -c 'from compressors.native import library; print(*library.implementations()[1:])'); do \
+	codes=$$($(BIN)/python -c 'from compressors.native import library; print(*library.implementations()[1:])'); \
+	test -n "$$codes" && for code in $$codes; do \
 	  for test in damage limits streams; do \
 	    GPRESS_CPU=$$code ASAN_OPTIONS=detect_leaks=0 \
 	    LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
