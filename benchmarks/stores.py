@@ -52,9 +52,9 @@ def in_zarr(**codecs: Any) -> Store:
 def stores(bound: float) -> dict[tuple[str, str], Store]:
     blosc = {"cname": "zstd", "clevel": 5}
     own: dict[str, dict[str, Any]] = {
-        "`cuszp`": {"codec": "cuszp", "abs_bound": bound},
-        "`cuszi`": {"codec": "cuszi", "abs_bound": bound, "write_once": True},
-        "`cuszp` lossless": {"codec": "cuszp", "mode": "lossless"},
+        "cuszp": {"codec": "cuszp", "abs_bound": bound},
+        "cuszi": {"codec": "cuszi", "abs_bound": bound, "write_once": True},
+        "cuszp lossless": {"codec": "cuszp", "mode": "lossless"},
     }
     return {
         **{("HDF5", name): in_hdf5(**hdf5_filter(**each)) for name, each in own.items()},
