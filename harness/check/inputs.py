@@ -83,13 +83,14 @@ class CodecUnderTest:
     in_process: bool = True
     decodes: bool = True
     """False for a program that only compresses, or does both in one run."""
+    only_pointwise: bool = False
 
     def create(self) -> Codec:
         return compressors.create(self.name, **self.options)
 
     def bound(self, sample: Sample) -> Bound | None:
-        if sample.pw_rel:
-            return Bound("pw_rel", sample.pw_rel)
+        if sample.pw_rel or self.only_pointwise:
+            return Bound("pw_rel", sample.pw_rel or 1e-3)
         return Bound("abs", sample.bound) if self.kind is Kind.ERROR_BOUNDED else None
 
     def prepare(self, sample: Sample) -> Plan:
@@ -116,9 +117,12 @@ def find_codec(name: str, options: list[str], device: str | None) -> CodecUnderT
         if not codec.unsupported(folded(ORDINARY_SIZE, dimensions), dtype_named(dtype))
     ]
     dtypes, dimensions = (tuple(dict.fromkeys(column)) for column in zip(*taken or declared, strict=True))
-    return CodecUnderTest(
-        name, values, chosen, codec.label, codec.kind, dtypes, dimensions, codec.in_process, codec.decodes
+    traits = (
+        codec.in_process,
+        codec.decodes,
+        codec.kind is Kind.ERROR_BOUNDED and "abs" not in codec.bound_modes,
     )
+    return CodecUnderTest(name, values, chosen, codec.label, codec.kind, dtypes, dimensions, *traits)
 
 
 def _every(period: int, special: Any, values: NDArray[Any]) -> NDArray[np.float32]:

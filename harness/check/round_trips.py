@@ -159,7 +159,7 @@ def _judged(tested: CodecUnderTest, sample: Sample, quality: Quality) -> RoundTr
             fault = ""
         elif not fault and sample.smooth and quality.nrmse * float(np.ptp(values)) >= values.std(dtype="f8"):
             fault = f"a PSNR of {quality.psnr:.1f} dB is no better than the field's mean would give"
-    error = quality.max_pw_rel_error if sample.pw_rel else quality.max_error
+    error = quality.max_pw_rel_error if bound and bound.mode == "pw_rel" else quality.max_error
     share = error / bound.value if bound and bound.value else 0.0
     return RoundTrip(fault=fault, error=quality.max_error, share_of_bound=share, completed=True)
 

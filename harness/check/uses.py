@@ -16,7 +16,7 @@ from rich.filesize import decimal
 
 import compressors
 from compressors.arrays import Array, Device, array_module, move
-from compressors.bounds import ValueRange
+from compressors.bounds import Bound, ValueRange
 from compressors.stream.container import unpack
 from compressors.stream.payloads import fewest_options
 from compressors.verify import Verifier, compare
@@ -34,7 +34,9 @@ _PROCESS_MEMORY = Path("/proc/self/statm")
 
 def tolerance(tested: CodecUnderTest, sample: Sample) -> float:
     """The bound, or the error of a plain round trip if that is more. Bytes need not be reproducible."""
-    return max(sample.bound if tested.bound(sample) else 0.0, try_sample(tested, sample).error)
+    bound = tested.bound(sample) or Bound("abs", 0.0)
+    scale = float(np.abs(sample.values).max()) if bound.mode == "pw_rel" else 1.0
+    return max(bound.value * scale, try_sample(tested, sample).error)
 
 
 def largest_error(original: Array, decoded: Array) -> float:
@@ -162,10 +164,9 @@ class Written(NamedTuple):
 def write_stream(tested: CodecUnderTest) -> Written:
     """Another process reads it, which shows whether a stream holds all that decoding needs."""
     sample = ordinary_sample(tested)
-    allowed, bound = tolerance(tested, sample), sample.bound if tested.bound(sample) else None
-    stream = compressors.compress(
-        sample.values, tested.name, abs_bound=bound, device=tested.device, **tested.options
-    )
+    allowed, bound = tolerance(tested, sample), tested.bound(sample)
+    options = tested.options | ({f"{bound.mode}_bound": bound.value} if bound else {})
+    stream = compressors.compress(sample.values, tested.name, device=tested.device, **options)
     return Written(bytes(stream), allowed)
 
 

@@ -312,3 +312,20 @@ class NeedsALibrary(Raw):
 class CrashesOnLoading(Raw):
     def __init__(self):
         os._exit(3)
+
+
+class OnlyPointwise(HostCodec):
+    """Sound: it drops the low bits of normal values."""
+
+    kind = Kind.ERROR_BOUNDED
+    bound_modes = ("pw_rel",)
+    dtypes = ("float32",)
+    dimensions = range(1, 2)
+
+    def encode(self, data, job):
+        dropped = max(0, 23 + int(np.floor(np.log2(job.pw_rel_bound))))
+        bits, is_normal = data.view("u4"), np.isfinite(data) & (np.abs(data) >= 2.0**-126)
+        return np.where(is_normal, bits >> dropped << dropped, bits).tobytes()
+
+    def decode(self, payload, job):
+        return np.frombuffer(payload, job.dtype)

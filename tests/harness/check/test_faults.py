@@ -23,6 +23,7 @@ ON_EITHER_DEVICE = {
     "NeedsMoreAlignment": {"needs only its declared alignment": "error of 1 .* aligned to 4 bytes"},
 }
 ON_THE_CPU = {
+    "OnlyPointwise": {},
     "UnderstatesSize": {SIZES: "32768: the bits differ"},
     "OverstatesSize": dict.fromkeys([SIZES, SIZE], "reports 133 bytes, but max_payload_bytes is 132"),
     "OutgrowsItsMaximum": dict.fromkeys([SIZES, SIZE], "132 bytes, more than its max_payload_bytes of 131"),
