@@ -67,18 +67,6 @@ DEVICE T* held_by_lane(T* shared) {
   return static_cast<T*>(__cvta_shared_to_generic(from_lane(u32(__cvta_generic_to_shared(shared)), lane())));
 }
 
-// The same for the first `count` of four words. It reads none of the others, and may write zeros for them.
-DEVICE void start_partial_copy(u32* shared, const u32* global, u32 count) {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-               ::"r"(u32(__cvta_generic_to_shared(shared))), "l"(global), "r"(4 * count) : "memory");
-#else
-  if (count == 4) vector_at<4>(shared) = vector_at<4>(global);
-  else
-    for (u32 i = 0; i < count; ++i) shared[i] = global[i];
-#endif
-}
-
 // Returns once every copy that this warp started can be read by all its lanes.
 DEVICE void finish_copies() {
 #if __CUDA_ARCH__ >= 800

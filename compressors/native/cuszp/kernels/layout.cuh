@@ -271,9 +271,11 @@ DEVICE void for_each_value(const Extent<T>& extent, u32 pitch, Visit visit) {
 constexpr u32 MAX_READ_OFFSET = 3;
 
 DEVICE const u32* start_reading(const u32* words, u32 count, u32* shared) {
-  const u32 offset = u64(words) / 4 % 4, end = offset + count;
+  const u32 offset = u64(words) / 4 % 4, end = offset + count, whole = end / 4 * 4;
+  const u32* aligned = words - offset;
 #pragma unroll 1
-  for (u32 first = 4 * lane(); first < end; first += 4 * 32)
-    start_partial_copy(shared + first, words - offset + first, min(end - first, 4u));
+  for (u32 first = 4 * lane(); first < whole; first += 4 * 32) start_copy<4>(shared + first, aligned + first, true);
+  // The payload may end within the last 16 bytes.
+  if (const u32 last = whole + lane(); last < end) start_copy<1>(shared + last, aligned + last, true);
   return shared + offset;
 }
