@@ -33,9 +33,7 @@ from compressors.bounds import Bound
 from compressors.cuda import gpu_problem
 from compressors.errors import BoundError, CodecError, PayloadOverflowError, StreamError, UnavailableError
 from compressors.options import CodecOptions
-from compressors.plan import CarriedPlan, EmptyPlan, Threads
-from compressors.plan import Job as Job
-from compressors.plan import Plan as Plan
+from compressors.plan import CarriedPlan, EmptyPlan, Job, Plan, Threads
 
 
 @dataclass
