@@ -54,7 +54,6 @@ class _Window(ctypes.Structure):
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(LIBRARY))
     for function, arguments in (
-        (library.gpress_native_max_payload, []),
         (library.gpress_native_encode, [c_void_p, c_void_p]),
         (library.gpress_native_decode, [c_void_p, c_uint64, POINTER(_Window), c_void_p]),
     ):
@@ -107,9 +106,6 @@ class Library:
             instruction_set=implementations().index(implementation()),
         )
         self.encoded = self._decoded = _Outcome(threads=1)
-
-    def max_payload_bytes(self) -> int:
-        return int(_checked(_library().gpress_native_max_payload(self._job)).payload_bytes)
 
     def encode(self, data: NDArray[Any], buffer: NDArray[np.uint8]) -> None:
         self.encoded = _checked(_library().gpress_native_encode(self._job, _values(data), buffer.ctypes.data))

@@ -14,7 +14,7 @@ import compressors
 from compressors.native.cuszp.plan import CODED, CONSTANT, KIND_SHIFT, RAW
 from compressors.stream.container import unpack
 from tests.compressors.native.inputs import DTYPES, assert_kept
-from tests.compressors.native.test_frozen import decoded_hash
+from tests.compressors.native.test_frozen import decoded_hash, freeze_new
 from tests.helpers import waves
 
 FROZEN = Path(__file__).with_name("frozen")
@@ -85,9 +85,4 @@ def test_stream_holds_what_its_name_says(name):
 
 
 if __name__ == "__main__":
-    hashes = json.loads((FROZEN / "decoded.json").read_text())
-    for name in (each for each in NAMES if each not in hashes):
-        stream = compress(name, None)
-        (FROZEN / f"{name}.gprs").write_bytes(stream)
-        hashes[name] = decoded_hash(stream, None)
-    (FROZEN / "decoded.json").write_text(json.dumps(hashes, indent=1) + "\n")
+    freeze_new(FROZEN, NAMES, compress)

@@ -68,10 +68,14 @@ def test_frozen_stream(name, device):
     assert name in READ_ONLY or compress(name, device) == stream
 
 
-if __name__ == "__main__":
-    hashes = json.loads((FROZEN / "decoded.json").read_text())
-    for name in (each for each in NAMES if each not in hashes):
+def freeze_new(folder, names, compress):
+    hashes = json.loads((folder / "decoded.json").read_text())
+    for name in (each for each in names if each not in hashes):
         stream = compress(name, None)
-        (FROZEN / f"{name}.gprs").write_bytes(stream)
+        (folder / f"{name}.gprs").write_bytes(stream)
         hashes[name] = decoded_hash(stream, None)
-    (FROZEN / "decoded.json").write_text(json.dumps(hashes, indent=1) + "\n")
+    (folder / "decoded.json").write_text(json.dumps(hashes, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    freeze_new(FROZEN, NAMES, compress)
