@@ -90,6 +90,18 @@ def test_cuszi_cuts_any_shape_alike(setting, dtype):
         assert_twins_agree(data, 1e-3, setting, shape, "cpu")
 
 
+@pytest.mark.parametrize("dtype", BOTH_TYPES)
+@pytest.mark.parametrize("setting", ["spline", "lorenzo"])
+def test_cuszi_folds_half_empty_bricks_of_wide_codes(setting, dtype):
+    random = np.random.default_rng(0)
+    for shape in (700, 2), (300, 5), (90, 6, 2), (70, 3, 9), (4, 5, 100), (2, 700):
+        data = random.uniform(-(2**21), 2**21, shape).astype(dtype)
+        data[random.random(shape) < 0.02] = 1e20
+        data.ravel()[: data.size // 2] = 0  # or it would be stored as it is
+        assert_twins_agree(data, 0.5, setting, shape, "cpu")
+        assert compress_with_guard(prepare(setting, shape, dtype, 0.5, "cpu"), data).size < data.nbytes
+
+
 @pytest.mark.parametrize(("bound", "fits_behind"), [(1e-1, True), (1e-5, False)])
 def test_cuszi_writes_a_shorter_payload_over_the_first(bound, fits_behind):
     data = np.random.default_rng(0).normal(size=(20, 32, 64)).cumsum(0).cumsum(1).cumsum(2).astype("f4")

@@ -116,8 +116,8 @@ void unpack(const Job& job, const u8* start, i64 bytes, const Grids& grids, cons
   const Index index{start, start + body_bytes};
   index.check(bundles, body_bytes);
   SymbolStore symbol_store(grids);
-  const Symbols symbols = symbol_store.symbols();
-  Unpacked unpacked(grids, symbols, job.value_bytes, body_bytes);
+  const Symbols symbols = symbol_store.symbols(start);  // the index lets an exact value be read beyond its end
+  const Unpacked unpacked{grids, symbols, job.value_bytes};
   const auto values = static_cast<i64>(count_values(job));
   PerThread<GroupUnpacker> unpackers(workers.for_values(values));
   workers.share(bundles, values, [&](i64 bundle, u32 thread) {

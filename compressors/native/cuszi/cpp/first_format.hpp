@@ -113,12 +113,14 @@ class Slots {
 
 class Unpacker {
  public:
-  Unpacker(const Grids& grids, const std::vector<Chunks>& cuts, i64 value_bytes, Symbols symbols)
+  Unpacker(const Grids& grids, const std::vector<Chunks>& cuts, i64 value_bytes, SymbolStore& store)
       : grids_(grids),
         cuts_(cuts),
-        value_words_(value_bytes / 4),
-        symbols_(symbols),
-        exact_values_(count_bricks(grids) * BRICK_SLOTS * value_words_) {}
+        value_bytes_(value_bytes),
+        exact_values_(count_bricks(grids) * BRICK_SLOTS * value_bytes + 4),
+        symbols_(store.symbols(exact_values_.get())) {}
+
+  Symbols symbols() const { return symbols_; }
 
   void unpack_bundle(const u8* start, i64 length, i64 bundle) {
     if (!length) return;
@@ -184,21 +186,22 @@ class Unpacker {
     for (int slot = 0; !is_whole && slot < BRICK_SLOTS; ++slot) exact |= u64{reader.take(1)} << slot;
     u32 value[2] = {};
     for (u64 rest = exact; rest; rest &= rest - 1) {
-      for (i64 word = 0; word < value_words_ && (!are_alike || rest == exact); ++word) value[word] = reader.take(32);
+      for (i64 word = 0; word < value_bytes_ / 4 && (!are_alike || rest == exact); ++word)
+        value[word] = reader.take(32);
       const auto [brick, slot] = slots.find(__builtin_ctzll(rest));
-      u32* values = &exact_values_[brick * BRICK_SLOTS * value_words_];
+      const u64 first_byte = brick * BRICK_SLOTS * value_bytes_;
       const u64 earlier = symbols_.has_outliers(brick) ? symbols_.outliers(brick).slots : 0;
-      symbols_.set_outliers(brick, {earlier | u64{1} << slot, ALL_SLOTS, values});
-      std::copy_n(value, value_words_, values + slot * value_words_);
+      symbols_.set_outliers(brick, {earlier | u64{1} << slot, ALL_SLOTS, 8 * first_byte});
+      std::memcpy(exact_values_.get() + first_byte + slot * value_bytes_, value, value_bytes_);
     }
     return reader;
   }
 
   const Grids& grids_;
   const std::vector<Chunks>& cuts_;
-  i64 value_words_;
+  i64 value_bytes_;
+  Scratch<u8> exact_values_;
   Symbols symbols_;
-  Scratch<u32> exact_values_;
 };
 
 // The passes come in levels, each of which doubles every axis.
@@ -247,11 +250,10 @@ inline void unpack(const u8* start, i64 bytes, const Grids& grids, const Levels&
   const Index index{start + 4 * bundles, start};
   index.check(bundles, bytes - 4 * bundles);
   SymbolStore symbol_store(grids);
-  const Symbols symbols = symbol_store.symbols();
-  Unpacker unpacker(grids, levels.cuts, value_bytes, symbols);
+  Unpacker unpacker(grids, levels.cuts, value_bytes, symbol_store);
   for (i64 bundle = 0; bundle < bundles; ++bundle)
     unpacker.unpack_bundle(index.body + index.start_of(bundle), index.length_of(bundle), bundle);
-  predict(symbols);
+  predict(unpacker.symbols());
 }
 
 template <class Real>

@@ -68,7 +68,8 @@ class GroupPacker {
   INLINE u64 survey(int brick) {
     u64 sum = 0, nonzero = 0;
     for (int byte = 0; byte < planes_[brick]; ++byte) {
-      const u8* plane = from_->symbols.plane(first_brick_ + brick, byte);
+      u8 spare[BRICK_SLOTS];
+      const u8* plane = from_->symbols.read_plane(first_brick_ + brick, byte, spare);
       Octets pairs{};
       for (int slot = 0; slot < BRICK_SLOTS; slot += VECTOR_BYTES) {
         const auto bytes = load<Octets>(plane + slot);

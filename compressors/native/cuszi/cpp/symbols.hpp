@@ -4,7 +4,7 @@
 
 #include <new>
 
-#include "layout.hpp"
+#include "rice.hpp"
 
 namespace gpress::TARGET::cuszi {
 
@@ -36,27 +36,41 @@ class Scratch {
 // The values of a brick that are stored exactly. The encoder sets only `slots`.
 struct Outliers {
   u64 slots;
-  u64 stored;  // the slots that have their own value; the others repeat the one before
-  const u32* values;
+  u64 stored;     // the slots that have their own value; the others repeat the one before
+  u64 first_bit;  // of those values
 
+  // It reads up to 4 bytes beyond the value.
   template <class Real>
-  Real value(int slot) const {
-    return load<Real>(values + sizeof(Real) / 4 * (count_ones(stored << (63 - slot)) - 1));
+  Real value(const u8* exact_values, int slot) const {
+    BitReader reader{exact_values, first_bit + 8 * sizeof(Real) * (count_ones(stored << (63 - slot)) - 1)};
+    u32 words[sizeof(Real) / 4];
+    for (u32& word : words) word = reader.take(32);
+    return load<Real>(words);
   }
 };
 
 // It points into a `SymbolStore`, and is passed by value, since any store of a byte could change a shared one.
 // Codes lie in four planes, one for each of their bytes. A brick has only the planes that it needs, which is
 // one as a rule and none if all its codes are zero. The rest of the memory is never touched.
+// Rows are often half empty in a narrow array. A brick of such rows and wide codes is folded: two planes share one.
 class Symbols {
  public:
-  static constexpr int PLANES = 4;
+  static constexpr int PLANES = 4, FOLDED_PLANES = 2;
 
-  int planes(i64 brick) const { return kinds_[brick] & ~HAS_OUTLIERS; }
+  int planes(i64 brick) const { return kinds_[brick] & PLANE_COUNT; }
   void set_planes(i64 brick, int planes) const { kinds_[brick] = (kinds_[brick] & HAS_OUTLIERS) | planes; }
   void start_brick(i64 brick, int planes) const { kinds_[brick] = planes; }  // before its outliers
   u8* plane(i64 brick, int byte = 0) const { return &bytes_[byte * plane_bytes_ + offset_of(brick)]; }
 
+  // The plane of a folded brick is put together in `spare`.
+  INLINE const u8* read_plane(i64 brick, int byte, u8* spare) const {
+    if (__builtin_expect(!(kinds_[brick] & IS_FOLDED), true)) return plane(brick, byte);
+    const u8* halves = folded_plane(brick, byte);
+    for (int slot = 0; slot < BRICK_SLOTS; ++slot) spare[slot] = slot & HALF_ROW ? 0 : halves[slot];
+    return spare;
+  }
+
+  const u8* exact_values() const { return exact_values_; }
   bool has_outliers(i64 brick) const { return kinds_[brick] & HAS_OUTLIERS; }
   const Outliers& outliers(i64 brick) const { return outliers_[brick]; }
   void set_outliers(i64 brick, const Outliers& outliers) const {
@@ -73,27 +87,31 @@ class Symbols {
   void describe_group(i64 first_brick, u8* __restrict planes, u8* __restrict has_outliers) const {
     const u8* __restrict kinds = &kinds_[first_brick];
     for (i64 each = 0; each < GROUP_BRICKS; ++each)
-      planes[each] = kinds[each] & ~HAS_OUTLIERS, has_outliers[each] = kinds[each] & HAS_OUTLIERS;
+      planes[each] = kinds[each] & PLANE_COUNT, has_outliers[each] = kinds[each] & HAS_OUTLIERS;
   }
 
   void get_codes(i64 brick, u32 (&codes)[BRICK_SLOTS]) const {
     std::fill_n(codes, BRICK_SLOTS, 0);
     for (int byte = 0; byte < planes(brick); ++byte) {
-      const u8* __restrict bytes = plane(brick, byte);
+      u8 spare[BRICK_SLOTS];
+      const u8* __restrict bytes = read_plane(brick, byte, spare);
       for (int slot = 0; slot < BRICK_SLOTS; ++slot) codes[slot] |= u32{bytes[slot]} << 8 * byte;
     }
   }
 
   void set_codes(i64 brick, const u32 (&codes)[BRICK_SLOTS]) const {
-    u32 any = 0;
-    for (u32 code : codes) any |= code;
+    u32 any = 0, in_second_halves = 0;
+    for (int slot = 0; slot < BRICK_SLOTS; ++slot)
+      any |= codes[slot], in_second_halves |= slot & HALF_ROW ? codes[slot] : 0;
     set_planes(brick, planes_for(any));
+    if (planes_for(any) > FOLDED_PLANES && !in_second_halves) return fold(brick, codes);
     for (int byte = 0; byte < planes_for(any); ++byte) {
       u8* __restrict bytes = plane(brick, byte);
       for (int slot = 0; slot < BRICK_SLOTS; ++slot) bytes[slot] = codes[slot] >> 8 * byte;
     }
   }
 
+  // Not for a brick that `set_codes` has written.
   void set_code(i64 brick, i64 slot, u32 code) const {
     for (int byte = 0; code; ++byte, code >>= 8) {
       if (byte == planes(brick)) {
@@ -107,7 +125,19 @@ class Symbols {
   static int planes_for(u32 code) { return divide_up(bit_length(code), 8); }
 
  private:
-  static constexpr u8 HAS_OUTLIERS = 8;
+  static constexpr u8 PLANE_COUNT = 7, HAS_OUTLIERS = 8, IS_FOLDED = 16;
+  static constexpr int HALF_ROW = ROW_SLOTS / 2;
+
+  u8* folded_plane(i64 brick, int byte) const { return plane(brick, byte / 2) + (byte % 2 ? HALF_ROW : 0); }
+
+  void fold(i64 brick, const u32 (&codes)[BRICK_SLOTS]) const {
+    kinds_[brick] |= IS_FOLDED;
+    for (int byte = 0; byte < PLANES; ++byte) {
+      u8* __restrict halves = folded_plane(brick, byte);
+      for (int slot = 0; slot < BRICK_SLOTS; ++slot)
+        if (!(slot & HALF_ROW)) halves[slot] = codes[slot] >> 8 * byte;
+    }
+  }
 
   // A gap follows each bundle. Bricks that are neighbours along x often lie a power of two apart, and would
   // all compete for one set of the cache.
@@ -116,12 +146,13 @@ class Symbols {
   }
 
   friend class SymbolStore;
-  Symbols(u8* kinds, u8* bytes, i64 plane_bytes, Outliers* outliers)
-      : kinds_(kinds), bytes_(bytes), plane_bytes_(plane_bytes), outliers_(outliers) {}
+  Symbols(u8* kinds, u8* bytes, i64 plane_bytes, Outliers* outliers, const u8* exact_values)
+      : kinds_(kinds), bytes_(bytes), plane_bytes_(plane_bytes), outliers_(outliers), exact_values_(exact_values) {}
 
   u8 *kinds_, *bytes_;
   i64 plane_bytes_;
   Outliers* outliers_;
+  const u8* exact_values_;
 };
 
 // All codes start as zeros.
@@ -133,7 +164,10 @@ class SymbolStore {
         bytes_(Symbols::PLANES * Symbols::offset_of(bricks_)),
         outliers_(bricks_) {}
 
-  Symbols symbols() { return {kinds_.data(), bytes_.get(), Symbols::offset_of(bricks_), outliers_.get()}; }
+  // A decoder says where the bits of its exact values are counted from.
+  Symbols symbols(const u8* exact_values = nullptr) {
+    return {kinds_.data(), bytes_.get(), Symbols::offset_of(bricks_), outliers_.get(), exact_values};
+  }
 
  private:
   i64 bricks_;

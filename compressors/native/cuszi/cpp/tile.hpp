@@ -64,11 +64,9 @@ class Tile {
 
   // `any` is all the codes, ORed. Returns the number of exact values.
   i64 write(Symbols symbols, u32 any) {
-    for (int byte = Symbols::planes_for(any) - 1; byte >= 0; --byte) {
-      rows_to_lines(8 * byte);
-      with_pattern([&](auto lines, auto run) { lines_to_bricks<lines, run>(); });
-      write_plane(symbols, byte);
-    }
+    const int planes = Symbols::planes_for(any);
+    if (planes > Symbols::FOLDED_PLANES && grid_->points[grid_->axis] < NARROW) write_bricks(symbols);
+    else write_planes(symbols, planes);
     i64 exact_values = 0;
     for (u64 rest = marked_; rest; rest &= rest - 1) {
       const Outliers& outliers = outliers_[__builtin_ctzll(rest)];
@@ -88,6 +86,7 @@ class Tile {
       planes = std::max(planes, symbols.planes(number_of(brick)));
       has_outliers |= symbols.has_outliers(number_of(brick));
     }
+    exact_values_ = symbols.exact_values();
     for (i64 brick = 0; has_outliers && brick < bricks_; ++brick) {
       if (!symbols.has_outliers(number_of(brick))) continue;
       marked_ |= u64{1} << brick;
@@ -111,7 +110,8 @@ class Tile {
       const int brick = __builtin_ctzll(rest);
       for (u64 slots = outliers_[brick].slots & in_row; slots; slots &= slots - 1) {
         const int slot = __builtin_ctzll(slots);
-        values[(brick * grid_->sides[X] + grid_->offset_of(slot, X)) * stride] = outliers_[brick].value<Real>(slot);
+        values[(brick * grid_->sides[X] + grid_->offset_of(slot, X)) * stride] =
+            outliers_[brick].value<Real>(exact_values_, slot);
       }
     }
   }
@@ -119,6 +119,7 @@ class Tile {
  private:
   using Words = Vector<u32>;
   static constexpr i64 WORDS = PER_VECTOR<u32>, BRICK_WORDS = BRICK_SLOTS / ROW_SLOTS, PARTS = BRICK_WORDS / WORDS;
+  static constexpr i64 NARROW = 16;  // under so many points along a grid's axis, its last bricks are a large share
 
   i64 number_of(i64 brick) const { return first_brick_ + brick * brick_stride_; }
   u32* line(i64 number) { return words_ + number * MAX_BRICKS * from_line_; }
@@ -206,6 +207,26 @@ class Tile {
     }
   }
 
+  // Slowly, but so that they can be folded.
+  void write_bricks(Symbols symbols) {
+    for (i64 brick = 0; brick < bricks_; ++brick) {
+      u32 codes[BRICK_SLOTS];
+      for (int slot = 0; slot < BRICK_SLOTS; ++slot) {
+        const u32* from = row(grid_->offset_of(slot, Z), grid_->offset_of(slot, Y));
+        codes[slot] = from[brick * grid_->sides[X] + grid_->offset_of(slot, X)];
+      }
+      symbols.set_codes(number_of(brick), codes);
+    }
+  }
+
+  void write_planes(Symbols symbols, int planes) {
+    for (int byte = planes - 1; byte >= 0; --byte) {
+      rows_to_lines(8 * byte);
+      with_pattern([&](auto lines, auto run) { lines_to_bricks<lines, run>(); });
+      write_plane(symbols, byte);
+    }
+  }
+
   // Planes come from the top down. The bricks are listed first, since a branch on each would be a gamble.
   void write_plane(Symbols symbols, int byte) {
     u64 wanted = 0;
@@ -228,7 +249,8 @@ class Tile {
     alignas(BRICK_SLOTS) static constexpr u8 ZEROS[BRICK_SLOTS] = {};
     const i64 bricks = bricks_, stride = brick_stride_, ahead = next_tile_ * BRICK_SLOTS;
     for (i64 brick = 0, number = first_brick_; brick < bricks; ++brick, number += stride) {
-      const u8* const sources[] = {ZEROS, symbols.plane(number, byte)};
+      u8 spare[BRICK_SLOTS];
+      const u8* const sources[] = {ZEROS, symbols.read_plane(number, byte, spare)};
       const u8* source = sources[symbols.planes(number) > byte];
       prefetch(source, ahead);
       copy_brick(source, plane_ + brick * BRICK_WORDS);
@@ -244,6 +266,7 @@ class Tile {
   alignas(VECTOR_BYTES) u32 words_[MAX_CODES / ROW_SLOTS]{};  // one byte of each code, line by line
   alignas(VECTOR_BYTES) u32 plane_[MAX_CODES / ROW_SLOTS]{};  // the same, brick by brick
   Outliers outliers_[MAX_BRICKS]{};
+  const u8* exact_values_ = nullptr;
   u64 marked_ = 0;   // the bricks that have any
   u64 written_ = 0;  // those that have a plane so far
   const Grid* grid_ = nullptr;

@@ -1,28 +1,15 @@
 // The entropy decoder. Each part of a group is measured against what is left of it before it is read.
 #pragma once
-#include <atomic>
-
 #include "rice.hpp"
 #include "symbols.hpp"
 
 namespace gpress::TARGET::cuszi {
 
 // What the unpacker writes.
-class Unpacked {
- public:
-  Unpacked(const Grids& grids, Symbols symbols, i64 value_bytes, i64 payload_bytes)
-      : grids(grids), symbols(symbols), value_words(value_bytes / 4), exact_values_(payload_bytes / 4) {}
-
+struct Unpacked {
   const Grids& grids;
-  Symbols symbols;
-  const i64 value_words;
-
-  // Groups do not overlap, so there is room for all the words that they hold.
-  u32* room_for(i64 words) { return exact_values_.get() + used_words_.fetch_add(words); }
-
- private:
-  Scratch<u32> exact_values_;
-  std::atomic<i64> used_words_{0};
+  Symbols symbols;  // its exact values stay in the payload
+  i64 value_bytes;
 };
 
 // For each byte, the places of its ones.
@@ -43,14 +30,14 @@ inline constexpr auto COUNTS_OF_ONES = [] {
 
 class GroupUnpacker {
  public:
-  void unpack(const u8* start, i64 length, i64 first_brick, Unpacked& to) {
+  void unpack(const u8* start, i64 length, i64 first_brick, const Unpacked& to) {
     to_ = &to, first_brick_ = first_brick, end_ = 8 * length;
     std::memcpy(bytes_, start, length);
     std::memset(bytes_ + length, 0, MARGIN);
     group_.find_valid_slots(to.grids, first_brick);
     BitReader reader{bytes_, 0};
     const u32 marked = take_classes(reader);
-    if (marked) reader = take_exact(reader, marked);
+    if (marked) reader = take_exact(reader, marked, 8 * (start - to.symbols.exact_values()));
     const auto [numbers, low_length] = group_.measure();
     require(divide_up<u64>(take_unaries(reader.position + low_length, numbers), 8) * 8 == end_);
     const u8* highs = highs_;
@@ -85,12 +72,11 @@ class GroupUnpacker {
     return marked;
   }
 
-  BitReader take_exact(BitReader reader, u32 marked) {
+  BitReader take_exact(BitReader reader, u32 marked, u64 first_bit_of_group) {
     BitReader flags = reader;
     require_bits(reader, u64{2} * count_ones(marked));
     reader.position += u64{2} * count_ones(marked);
     Outliers all[GROUP_BRICKS];
-    i64 words = 0;
     for (u32 rest = marked; rest; rest &= rest - 1) {
       const int brick = __builtin_ctz(rest);
       const bool is_whole = flags.take(1), are_alike = flags.take(1);
@@ -101,17 +87,15 @@ class GroupUnpacker {
         slots |= reader.take(32) << 32;
         require(!(slots & ~group_.valid[brick]));
       }
-      all[brick] = {slots, are_alike ? slots & -slots : slots, nullptr};
-      words += count_ones(all[brick].stored) * to_->value_words;
+      all[brick] = {slots, are_alike ? slots & -slots : slots, 0};
     }
-    require_bits(reader, 32 * words);
-    u32* values = to_->room_for(words);
-    for (i64 word = 0; word < words; ++word) values[word] = reader.take(32);
     for (u32 rest = marked; rest; rest &= rest - 1) {
       const Outliers& own = all[__builtin_ctz(rest)];
-      to_->symbols.set_outliers(first_brick_ + __builtin_ctz(rest), {own.slots, own.stored, values});
-      values += count_ones(own.stored) * to_->value_words;
+      to_->symbols.set_outliers(first_brick_ + __builtin_ctz(rest),
+                                {own.slots, own.stored, first_bit_of_group + reader.position});
+      reader.position += 8 * to_->value_bytes * count_ones(own.stored);
     }
+    require_bits(reader, 0);
     return reader;
   }
 
@@ -212,7 +196,7 @@ class GroupUnpacker {
     return Octets{load<u64>(from + Lane * stride)...};
   }
 
-  Unpacked* to_ = nullptr;
+  const Unpacked* to_ = nullptr;
   i64 first_brick_ = 0;
   u64 end_ = 0;  // in bits
   Group group_{};
@@ -221,7 +205,7 @@ class GroupUnpacker {
 };
 
 // `length` is whole words.
-inline void unpack_bundle(const u8* start, i64 length, i64 bundle, GroupUnpacker& unpacker, Unpacked& to) {
+inline void unpack_bundle(const u8* start, i64 length, i64 bundle, GroupUnpacker& unpacker, const Unpacked& to) {
   if (!length) return;
   u8 header[48] = {};
   std::memcpy(header, start, std::min<u64>(length, sizeof header));
