@@ -20,8 +20,8 @@ import compressors
 from compressors.bounds import Bound
 from compressors.verify import Verifier
 from harness.data import resolve_fields
-from harness.measure.bench import time_round_trip
 from harness.measure.machine import device_name
+from harness.measure.round_trips import time_round_trip
 from harness.measure.timer import flush_l2, spin
 from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry

@@ -16,9 +16,9 @@ from compressors.arrays import Array
 from compressors.bounds import Bound, value_range
 from compressors.verify import Verifier
 from harness.data.field import reflect_to
-from harness.measure.bench import time_round_trip
 from harness.measure.breakdown import time_kernels
 from harness.measure.machine import device_name
+from harness.measure.round_trips import time_round_trip
 from harness.report.table import Table, digits
 from harness.sweep.schema import TimingSettings
 

@@ -19,8 +19,8 @@ from compressors.arrays import Array
 from compressors.bounds import Bound
 from compressors.verify import Verifier
 from harness.data import resolve_fields
-from harness.measure.bench import run_program, time_round_trip
 from harness.measure.machine import copy_bandwidth, device_name
+from harness.measure.round_trips import run_program, time_round_trip
 from harness.report.table import Table, digits
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings

@@ -21,7 +21,7 @@ from compressors.external.nvcomp.library import NvcompCodec
 from compressors.verify import Verifier
 from harness.data import resolve_fields
 from harness.data.generators.rtm import Solver
-from harness.measure.bench import time_round_trip
+from harness.measure.round_trips import time_round_trip
 from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.schema import TimingSettings

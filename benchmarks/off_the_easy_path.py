@@ -21,8 +21,8 @@ from compressors.bounds import Bound, value_range
 from compressors.verify import Verifier
 from harness.data import resolve_fields
 from harness.data.field import reflect_to
-from harness.measure.bench import time_round_trip
 from harness.measure.machine import device_name
+from harness.measure.round_trips import time_round_trip
 from harness.measure.timer import device_seconds, host_seconds
 from harness.report.table import Table, digits
 from harness.sweep.dataset_entry import DatasetEntry

@@ -15,7 +15,7 @@ from compressors.external.command.program import ProgramError
 from compressors.plan import PAYLOAD_ALIGNMENT
 from compressors.verify import Quality, Verifier, digest
 from harness.check.inputs import ORDINARY_SIZE, CodecUnderTest, Sample
-from harness.measure.bench import run_program
+from harness.measure.round_trips import run_program
 
 _GUARD_BYTES = 4096
 _PATTERN = 0x5A

@@ -3,26 +3,20 @@
 import contextlib
 import math
 import os
-import statistics
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 from compressors import Batch, BoundError, Codec, CodecError, Kind, Plan
 from compressors.arrays import Array, Device, move
 from compressors.bounds import Bound
-from compressors.codec import ProgramReport
 from compressors.errors import ContractError
-from compressors.logarithm import Logarithm
 from compressors.stream.container import Header
 from compressors.verify import Verifier, has_wrong_values
 from harness.measure.breakdown import KernelTime, RegionTime, checked_counters, time_kernels, time_region
 from harness.measure.chunks import Chunks
 from harness.measure.costs import TRANSFERS, Costs, counting_static_memory, measure_preparation
-from harness.measure.gpu_state import gpu_state
-from harness.measure.host import time_from_host
 from harness.measure.machine import copy_bandwidth
 from harness.measure.matching import POINTWISE, POINTWISE_BELOW, Knob, Match, loosest_passing, match_target
 from harness.measure.metrics.registry import (
@@ -33,7 +27,14 @@ from harness.measure.metrics.registry import (
     measure_columns,
     name_of,
 )
-from harness.measure.timer import Timing, time_call, timing_of, transfer_seconds
+from harness.measure.round_trips import (
+    RoundTrip,
+    chunked_round_trip,
+    run_program,
+    time_from_host,
+    time_round_trip,
+)
+from harness.measure.timer import Timing, transfer_seconds
 from harness.sweep.cases import Case
 from harness.sweep.conditions import Condition
 from harness.sweep.schema import MetricEntry, Sweep, TimingSettings
@@ -44,93 +45,6 @@ Inspect: TypeAlias = Callable[[Array, Array], None]
 # How far a true time can lie below the memory floor. Data in the L2 cache moves faster than a copy does,
 # and the CPU's floor is that of one thread with nothing in its caches.
 _MOST_FLOOR_SHARE = {"gpu": 2, "cpu": 10 * (os.cpu_count() or 1)}
-
-
-@dataclass(frozen=True)
-class RoundTrip:
-    payload_bytes: int
-    decoded: Array | None
-    """None if a program writes no output."""
-    timings: dict[str, Timing]
-    """By direction. A program may print none."""
-    details: dict[str, Any]
-    """Further fields of the record."""
-
-
-def time_round_trip(prepare: Callable[[], Plan], verifier: Verifier, settings: TimingSettings) -> RoundTrip:
-    """`prepare` must make a new codec each time, so that the plan which is verified has never compressed."""
-    with prepare() as plan:
-        buffer, out = plan.new_buffer(), plan.new_array()
-        compress = time_call(
-            plan, lambda: plan.compress(verifier.data, buffer), plan.payload_size, settings, buffer
-        )
-        payload = verifier.take_payload(plan, buffer)
-        decompress = time_call(plan, lambda: plan.decompress(payload, out), plan.wait, settings, out)
-        details = _details(plan)
-    with prepare() as reader:
-        verifier.decompress(reader, payload, out)
-    return RoundTrip(payload.size, out, {"compress": compress, "decompress": decompress}, details)
-
-
-def chunked_round_trip(
-    prepare: Callable[[], Batch], chunks: Chunks, settings: TimingSettings | None
-) -> RoundTrip:
-    """As `time_round_trip`, and untimed without `settings`. Cutting and joining the field are not timed."""
-    timings, details = {}, {}
-    with prepare() as batch:
-        plan, buffer, rows = batch.plan, batch.new_buffer(), chunks.new_rows()
-        compress = partial(batch.compress, chunks.arrays, buffer)
-        if settings:
-            timings["compress"] = time_call(plan, compress, batch.payload_sizes, settings, buffer)
-        else:
-            plan.settle()
-            compress()
-        block, payloads = chunks.take_payloads(batch, buffer)
-        if settings:
-            decompress = partial(batch.decompress, payloads, chunks.listed(rows))
-            timings["decompress"] = time_call(plan, decompress, batch.wait, settings, rows)
-            details = _details(plan)
-    return RoundTrip(
-        int(payloads.sizes.sum()), chunks.decode(prepare, block, payloads, rows), timings, details
-    )
-
-
-def _details(plan: Plan) -> dict[str, Any]:
-    state = gpu_state() if plan.job.device == "gpu" else None
-    threads = dict(zip(("threads", "decompress_threads"), plan.threads() or (), strict=False))
-    return {"gpu_state": state, "effective_bound": plan.effective_bound, **threads}
-
-
-def run_program(
-    codec: Codec, verifier: Verifier, bound: Bound | None, device: Device, timed: bool
-) -> RoundTrip:
-    """Its times are its own, but its size and error are measured from its files, where it writes them."""
-    data = verifier.data
-    if bound and codec.wrapper_for(bound):
-        report = Logarithm(codec, data.shape, data.dtype, bound.value, device).run_program(data, timed)
-    else:
-        report = codec.run_program(codec.job_for(data.shape, data.dtype, bound, device), data, timed)
-    timings = {
-        direction: _own_timing(report, direction) for direction, seconds in report.seconds.items() if seconds
-    }
-    claim = f"its own check printed: {report.claimed_violation}" if report.claimed_violation else ""
-    details = {"timed_by": "self-reported", "verified": report.verified, "reason": claim}
-    details["effective_bound"] = report.effective_bound
-    decoded = None if report.decoded is None else move(report.decoded, device)
-    return RoundTrip(report.payload_bytes, decoded, timings, details)
-
-
-def _own_timing(report: ProgramReport, direction: str) -> Timing:
-    timing, process = (
-        timing_of(report.seconds[direction]),
-        statistics.median(report.process_seconds[direction]),
-    )
-    doubt = ""
-    if timing.seconds > max(report.process_seconds[direction]):
-        doubt = (
-            f"it printed {timing.seconds:.3g} s, but its whole process took {process:.3g} s; check time_unit"
-        )
-    return timing.model_copy(update={"wall_seconds": process, "doubt": doubt})
 
 
 def _wrapper_doubt(codec: Codec, bound: Bound | None) -> str:
