@@ -12,7 +12,7 @@ from rich.console import Console
 from harness.errors import UsageError
 from harness.report import marks
 from harness.report.cases import cases_of, doubts, no_cases_in, results_folder, selected, workload_cases
-from harness.report.marks import counted, some_of
+from harness.report.marks import MOST_NAMED, counted, some_of
 from harness.report.pairing import Change, Pair, Side, paired
 from harness.report.style import Style
 from harness.report.table import Cell, Table, digits
@@ -59,7 +59,7 @@ def compare(
         )
     if same := [pair.codec for pair in every if pair.same and pair.a["measured"]]:
         lines.append(
-            f"Not measured again: {counted(len(same), 'case')} of {some_of(same, most=12)}."
+            f"Not measured again: {counted(len(same), 'case')} of {some_of(same, MOST_NAMED)}."
             if in_place
             else f"{counted(len(same), 'case')} with the same measurement on both sides can show nothing."
         )
@@ -99,7 +99,7 @@ def _of_ratios(pairs: list[Pair]) -> list[str]:
     most = max(abs(pair.b["ratio"] / pair.a["ratio"] - 1) for pair in unequal)
     return [
         f"The ratios differ in {len(unequal)} of {counted(len(both), 'case')}, "
-        f"by up to {digits(100 * most)}%: {some_of((pair.codec for pair in unequal), most=12)}.{lacking}"
+        f"by up to {digits(100 * most)}%: {some_of((pair.codec for pair in unequal), MOST_NAMED)}.{lacking}"
     ]
 
 

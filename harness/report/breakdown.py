@@ -11,7 +11,7 @@ import pandas as pd
 
 from harness.measure.breakdown import SECTION_SUFFIX, RegionTime
 from harness.report.arranging import Results
-from harness.report.marks import Row, marks_of, naming, omitted
+from harness.report.marks import MOST_NAMED, Row, marks_of, naming, omitted
 from harness.report.pooling import POOL, bounds_in, in_common, pooled, pooling_notes, rows
 from harness.report.table import Cell, Table, digits, number
 from harness.results.frame import DIRECTIONS
@@ -224,7 +224,7 @@ class TableKind:
         results.order, results.last = {"bound": bounds_in(cases)}, [BETWEEN, _WHOLE_CALL]
         results.notes = [self.note, *pooling_notes(pd.DataFrame(pools), self.over)]
         results.notes += overlap_notes(pools) if self.result == "kernels" else []
-        results.notes += naming("Nothing to show here for", omitted(every, cases), 12)
+        results.notes += naming("Nothing to show here for", omitted(every, cases), MOST_NAMED)
         return results.table(entry)
 
 

@@ -8,12 +8,11 @@ import pandas as pd
 from harness.report import claims, marks
 from harness.report.arranging import Results, rank, rank_notes
 from harness.report.claims import METRICS, OVERALL, Mean, by_data, completed_by_all, grouped, mean_of
-from harness.report.marks import Row, counted, marks_of, naming, omitted, some_of
+from harness.report.marks import MOST_NAMED, Row, counted, marks_of, naming, omitted, some_of
 from harness.report.pooling import bounds_in, rows
 from harness.report.table import Cell, Table, digits
 from harness.sweep.report_settings import Metric, TableEntry
 
-MOST_NAMED = 12
 HEADINGS = {"ratio": "Ratio", "compress": "Compress GB/s", "decompress": "Decompress GB/s"}
 _GAINS = {"ratio": "Ratio", "compress": "Compression speed", "decompress": "Decompression speed"}
 _COLUMNS = {"dataset": "data", "field": "field", "bound": "bound_name"}

@@ -54,6 +54,7 @@ _ORIGINS = {
     "unpacked": "Unpacked or widened data counts as larger than it is. See the ratio against stored bytes.",
 }
 
+MOST_NAMED = 12  # in a note that accounts for what is shown or left out
 CRITERIA = "criteria"
 WITHHELD = "withheld"
 WITHHELD_NOTE = "A lossless ratio on mirrored data is withheld, because the repeated bytes inflate it."

@@ -11,7 +11,7 @@ from harness.report import claims, marks
 from harness.report.claims import METRICS, OVERALL, Mean, grouped, mean_of
 from harness.report.figures.canvas import RenderedFigure
 from harness.report.latex import breakable, escape_latex
-from harness.report.marks import counted, some_of
+from harness.report.marks import MOST_NAMED, counted, some_of
 from harness.report.pooling import bounds_in, rows
 from harness.report.style import Style
 from harness.report.table import digits
@@ -222,7 +222,7 @@ def _setup(cases: pd.DataFrame) -> Iterator[str]:
         sets.append(f"{data} with {counted(len(own), 'field')} of {shapes} {some_of(own['dtype'])}")
     yield f"The codecs are {some_of(done['setting'], 24)}. They ran on {some_of(done['model'])}."
     yield f"The data sets are {some_of(sets, 24)}."
-    yield from marks.naming("The bounds are", bounds_in(done[done["bound"].notna()]), 12)
+    yield from marks.naming("The bounds are", bounds_in(done[done["bound"].notna()]), MOST_NAMED)
     yield from marks.criteria_notes(done)
     yield from marks.origin_notes(done)
     yield "A time is the median of its samples, and GB is 10⁹ bytes of uncompressed data."

@@ -13,9 +13,8 @@ from harness.measure.metrics import Column
 from harness.report import breakdown, claim_tables, marks, quality
 from harness.report.arranging import Results, rank, rank_notes
 from harness.report.cases import FileNames, bounds_lacking, doubted_times, selected
-from harness.report.claim_tables import MOST_NAMED
 from harness.report.claims import FEWEST_POINTS
-from harness.report.marks import CASE_FLAGS, Row, marks_of, naming, omitted, some_of
+from harness.report.marks import CASE_FLAGS, MOST_NAMED, Row, marks_of, naming, omitted, some_of
 from harness.report.names import bound_name
 from harness.report.pooling import (
     POOL,
@@ -407,7 +406,9 @@ def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
             excess = Cell(_times(row["excess"]), row["excess"], excess.marks)
         body.append([row["setting"], row["ran_on"], *(Cell(str(count), count) for count in own), excess])
     header = ["Codec", "Device", *counts.columns, "Largest error / bound"]
-    note = f"A lossless codec must return every bit. Over all fields of {some_of(promised['data'], most=12)}."
+    note = (
+        f"A lossless codec must return every bit. Over all fields of {some_of(promised['data'], MOST_NAMED)}."
+    )
     notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, promised), MOST_NAMED)]
     return Table("Bound compliance", header, body, 2, notes, counts=list(counts.columns[2:]))
 

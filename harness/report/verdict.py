@@ -8,7 +8,7 @@ import pandas as pd
 from compressors import Kind
 from harness.report import claims, marks
 from harness.report.claims import METRICS, OVERALL, BdRate, Mean, completed_by_all, grouped, mean_of
-from harness.report.marks import Row, counted, marks_of, some_of
+from harness.report.marks import MOST_NAMED, Row, counted, marks_of, some_of
 from harness.report.pooling import rows
 from harness.report.table import digits
 from harness.sweep.report_settings import Metric
@@ -68,7 +68,7 @@ def caveats(cases: pd.DataFrame) -> list[str]:
             "No lead or gain rests on a bound broken that far, a missed target or a result in doubt."
         )
     unreal = done.loc[(done["origin"] != "real") | done["mirrored"], "data"]
-    return [line] if (line := " ".join(notes + marks.naming("The data includes", unreal, 12))) else []
+    return [line] if (line := " ".join(notes + marks.naming("The data includes", unreal, MOST_NAMED))) else []
 
 
 def _standing(claimed: Claims, ours: str) -> Iterator[str]:

@@ -15,7 +15,7 @@ from harness.report.cases import FileNames, bounds_lacking, selected
 from harness.report.figures import NothingToDrawError, bars, breakdown, grouped, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
 from harness.report.figures.series import at_one_bound, usual_bound
-from harness.report.marks import omitted, some_of
+from harness.report.marks import MOST_NAMED, omitted, some_of
 from harness.report.pooling import bounds_in, in_common, of_several_chunk_shapes
 from harness.report.style import Style
 from harness.sweep.report_settings import FigureEntry, ReportSettings
@@ -337,7 +337,7 @@ def _style_for(entry: FigureEntry, chosen: pd.DataFrame, settings: ReportSetting
 def _gaps(entry: FigureEntry, measured: pd.DataFrame, drawn: pd.DataFrame) -> list[str]:
     gaps = []
     if entry.name != "ablation" and (names := omitted(measured, drawn)):
-        gaps.append(f"{entry.name}: it has nothing of {some_of(names, 12)}.")
+        gaps.append(f"{entry.name}: it has nothing of {some_of(names, MOST_NAMED)}.")
     if not _kind_of(entry, drawn).timed and measured.loc[measured["device"] == "gpu", "model"].nunique() > 1:
         gaps.append(f"{entry.name}: a case that ran on several GPUs is drawn for one of them.")
     return gaps

@@ -17,7 +17,7 @@ from matplotlib.transforms import offset_copy
 from harness.report import claims, marks
 from harness.report.claims import METRICS, OVERALL, about
 from harness.report.figures import canvas, scales, series
-from harness.report.marks import Row, marks_of, naming
+from harness.report.marks import MOST_NAMED, Row, marks_of, naming
 from harness.report.pooling import bounds_in, pooled, rows
 from harness.report.style import CodecStyle, Style, paler
 from harness.report.table import digits
@@ -76,7 +76,9 @@ def grouped_bars(
                 groups.setdefault(key[0], {})[key[2]] = _bar(found.get(key), metric)
             panels.append(_Panel(metric, bound * (len(bounds) > 1), groups | _means(groups)))
     notes += [f"At {bounds[0]}."] * bool(len(bounds) == 1 and bounds[0])
-    notes += naming("Lossless:", tried.loc[tried["kind"] == "lossless", "series"], 12) * bool(bounds[0])
+    notes += naming("Lossless:", tried.loc[tried["kind"] == "lossless", "series"], MOST_NAMED) * bool(
+        bounds[0]
+    )
     notes += ["The last group is the geometric mean of the others."] * (tried["data"].nunique() > 1)
     notes += [*series.time_notes(cases, pools), *series.unbounded(pools), *series.withheld(pools)]
     return _drawn(style, tried, panels, notes)
