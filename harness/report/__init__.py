@@ -5,7 +5,8 @@ Each line uses only those above it.
     marks, style, table       what every table and figure shares
     arranging, latex          a table's rows and columns, and how it fits a page
     cases, pooling, claims    records as one frame, its sums over fields, and gains between codecs
-    claim_tables, tables      those of round trips
+    pivots, claim_tables      tables of round trips: pooled results, and a paper's claims
+    tables                    which of them a report has
     figures/, verdict
     workloads                 the tables and figures of workloads
     page, paper, writing      a report's files
