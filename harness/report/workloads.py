@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 
 from harness.report import marks
 from harness.report.cases import doubted_times
-from harness.report.figures import canvas, scales
+from harness.report.figures import canvas, scales, text_layout
 from harness.report.figures.series import ring
 from harness.report.marks import Row, counted, marks_of
 from harness.report.names import variants
@@ -237,9 +237,11 @@ def study_figure(study: Study, style: Style) -> Figure:
             canvas.mark_generated(panel)
         # The values that were swept are evenly spaced, as they are usually powers of two.
         named = range(0, len(positions) * bool(study.axis), math.ceil(len(positions) / _MOST_NAMED_TICKS))
-        panel.set_xticks(named, [canvas.literal(str(positions[each])) for each in named])
+        panel.set_xticks(named, [text_layout.literal(str(positions[each])) for each in named])
         panel.set(
-            xlabel=canvas.literal(study.axis), ylabel=canvas.literal(name), xlim=(-0.3, len(positions) - 0.7)
+            xlabel=text_layout.literal(study.axis),
+            ylabel=text_layout.literal(name),
+            xlim=(-0.3, len(positions) - 0.7),
         )
     gaps = (name for name, of in every.items() if any(math.isnan(of(row)) for row in study.rows))
     notes = marks.naming("Zero or unknown values are not drawn in", gaps)

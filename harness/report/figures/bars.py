@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from matplotlib.transforms import offset_copy
 
 from harness.report import marks
-from harness.report.figures import canvas, scales, series
+from harness.report.figures import canvas, scales, series, text_layout
 from harness.report.marks import Row, counted, marks_of, naming, some_of
 from harness.report.pooling import bounds_in, pooled, rows
 from harness.report.style import Style, paler
@@ -66,7 +66,8 @@ def _bar_panels(
 ) -> tuple[Figure, list[Axes], float]:
     """Also returns the least width of a panel, in inches."""
     labels = [
-        canvas.wrapped(name, _name_room(style) / (1 + 0.15 * (name in ours)), most_lines=2) for name in names
+        text_layout.wrapped(name, _name_room(style) / (1 + 0.15 * (name in ours)), most_lines=2)
+        for name in names
     ]
     figure, panels = canvas.new_figure(style, len(titles), columns, len(names) * ROW_INCHES + FRAME_INCHES)
     for position, axes in enumerate(panels):
@@ -77,7 +78,7 @@ def _bar_panels(
         for label, name in zip(axes.get_yticklabels(), names, strict=False):
             label.set_fontweight("bold" if name in ours else "normal")
         axes.grid(False)
-    room = (style.inches - max(map(canvas.inches, labels))) / columns - 0.2
+    room = (style.inches - max(map(text_layout.inches, labels))) / columns - 0.2
     canvas.set_titles(figure, panels, titles, room + 0.1)  # a title may reach into the gap
     return figure, panels, room
 
@@ -101,7 +102,9 @@ def _draw_pairs(
     high = max((bar.end for bar in drawn), default=low)
     top = max([high, *reach])
     free = 1 - min(
-        0.6, (max((canvas.inches(bar.label, canvas.SMALL_POINTS) for bar in drawn), default=0) + 0.05) / room
+        0.6,
+        (max((text_layout.inches(bar.label, text_layout.SMALL_POINTS) for bar in drawn), default=0) + 0.05)
+        / room,
     )
     logarithmic = scales.is_logarithmic(panels[0], "x", not _fit_linear_scale(every, reach))
     start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
@@ -225,7 +228,9 @@ def _draw_on_scales(
     else:
         for axes, label in labels.items():
             axes.set_xlabel(label)
-        figure.set_figheight(figure.get_figheight() + (canvas.grid_of(grid)[0] - 1) * canvas.line_inches())
+        figure.set_figheight(
+            figure.get_figheight() + (canvas.grid_of(grid)[0] - 1) * text_layout.line_inches()
+        )
 
 
 def _bar(
@@ -349,7 +354,11 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     figure, panels, room = _bar_panels(style, names, list(map(series.title_of, groups)), across, _ours(shown))
     end = 100 / (
         1
-        - min(0.6, (max(canvas.inches(label, canvas.SMALL_POINTS) for label in shown["label"]) + 0.05) / room)
+        - min(
+            0.6,
+            (max(text_layout.inches(label, text_layout.SMALL_POINTS) for label in shown["label"]) + 0.05)
+            / room,
+        )
     )
     for axes, own in zip(panels, groups, strict=True):
         places, left = [names.index(name) for name in own["series"]], np.zeros(len(own))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from harness.report import breakdown, marks
-from harness.report.figures import canvas, scales, series
+from harness.report.figures import canvas, scales, series, text_layout
 from harness.report.marks import Row, marks_of, naming
 from harness.report.pooling import rows
 from harness.report.style import Style
@@ -107,7 +107,7 @@ def _draw_stack(axes: Axes, stack: Stack, room: float) -> None:
         x, y = number // lines / 2, _BAR_INCHES + 0.04 + _KEY_LINE_INCHES * (number % lines + 0.5)
         for box in (((left, 0), share, _BAR_INCHES), ((x, y - 0.04), swatch, 0.08)):
             axes.add_patch(Rectangle(*box, facecolor=colour, hatch=hatch, edgecolor="black", clip_on=False))
-        label = canvas.wrapped(name, room / 2 - 0.5, canvas.SMALL_POINTS, most_lines=1)
+        label = text_layout.wrapped(name, room / 2 - 0.5, text_layout.SMALL_POINTS, most_lines=1)
         text = f"{label} {100 * share:.{0 if share >= 0.0995 else 1}f}%"
         axes.text(x + 1.25 * swatch, y, text, fontsize="small", va="center", in_layout=False)
         left += share

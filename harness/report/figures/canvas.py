@@ -1,4 +1,4 @@
-"""Text layout, panels, legends and rendering. Nothing here touches pyplot or the caller's rcParams."""
+"""Settings, panels, legends and rendering. Nothing here touches pyplot or the caller's rcParams."""
 
 import contextlib
 import functools
@@ -8,26 +8,31 @@ import logging
 import math
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
 import matplotlib.style
-from matplotlib import font_manager, rcParams
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.ft2font import FT2Font
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
-from matplotlib.text import Text
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 from PIL import Image
 
 from compressors.arrays import divide_up
 from harness.errors import UsageError
+from harness.report.figures.text_layout import (
+    TEXT_POINTS,
+    broken_title,
+    close_lines,
+    inches,
+    line_inches,
+    wrapped,
+)
 from harness.report.marks import Row
 from harness.report.style import CodecStyle, Style
 
@@ -38,71 +43,6 @@ _log = logging.getLogger(__name__)
 
 # These come with matplotlib, so a figure is the same on every machine. STIX is a Times.
 _SANS, _SERIF = "DejaVu Sans", "STIXGeneral"
-# Sizes are stated for this text size, and follow the style's.
-TEXT_POINTS, SMALL_POINTS = 7.0, 6.0
-
-
-@functools.cache
-def _font(family: str) -> FT2Font:
-    font = FT2Font(font_manager.findfont(font_manager.FontProperties(family=[family], weight="normal")))
-    font.set_size(100, 72)
-    return font
-
-
-@functools.cache
-def _ems(character: str, families: tuple[str, ...]) -> float | None:
-    """In the first font that has it."""
-    font = next((font for font in map(_font, families) if font.get_char_index(ord(character))), None)
-    return font and font.load_char(ord(character)).linearHoriAdvance / 65536 / 100
-
-
-def _widths(text: str, points: float) -> list[float]:
-    families, size = tuple(rcParams["font.family"]), rcParams["font.size"] * points / TEXT_POINTS / 72
-    return [size * (_ems(character, families) or 0) for character in text]
-
-
-def line_inches() -> float:
-    return float(1.25 * rcParams["font.size"] / 72)
-
-
-def literal(text: str) -> str:
-    """On one line. A character that the fonts lack is shown as its code point."""
-    families = tuple(rcParams["font.family"])
-    return "".join(
-        f"[U+{ord(each):04X}]" if _ems(each, families) is None else each for each in " ".join(text.split())
-    )
-
-
-def inches(text: str, points: float = TEXT_POINTS) -> float:
-    """The width of its longest line."""
-    return max(sum(_widths(line, points)) for line in text.split("\n"))
-
-
-def wrapped(text: str, room: float, points: float = TEXT_POINTS, most_lines: int = 3) -> str:
-    """Within so many inches. What is too long loses its middle, since names tend to differ at the end."""
-    lines: list[str] = []
-    rest = literal(text)
-    while len(lines) < most_lines - 1 and (fitting := _fitting(rest, room, points)) < len(rest):
-        space = rest.rfind(" ", 0, fitting + 1)
-        # An early space is the place only if that keeps the next word whole.
-        whole = space > 0 and inches(rest[space:].split()[0], points) <= room
-        end = space if whole or space >= max(fitting // 3, 1) else fitting
-        lines.append(rest[:end])
-        rest = rest[end:].lstrip()
-    if inches(rest, points) > room:
-        rest = "…" + rest[-_fitting(rest[::-1], room - inches("…", points), points) :]
-    return "\n".join([*lines, rest])
-
-
-def _fitting(text: str, room: float, points: float) -> int:
-    """How many characters from the start, and at least one."""
-    for count, width in enumerate(_widths(text, points)):
-        room -= width
-        if room < 0:
-            return max(count, 1)
-    return len(text)
-
-
 _LEGEND_HANDLE_INCHES = 0.42
 _PLACES: dict[str, Any] = {"top": "outside upper center", "bottom": "outside lower center"}
 _PLACES |= {"right": "outside right upper", "inside": "best"}
@@ -267,7 +207,7 @@ def finish(
         lines = figure.suptitle(wrapped(title, width), fontsize="medium").get_text().count("\n") + 1.3
         figure.set_figheight(figure.get_figheight() + lines * line_inches())
     for axes in figure.axes:
-        _close_lines([axes.title, axes.yaxis.label, *axes.get_xticklabels(), *axes.get_yticklabels()])
+        close_lines([axes.title, axes.yaxis.label, *axes.get_xticklabels(), *axes.get_yticklabels()])
     if legend and place != "none":
         beside = place in ("right", "inside")
         room = min(width / 3 + _LEGEND_HANDLE_INCHES if beside else width, 3.3) - _LEGEND_HANDLE_INCHES
@@ -284,7 +224,7 @@ def finish(
         for text, name, key in zip(box.get_texts(), names, legend, strict=True):
             text.set_text(name)  # a legend would drop a name that starts with an underscore
             text.set_fontweight("bold" if key in bold else "normal")
-        _close_lines(box.get_texts())
+        close_lines(box.get_texts())
         box.set_title(wrapped(title, width) if place == "top" else "")
         tall = box.get_window_extent().height / figure.dpi + 0.05
         figure.set_figheight(max(figure.get_figheight(), tall) if beside else figure.get_figheight() + tall)
@@ -329,12 +269,6 @@ def _is_crowded(figure: PaperFigure) -> bool:
     return any(box.y0 < 0 or box.y1 > figure.bbox.y1 or box.count_overlaps(boxes) > 1 for box in boxes)
 
 
-def _close_lines(texts: Iterable[Text]) -> None:
-    """STIX has room for mathematics between its lines."""
-    for text in texts:
-        text.set_linespacing(1.1)
-
-
 def _span(names: list[str], columns: int) -> float:
     """The width of a legend. matplotlib fills it column by column, the longer ones first."""
     shortest, longer = divmod(len(names), columns)
@@ -360,21 +294,13 @@ def set_titles(
     room = room or figure.get_figwidth() / columns - _AXIS_INCHES
     texts = [wrapped(title, room, most_lines=4) for title in titles]
     if any("\n" in text for text in texts):
-        texts = [_broken_title(title, room) for title in titles]
+        texts = [broken_title(title, room) for title in titles]
     for axes, text in zip(panels, texts, strict=False):
         axes.set_title(text)
     lines = (
         max(text.count("\n") + 1 for text in texts[at : at + columns]) for at in range(0, len(texts), columns)
     )
     figure.set_figheight(figure.get_figheight() + sum(lines) * line_inches())
-
-
-def _broken_title(title: str, room: float) -> str:
-    """It breaks before its last part, the bound, rather than within it."""
-    start, _, end = title.rpartition(", ")
-    if not start or end.endswith(")"):
-        return wrapped(title, room, most_lines=4)
-    return f"{wrapped(start, room)}\n{wrapped(end, room, most_lines=2)}"
 
 
 def label_axes(panels: Sequence[Axes], x: str, y: str = "") -> None:

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 
 from compressors import Kind
 from harness.report import marks, quality
-from harness.report.figures import canvas, scales, series
+from harness.report.figures import canvas, scales, series, text_layout
 from harness.report.marks import marks_of, naming
 from harness.report.pooling import bounds_in, break_even_gb_s, codec_seconds, pooled, pooling_notes, rows
 from harness.report.style import Style
@@ -101,7 +101,9 @@ def _curves(frame: pd.DataFrame, style: Style, metric: str) -> Figure:
         limits = None if scales.is_logarithmic(axes, "x", logarithmic) else (0, 1.03 * own["bit_rate"].max())
         scales.set_scale(axes, "x", logarithmic, limits=limits)
     canvas.set_titles(figure, panels, list(shown["data"].unique()))
-    canvas.label_axes(panels, "Bit rate (bits/value)", canvas.wrapped(label, _LABEL_INCHES, most_lines=2))
+    canvas.label_axes(
+        panels, "Bit rate (bits/value)", text_layout.wrapped(label, _LABEL_INCHES, most_lines=2)
+    )
     notes = [*pooling_notes(shown), *series.absences(cases), *series.withheld(pools)]
     notes += naming("No lossy result to draw for", pools.loc[~pools["data"].isin(lossy), "data"])
     notes += naming(

@@ -16,7 +16,7 @@ from matplotlib.transforms import offset_copy
 
 from harness.report import claims, marks
 from harness.report.claims import METRICS, OVERALL, about
-from harness.report.figures import canvas, scales, series
+from harness.report.figures import canvas, scales, series, text_layout
 from harness.report.marks import MOST_NAMED, Row, marks_of, naming
 from harness.report.pooling import bounds_in, pooled, rows
 from harness.report.style import CodecStyle, Style, paler
@@ -170,7 +170,9 @@ def _drawn(style: Style, cases: pd.DataFrame, panels: list[_Panel], notes: list[
         keys |= _draw_panel(
             axes, panel, styles, room, [each for each in panels if each.metric == panel.metric]
         )
-        names = [_MEAN if data == OVERALL else canvas.wrapped(data, room - 0.03) for data in panel.groups]
+        names = [
+            _MEAN if data == OVERALL else text_layout.wrapped(data, room - 0.03) for data in panel.groups
+        ]
         below = panels[position + columns :][:1]
         shown = not below or list(below[0].groups) != list(panel.groups)
         axes.set_xticks(range(len(names)), names if shown else [""] * len(names))
@@ -188,7 +190,7 @@ def _drawn(style: Style, cases: pd.DataFrame, panels: list[_Panel], notes: list[
     ]
     notes += ["A codec that lacks a data set has no mean."] * ("no result" in keys and most > 1)
     notes += [_LIMIT_NOTE] * ("memory limit" in keys)
-    figure.set_figheight(figure.get_figheight() + 2 * canvas.line_inches())
+    figure.set_figheight(figure.get_figheight() + 2 * text_layout.line_inches())
     ours = cases.loc[cases["ours"], "series"]
     return canvas.finish(figure, keys, [*notes, *marks.attributed(signs)], bold=set(ours))
 

@@ -16,7 +16,7 @@ from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from harness.report import marks
-from harness.report.figures import canvas, scales
+from harness.report.figures import canvas, scales, text_layout
 from harness.report.figures.series import (
     NothingToDrawError,
     absences,
@@ -82,7 +82,7 @@ def slices(
     side = min((style.inches - _MARGIN_INCHES) / len(planes) - 0.08, 1.7)
     shape = max(planes[0].shape[0] / planes[0].shape[1], 0.45)
     titles = ["Original", *(_title(case, side) for case in shown)]
-    top = max(title.count("\n") + 1 for title in titles) * canvas.line_inches()
+    top = max(title.count("\n") + 1 for title in titles) * text_layout.line_inches()
     figure = canvas.PaperFigure(style, side * (2 * shape + 1) + top + 0.3)
     grid = figure.subplots(3, len(planes), height_ratios=[shape, 1, shape])
     limits, zoom_limits = value_limits(planes[0], _CLIPPED_PERCENT), value_limits(planes[0][window], 0)
@@ -143,7 +143,7 @@ def _title(case: dict[str, Any], room: float) -> str:
     room /= 1.06 if case["ours"] else 1  # it is in bold, and may reach into the gap
     psnr = "∞" if case["psnr"] == math.inf else f"{case['psnr']:.1f}"
     parts = [case["series"], f"{digits(case['ratio'])}×, {psnr} dB"]
-    return "\n".join(canvas.wrapped(part, room, canvas.TEXT_POINTS, most_lines=4) for part in parts)
+    return "\n".join(text_layout.wrapped(part, room, most_lines=4) for part in parts)
 
 
 def scaled_values(planes: list[NDArray[Any]]) -> tuple[list[NDArray[Any]], str]:
