@@ -216,7 +216,7 @@ def rendered_study(study: Study, style: Style) -> canvas.RenderedFigure:
     return canvas.RenderedFigure.of(study_figure(study, style), study.name, study.title, caption)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def study_figure(study: Study, style: Style) -> Figure:
     """The time, the workload's own first result, the memory and the error, against the workload's axis."""
     every = _quantities(study)

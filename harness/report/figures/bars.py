@@ -155,7 +155,7 @@ def _attributed(names: Sequence[str], bars: Iterable[Iterable[Bar]]) -> list[str
     return marks.attributed((names[bar.row], bar.signs) for own in bars for bar in own)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def throughput(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Both directions, per data set and bound. Whiskers are as long as the interquartile range. The memory
     limit is the speed at which the device copies the original and the compressed bytes.
@@ -260,7 +260,7 @@ def _pair(row: int, pool: Row) -> list[Bar]:
     ]
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def speed_up(frame: pd.DataFrame, style: Style | None = None, baseline: str | None = None) -> Figure:
     """Each codec's throughput on each GPU, over its throughput on the baseline GPU: the geometric mean over
     the fields and bounds that all the codecs of its kind completed on all their GPUs.
@@ -332,7 +332,7 @@ def _gain(row: int, pairs: list[dict[str, float]], direction: str) -> Bar:
     return _bar(row, pairs[0], direction, gain, signs)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The shares of uploading the data from pinned host memory, compressing it, decompressing it and
     downloading the result, at one bound. The total stands beside each bar.

@@ -127,7 +127,7 @@ def _name(pool: Row, cases: pd.DataFrame) -> str:
     return f"{place}: " * (cases["data"].nunique() > 1) + str(pool["series"])
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def kernels(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Each kernel's share of a call, in the order of first launch, at one bound. The kernels are traced apart
     from the timed samples. What they leave of the timed call lies between kernels.
@@ -152,7 +152,7 @@ def kernels(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     return _draw_stacks(style, stacks, cases, notes)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def sections(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The share of the stream that each section of the payload takes, as the codec reports it, at one bound.
     The rest is the header, and whatever the codec does not account for.
@@ -168,7 +168,7 @@ def sections(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     return _draw_stacks(style, stacks, cases, notes)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def random_access(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The time to decode a region at a random position, against its size, at one bound. A codec with no
     random access decodes the whole array for every region.
@@ -199,7 +199,7 @@ def random_access(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     return legend.finish(figure, [*series.hardware(cases), *notes, *series.unbounded(cases)])
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def spectrum(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The size of the relative error of the power in each half-octave band of wavenumber, for one field at
     one bound. Lower is better.
@@ -208,11 +208,8 @@ def spectrum(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     every = series.measured_cases(frame, style)
     lossy = breakdown.having(every, "spectrum_deviations")
     cases = series.at_one_bound(series.require(lossy, breakdown.NEEDS["spectrum_deviations"]))
-    shown = []
-    for _, own in series.with_series(cases).groupby("data", sort=False):
-        counts = own.groupby("field", sort=False).size()
-        fullest = counts.index[counts == counts.max()]
-        shown.append(own[own["field"] == fullest[len(fullest) // 2]])
+    by_data = series.with_series(cases).groupby("data", sort=False)
+    shown = [own[own["field"] == series.usual_field(own)] for _, own in by_data]
     figure, panels = canvas.new_figure(style, len(shown), lines=max(map(len, shown)))
     legend = series.Legend()
     for axes, own in zip(panels, shown, strict=True):

@@ -91,19 +91,16 @@ def settings_of(style: Style) -> Iterator[None]:
         yield
 
 
-def paper_settings() -> Callable[[Callable[_Arguments, _Result]], Callable[_Arguments, _Result]]:
+def paper_settings(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """The function runs under the settings of the `Style` among its arguments."""
 
-    def decorate(draw: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-        @functools.wraps(draw)
-        def styled(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
-            styles = (each for each in (*arguments, *options.values()) if isinstance(each, Style))
-            with settings_of(next(styles, Style())):
-                return draw(*arguments, **options)
+    @functools.wraps(draw)
+    def styled(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Result:
+        styles = (each for each in (*arguments, *options.values()) if isinstance(each, Style))
+        with settings_of(next(styles, Style())):
+            return draw(*arguments, **options)
 
-        return styled
-
-    return decorate
+    return styled
 
 
 @dataclass(frozen=True)

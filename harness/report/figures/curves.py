@@ -31,19 +31,19 @@ _FRONTS: dict[str, dict[str, Any]] = {
 _ELSEWHERE: dict[str, Any] = {"color": "#aaaaaa", "marker": ".", "linestyle": "", "zorder": 1.5}
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def rate_distortion(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """PSNR against bit rate, with one point for each bound. Higher and further left is better."""
     return _curves(frame, style or Style(), "psnr")
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def rate_ssim(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """SSIM against bit rate, with one point for each bound. The scale is logarithmic in 1 − SSIM."""
     return _curves(frame, style or Style(), "ssim")
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def rate_metric(frame: pd.DataFrame, metric: str, style: Style | None = None) -> Figure:
     """The metric against bit rate, with one point for each bound."""
     return _curves(frame, style or Style(), metric)
@@ -177,7 +177,7 @@ def _draw_front(axes: Axes, pools: pd.DataFrame, direction: Direction) -> str:
     return name
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction = "compress") -> Figure:
     """Ratio against throughput, per data set and bound. The front joins those that none beats in both."""
     style, speed = style or Style(), f"{direction}_gb_s"
@@ -217,7 +217,7 @@ def pareto(frame: pd.DataFrame, style: Style | None = None, direction: Direction
     return legend.finish(figure, notes)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The time to compress, send and decompress, one after the other, against the link's bandwidth, at one
     bound. Compressing pays where a curve lies below that of sending the raw data.
@@ -259,7 +259,7 @@ def transfer_time(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     return legend.finish(figure, notes)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def error_distribution(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The density of the signed error, as a share of the bound. Errors spread evenly within it give 0.5."""
 
@@ -278,7 +278,7 @@ def error_distribution(frame: pd.DataFrame, style: Style | None = None) -> Figur
     return _per_field(frame, style or Style(), "histogram", draw, "Error / bound", "Probability density")
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def error_autocorrelation(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """The autocorrelation of the error along the fastest axis. White noise gives 0 at every lag."""
 
@@ -309,11 +309,8 @@ def _per_field(
     needs = "an error-bounded codec that left some error"
     cases = series.at_one_bound(series.require(every[every["bound"].notna() & (column in every)], needs))
     usable = cases[column].notna() & (cases["abs_bound"] > 0) & (cases["histogram_limit"] > 0)
-    chosen = {}
-    for data, own in series.require(cases[usable], needs).groupby("data"):
-        counts = own.groupby("field", sort=False).size()
-        fullest = counts.index[counts == counts.max()]
-        chosen[data] = fullest[len(fullest) // 2]
+    by_data = series.require(cases[usable], needs).groupby("data")
+    chosen = {data: series.usual_field(own) for data, own in by_data}
     cases = series.with_series(cases.assign(usable=usable)[cases["field"] == cases["data"].map(chosen)])
     shown = [own for _, own in cases[cases["usable"]].groupby("data", sort=False)]
 

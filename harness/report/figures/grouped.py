@@ -57,7 +57,7 @@ def _group_inches(codecs: int) -> float:
     return max((codecs + 1) * _LEAST_BAR_INCHES, _LEAST_GROUP_INCHES)
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def grouped_bars(
     frame: pd.DataFrame, style: Style | None = None, metrics: Sequence[Metric] = METRICS
 ) -> Figure:
@@ -108,7 +108,7 @@ def _means(groups: Mapping[str, Mapping[str, _Bar]]) -> dict[str, dict[str, _Bar
     return {OVERALL: means} if len(groups) > 1 else {}
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def ablation(
     frame: pd.DataFrame,
     style: Style | None = None,

@@ -53,7 +53,7 @@ def on_one_scale(cases: pd.DataFrame) -> list[str]:
     return list(cut.loc[~cut["far_broken"], "slices"]) or list(cut["slices"])
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def slices(
     frame: pd.DataFrame, style: Style | None = None, zoom: tuple[int, int, int] | None = None
 ) -> Figure:

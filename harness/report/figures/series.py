@@ -69,10 +69,6 @@ def with_series(
     return cases.assign(series=series, variant=variant)
 
 
-def style_of(row: Row) -> CodecStyle:
-    return CodecStyle.of(row)
-
-
 def memory_limit(pool: Row) -> float:
     """The memory floor as a throughput, or NaN."""
     return float(pool["original_bytes"] / pool["floor_seconds"] / 1e9) if pool["floor_seconds"] else math.nan
@@ -92,6 +88,13 @@ def usual_bound(cases: pd.DataFrame) -> "pd.Series[str]":
         fullest = [at for at in bounds_in(own) if counts[at] == counts.max()]
         chosen[data] = fullest[(len(fullest) - 1) // 2]
     return cases["data"].map(chosen)
+
+
+def usual_field(cases: pd.DataFrame) -> str:
+    """Of one data set, the middle one of the fields that have the most cases."""
+    counts = cases.groupby("field", sort=False).size()
+    fullest = counts.index[counts == counts.max()]
+    return str(fullest[len(fullest) // 2])
 
 
 def at_one_bound(cases: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +122,7 @@ def absences(cases: pd.DataFrame, every: pd.DataFrame | None = None) -> list[str
         notes += naming("Nothing to draw here for", marks.omitted(every[every["measured"]], cases))
     for status, own in cases[~cases["measured"]].groupby("status"):
         counts = own["series"].value_counts(sort=False).items()
-        names = (f"{name} ({count} case{'s' * (count > 1)})" for name, count in counts)
+        names = (f"{name} ({marks.counted(count, 'case')})" for name, count in counts)
         notes += naming(f"{str(status).capitalize()}:", names)
     return notes
 
@@ -198,7 +201,7 @@ class Legend:
         self, axes: Axes, points: Sequence[Row], x: Iterable[float], y: Iterable[float], **how: Any
     ) -> None:
         """`points` are the cases or pools behind the line, one for each vertex or one for them all."""
-        name, style = points[0]["series"], style_of(points[0])
+        name, style = points[0]["series"], CodecStyle.of(points[0])
         signs = [marks_of(point, *self.about) for point in points]
         self._styles[name] = style
         self._marks[name] += "".join(signs)

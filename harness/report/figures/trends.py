@@ -45,7 +45,7 @@ def sweeping(cases: pd.DataFrame, option: str = "chunk_size") -> pd.DataFrame:
     return cases[cases.groupby(["data", "family"])["x"].transform("nunique") > 1]
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def time_steps(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Ratio, PSNR and throughput over the time steps of a series, at one bound."""
     style = style or Style()
@@ -68,7 +68,7 @@ def time_steps(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     )
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Throughput against the size of the input, at one bound."""
     style = style or Style()
@@ -94,7 +94,7 @@ def input_size(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     )
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "chunk_size") -> Figure:
     """Ratio and throughput against the value of one option, at one bound."""
     style = style or Style()
@@ -124,7 +124,7 @@ def chunk_size(frame: pd.DataFrame, style: Style | None = None, option: str = "c
     )
 
 
-@canvas.paper_settings()
+@canvas.paper_settings
 def chunk_shape(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     """Ratio and throughput against the shape of the chunks that the fields were cut into, at one bound."""
     style = style or Style()
