@@ -11,12 +11,17 @@ from rich.console import Console
 
 from harness.errors import UsageError
 from harness.report import marks
-from harness.report.cases import cases_of, doubts, no_cases_in, results_folder, selected, workload_cases
+from harness.report.cases import (
+    by_kind,
+    doubts,
+    no_cases_in,
+    results_folder,
+    selected,
+)
 from harness.report.marks import MOST_NAMED, counted, some_of
 from harness.report.pairing import Change, Pair, Side, paired
-from harness.report.style import Style
 from harness.report.table import Cell, Table, digits
-from harness.results.previous import Snapshot, read_current, read_previous
+from harness.results.previous import read_current, read_previous
 from harness.results.provenance import differences
 
 _TITLES = {
@@ -112,15 +117,6 @@ def _split(text: str) -> tuple[Path, str]:
     return results_folder(Path(folder)), codec
 
 
-def _frames(results: Snapshot) -> dict[str, pd.DataFrame]:
-    frames = {}
-    if results.round_trips:
-        frames["round trips"] = cases_of(results.round_trips, [], Style())
-    if results.workloads:
-        frames["workloads"] = workload_cases(results.workloads, Style())
-    return frames
-
-
 def _tried(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
     tried = {kind: cases[cases["status"] != "skipped"] for kind, cases in frames.items()}
     return {kind: cases for kind, cases in tried.items() if len(cases)}
@@ -129,7 +125,7 @@ def _tried(frames: dict[str, pd.DataFrame]) -> dict[str, pd.DataFrame]:
 def _side(text: str) -> Side:
     folder, codec = _split(text)
     results, chosen = read_current(folder), {}
-    if not (every := _frames(results)):
+    if not (every := by_kind(results.round_trips, results.workloads)):
         raise no_cases_in([folder])
     for kind, cases in every.items():
         exact = cases[cases["setting"].str.lower() == codec.lower()]
@@ -145,7 +141,8 @@ def _side(text: str) -> Side:
 def _both_runs(text: str) -> tuple[Side, Side]:
     """The previous run's cases are not chosen by the codec's name, which may have changed."""
     previous = read_previous(_split(text)[0])
-    return Side("the previous run", previous, _tried(_frames(previous)), False), _side(text)
+    cases = _tried(by_kind(previous.round_trips, previous.workloads))
+    return Side("the previous run", previous, cases, False), _side(text)
 
 
 def _nothing_shared(

@@ -56,14 +56,23 @@ def load_results(*folders: str | PathLike[str], style: Style | None = None) -> p
 
 
 def load_by_kind(*folders: str | PathLike[str]) -> dict[str, pd.DataFrame]:
-    """The frames of `round trips` and of `workloads`, where there are any."""
-    paths, frames = [results_folder(Path(folder)) for folder in folders], {}
-    if records := [record for path in paths for record in read_records(path)]:
-        frames["round trips"] = cases_of(records, paths, Style())
-    if workloads := [record for path in paths for record in read_workload_records(path)]:
-        frames["workloads"] = workload_cases(workloads, Style())
-    if not frames:
+    paths = [results_folder(Path(folder)) for folder in folders]
+    records = [record for path in paths for record in read_records(path)]
+    workloads = [record for path in paths for record in read_workload_records(path)]
+    if not (records or workloads):
         raise no_cases_in(paths)
+    return by_kind(records, workloads, paths)
+
+
+def by_kind(
+    records: list[Record], workloads: Sequence[WorkloadRecord], folders: Sequence[Path] = ()
+) -> dict[str, pd.DataFrame]:
+    """The frames of `round trips` and of `workloads`, where there are any."""
+    frames = {}
+    if records:
+        frames["round trips"] = cases_of(records, folders, Style())
+    if workloads:
+        frames["workloads"] = workload_cases(workloads, Style())
     return frames
 
 
