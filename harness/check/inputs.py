@@ -14,6 +14,7 @@ from compressors import Codec, CodecError, Kind, Plan
 from compressors.arrays import FLOATS, Array, Device, array_module, as_bits, divide_up, dtype_named, move
 from compressors.bounds import Bound
 from harness.sweep.options import parse_options
+from harness.sweep.values import shape_text
 
 ORDINARY_SIZE = 2**16
 ORDINARY = "ordinary fields"
@@ -51,7 +52,7 @@ class Sample:
 
     def __str__(self) -> str:
         at = f" at {self.pw_rel:g}" if self.pw_rel else ""
-        return f"{self.values.dtype} {'x'.join(map(str, self.shape))}{at}"
+        return f"{self.values.dtype} {shape_text(self.shape)}{at}"
 
 
 def folded(size: int, dimensions: int) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from harness.report.table import Table
 from harness.sweep.dataset_entry import DatasetEntry
 from harness.sweep.loading import load_sweep, shipped_sweeps
 from harness.sweep.schema import MetricEntry
+from harness.sweep.values import shape_text
 
 
 def list_codecs() -> Table:
@@ -70,7 +71,7 @@ def list_datasets() -> Table:
 
 def _dataset_row(name: str, description: str) -> list[str]:
     fields = resolve_fields(DatasetEntry(name=name), Path())
-    shapes = {"x".join(map(str, field.shape)) for field in fields}
+    shapes = {shape_text(field.shape) for field in fields}
     if files := files_of(fields):
         present = sum(find_copy(file) is not None for file in files)
         here = {0: "no", len(files): "yes"}.get(present, f"{present} of {len(files)} files")

@@ -22,7 +22,7 @@ from harness.sweep.schema import TimingSettings
 
 _MAX_SAMPLES = 1000
 _NOISY_SPREAD = 0.05
-_FEWEST_FOR_A_SPREAD = 3
+FEWEST_FOR_A_SPREAD = 3
 # For normal samples, the median's standard error is this × the interquartile range / √count.
 _MEDIAN_ERROR_PER_SPREAD = 0.929
 _RECOVERY_SECONDS = 0.02  # after a throttled sample
@@ -70,7 +70,7 @@ def sample_until_steady(
         steady = _MEDIAN_ERROR_PER_SPREAD * _spread(ordered) / math.sqrt(count) <= settings.precision
         if count >= settings.min_samples and (steady or count >= _MAX_SAMPLES):
             break
-    if throttled and len(ordered) < min(_FEWEST_FOR_A_SPREAD, settings.min_samples, len(throttled)):
+    if throttled and len(ordered) < min(FEWEST_FOR_A_SPREAD, settings.min_samples, len(throttled)):
         return timing_of(ordered + throttled).model_copy(update={"doubt": doubt})
     return timing_of(ordered).model_copy(update={"throttled_samples": len(throttled)})
 
@@ -78,7 +78,7 @@ def sample_until_steady(
 def timing_of(seconds: list[float]) -> Timing:
     ordered = sorted(seconds)
     count, median, spread = len(ordered), _quantile(ordered, 0.5), _spread(ordered)
-    noisy = spread > _NOISY_SPREAD or count < _FEWEST_FOR_A_SPREAD
+    noisy = spread > _NOISY_SPREAD or count < FEWEST_FOR_A_SPREAD
     return Timing(seconds=median, spread=spread, samples=count, noisy=noisy, wall_seconds=median)
 
 

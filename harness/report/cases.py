@@ -14,7 +14,7 @@ from compressors import Kind
 from harness.errors import UsageError
 from harness.measure.matching import POINTWISE
 from harness.measure.metrics.interface import RELEASED
-from harness.measure.timer import Timing
+from harness.measure.timer import FEWEST_FOR_A_SPREAD, Timing
 from harness.report import marks
 from harness.report.names import (
     CODEC_NAMES,
@@ -26,7 +26,7 @@ from harness.report.names import (
 from harness.report.quality import values_of
 from harness.report.style import Style
 from harness.results.folder import RECORDS_FILE, read_records, read_workload_records
-from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS, compared, retyped, to_frame
+from harness.results.frame import ALL_DIRECTIONS, DIRECTIONS, HOST_DIRECTIONS, compared, retyped, to_frame
 from harness.results.record import TOLERATED_EXCESS, Record, WorkloadRecord
 from harness.results.slices import saved_slices
 from harness.sweep.report_settings import Entry
@@ -35,7 +35,6 @@ from harness.sweep.values import REQUIRE, Bounds
 CASE = ["data", "field", "setting", "ran_on", "bound_name"]
 # The first release's names for some columns.
 _ALIASES = {"at": "bound_name", "on": "ran_on", "flattered": "ratio_withheld", "look": "style_index"}
-_FEWEST_SAMPLES = 3
 # Records of the first release state no doubts, so these limits find their impossible times. Sound GPU times
 # reach 1.05 of the memory floor, and on tiny fields the wall clock reads up to 16 times as much.
 _HIGHEST_FLOOR_SHARE, _HIGHEST_WALL_RATIO, _WALL_SLACK_SECONDS = 2, 50, 5e-4
@@ -166,8 +165,8 @@ def _judged(cases: pd.DataFrame) -> pd.DataFrame:
     noise, pointwise = {}, cases["bound"].where(cases["bound_mode"] == "pw_rel")
     if "match_option" in cases:
         pointwise = pointwise.mask(cases["match_option"] == POINTWISE, cases["match_setting"].astype(float))
-    for each in (*DIRECTIONS, *HOST_DIRECTIONS, *["time"] * ("time_seconds" in cases)):
-        too_few = cases[f"{each}_samples"] < _FEWEST_SAMPLES
+    for each in (*ALL_DIRECTIONS, *["time"] * ("time_seconds" in cases)):
+        too_few = cases[f"{each}_samples"] < FEWEST_FOR_A_SPREAD
         noise[f"{each}_spread"] = cases[f"{each}_spread"].mask(too_few)  # unknown, which is not zero
         noise[f"{each}_noisy"] = cases[f"{each}_noisy"].eq(True) | too_few | (cases["other_processes"] > 0)
     return cases.assign(

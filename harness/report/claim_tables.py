@@ -7,14 +7,22 @@ import pandas as pd
 
 from harness.report import claims, marks
 from harness.report.arranging import Results, rank, rank_notes
-from harness.report.claims import METRICS, OVERALL, Mean, by_data, completed_by_all, grouped, mean_of
+from harness.report.claims import (
+    METRIC_NAMES,
+    METRICS,
+    OVERALL,
+    Mean,
+    by_data,
+    completed_by_all,
+    grouped,
+    mean_of,
+)
 from harness.report.marks import MOST_NAMED, Row, counted, marks_of, naming, omitted, some_of
 from harness.report.pooling import bounds_in, rows
 from harness.report.table import Cell, Table, digits
 from harness.sweep.report_settings import Metric, TableEntry
 
 HEADINGS = {"ratio": "Ratio", "compress": "Compress GB/s", "decompress": "Decompress GB/s"}
-_GAINS = {"ratio": "Ratio", "compress": "Compression speed", "decompress": "Decompression speed"}
 _COLUMNS = {"dataset": "data", "field": "field", "bound": "bound_name"}
 
 
@@ -114,9 +122,9 @@ def gains(cases: pd.DataFrame, entry: TableEntry) -> Table:
             if gain.known and metric != "ratio":
                 noise = 100 * gain.noise
                 cells["±%"] = Cell("n/a") if math.isnan(noise) else Cell(f"{noise:.1f}", noise)
-            results.cells |= {(*key, f"{_GAINS[metric]}\n{name}"): cell for name, cell in cells.items()}
+            results.cells |= {(*key, f"{METRIC_NAMES[metric]}\n{name}"): cell for name, cell in cells.items()}
     results.order |= {
-        "metric": [f"{m}\n{name}" for m in _GAINS.values() for name in ("mean", "min", "max", "±%")]
+        "metric": [f"{m}\n{name}" for m in METRIC_NAMES.values() for name in ("mean", "min", "max", "±%")]
     }
     results.notes = [
         "The geometric mean, the least and the greatest over fields and bounds. Above 1, ours is ahead.",

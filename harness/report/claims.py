@@ -23,6 +23,7 @@ from harness.report.pooling import rows
 from harness.sweep.report_settings import Metric
 
 METRICS: tuple[Metric, ...] = get_args(Metric)
+METRIC_NAMES = {"ratio": "Ratio", "compress": "Compression speed", "decompress": "Decompression speed"}
 OVERALL = "All data sets"
 FEWEST_POINTS = 3  # of a curve, for a BD-rate
 _PLACE = ["data", "field", "bound_name"]

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS
+from harness.results.frame import ALL_DIRECTIONS
 from harness.results.record import TOLERATED_EXCESS
 
 Row: TypeAlias = Mapping[Any, Any]
@@ -80,7 +80,7 @@ _FLAGS_ABOUT = {
         "unpacked": UNPACKED,
         "wrapped": WRAPPED,
     }
-    for each in (*DIRECTIONS, *HOST_DIRECTIONS)
+    for each in ALL_DIRECTIONS
 }
 RESULT_FLAGS = list({flag: None for about in _FLAGS_ABOUT if about != "time" for flag in _FLAGS_ABOUT[about]})
 

@@ -9,12 +9,11 @@ import pandas as pd
 
 from harness.measure.costs import TRANSFERS
 from harness.report.marks import CASE_FLAGS, RESULT_FLAGS, some_of
-from harness.results.frame import DIRECTIONS, HOST_DIRECTIONS
+from harness.results.frame import ALL_DIRECTIONS
 from harness.sweep.values import WHOLE
 
 POOL = ["data", "setting", "ran_on", "bound_name"]
-_TIMES = (*DIRECTIONS, *HOST_DIRECTIONS)
-_SECONDS = ["floor_seconds", *(f"{each}_seconds" for each in _TIMES), *TRANSFERS]
+_SECONDS = ["floor_seconds", *(f"{each}_seconds" for each in ALL_DIRECTIONS), *TRANSFERS]
 
 
 def pooled(cases: pd.DataFrame, within: Sequence[str] = ("data", "bound_name")) -> pd.DataFrame:
@@ -78,11 +77,11 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         varying_bytes=cases["original_bytes"] * varies,
         stored_bytes=cases["stored_ratio"] * cases["compressed_bytes"],
         values=8 * cases["compressed_bytes"] / cases["bit_rate"],
-        **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in _TIMES},
+        **{f"{each}_spread": cases[f"{each}_spread"] * cases[f"{each}_seconds"] for each in ALL_DIRECTIONS},
     )
     groups = terms.groupby(POOL, sort=False)
     summed = ["original_bytes", "compressed_bytes", "values", "squares", "varying_bytes", *_SECONDS]
-    summed += ["stored_bytes", *(f"{each}_spread" for each in _TIMES)]
+    summed += ["stored_bytes", *(f"{each}_spread" for each in ALL_DIRECTIONS)]
     count = groups.size()
     sums = groups[summed].sum().where(groups[summed].count().eq(count, axis=0))  # unknown if any term is
     kept = ["dataset", "family", "numbers", "style_index", "variant", "device", "kind", "bound_mode", "bound"]
@@ -100,8 +99,11 @@ def _summed(cases: pd.DataFrame) -> pd.DataFrame:
         bit_rate=8 * pools["compressed_bytes"] / pools["values"],
         psnr=psnr,
         quality=_quality(cases) if "has_quality" in cases else np.nan,
-        **{f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9 for each in _TIMES},
-        **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in _TIMES},
+        **{
+            f"{each}_gb_s": pools["original_bytes"] / pools[f"{each}_seconds"] / 1e9
+            for each in ALL_DIRECTIONS
+        },
+        **{f"{each}_spread": pools[f"{each}_spread"] / pools[f"{each}_seconds"] for each in ALL_DIRECTIONS},
     ).reset_index()
 
 
@@ -162,7 +164,7 @@ def codec_seconds(pools: pd.DataFrame, from_host: bool = False) -> "pd.Series[fl
     seconds = (pools["compress_seconds"] + pools["decompress_seconds"]).mask(pools["time_doubted"])
     if not from_host:
         return seconds
-    copies = pools.filter(regex=r"^(up|down)load_.*_seconds$").sum(axis=1, skipna=False)
+    copies = pools[TRANSFERS].sum(axis=1, skipna=False)
     return seconds + copies.where(pools["device"] == "gpu", 0)
 
 

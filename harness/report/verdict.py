@@ -7,13 +7,21 @@ import pandas as pd
 
 from compressors import Kind
 from harness.report import claims, marks
-from harness.report.claims import METRICS, OVERALL, BdRate, Mean, completed_by_all, grouped, mean_of
+from harness.report.claims import (
+    METRIC_NAMES,
+    METRICS,
+    OVERALL,
+    BdRate,
+    Mean,
+    completed_by_all,
+    grouped,
+    mean_of,
+)
 from harness.report.marks import MOST_NAMED, Row, counted, marks_of, some_of
 from harness.report.pooling import rows
 from harness.report.table import digits
 from harness.sweep.report_settings import Metric
 
-_SUBJECTS = {"ratio": "Ratio", "compress": "Compression speed", "decompress": "Decompression speed"}
 _MOST_CONTESTS = 4
 _UNKNOWN_NOISE = "under three samples leave the noise unknown"
 
@@ -79,7 +87,7 @@ def _standing(claimed: Claims, ours: str) -> Iterator[str]:
             extent = (
                 f"from {digits(gain.least)}× to {digits(gain.greatest)}× over {counted(gain.cases, 'case')}"
             )
-            line = f"{_SUBJECTS[metric]}: {ours} reaches {_factor(gain, metric)} that of "
+            line = f"{METRIC_NAMES[metric]}: {ours} reaches {_factor(gain, metric)} that of "
             line += "the best baseline, " * (len(gains) > 1)
             line += f"{name} ({'; '.join([extent, *_asides(gain, metric)])})."
             line += f" It is ahead of {ahead} of the {len(gains)} baselines." * (len(gains) > 1)
@@ -97,7 +105,7 @@ def _in_brief(claimed: Claims, ours: str) -> str:
     parts = []
     for metric in METRICS:
         for name, gain in list(claimed.overall_gains(ours, metric).items())[:1]:
-            subject = _SUBJECTS[metric].lower()
+            subject = METRIC_NAMES[metric].lower()
             parts.append(
                 f"{_factor(gain, metric)} the {subject} ({'; '.join([name, *_asides(gain, metric)])})"
             )
@@ -152,16 +160,14 @@ def _ranking(cases: Sequence[Row], metric: Metric) -> list[tuple[str, Mean]]:
 def _leader(cases: Sequence[Row], metric: Metric) -> str:
     if not (ranking := _ranking(cases, metric)):
         return ""
-    (name, best), unit = ranking[0], " GB/s" * (metric != "ratio")
+    (name, best), subject, unit = ranking[0], METRIC_NAMES[metric], " GB/s" * (metric != "ratio")
     if len(ranking) == 1:
-        return (
-            f"{_SUBJECTS[metric]}: {name}, with {digits(best.value)}{unit}, is the only one that is ranked."
-        )
+        return f"{subject}: {name}, with {digits(best.value)}{unit}, is the only one that is ranked."
     rival, second = ranking[1]
     lead, noise = best.value / second.value, math.hypot(best.noise, second.noise)
     if math.isnan(noise):
         standing = f"{name} measured {digits(best.value)}{unit} and {rival} {digits(second.value)}"
-        return f"{_SUBJECTS[metric]}: {standing}, but {_UNKNOWN_NOISE}."
+        return f"{subject}: {standing}, but {_UNKNOWN_NOISE}."
     if lead <= 1 + noise or digits(lead) == digits(1):
         within = " within the noise" * (lead < 1 + noise)
         standing = f"{name} and {rival} are level{within}, at {digits(best.value)}{unit}"
@@ -169,4 +175,4 @@ def _leader(cases: Sequence[Row], metric: Metric) -> str:
         standing = f"{name} leads with {digits(best.value)}{unit}, {digits(lead)}× that of {rival}"
     local = ((data, _ranking(own, metric)[0][0]) for (data,), own in grouped(cases, "data").items())
     others = some_of(f"{leader} on {data}" for data, leader in local if leader != name)
-    return f"{_SUBJECTS[metric]}: {standing}." + f" The highest is {others}." * bool(others)
+    return f"{subject}: {standing}." + f" The highest is {others}." * bool(others)

@@ -20,6 +20,7 @@ from harness.sweep.values import shape_text
 
 DIRECTIONS = ("compress", "decompress")
 HOST_DIRECTIONS = ("host_compress", "host_decompress")
+ALL_DIRECTIONS = (*DIRECTIONS, *HOST_DIRECTIONS)
 _LEADING_COLUMNS = [
     *("dataset", "field", "origin", "codec", "options", "device", "bound_mode", "bound", "abs_bound"),
     *("status", "reason", "original_bytes", "compressed_bytes", "ratio", "bit_rate"),
@@ -28,7 +29,7 @@ _LEADING_COLUMNS = [
 ]
 # The nested parts of a record, and what their columns' names start with.
 _PARTS: dict[str, tuple[type[pydantic.BaseModel], str]] = {
-    **{direction: (Timing, f"{direction}_") for direction in (*DIRECTIONS, *HOST_DIRECTIONS)},
+    **{direction: (Timing, f"{direction}_") for direction in ALL_DIRECTIONS},
     "costs": (Costs, ""),
     "match": (Match, "match_"),
     "gpu_state": (GpuState, ""),
@@ -59,8 +60,8 @@ def to_frame(records: Iterable[Record]) -> pd.DataFrame:
         "peak_device_bytes",
         "match_trials",
         *("threads", "decompress_threads"),
-        *(f"{direction}_samples" for direction in (*DIRECTIONS, *HOST_DIRECTIONS)),
-        *(f"{direction}_throttled_samples" for direction in (*DIRECTIONS, *HOST_DIRECTIONS)),
+        *(f"{direction}_samples" for direction in ALL_DIRECTIONS),
+        *(f"{direction}_throttled_samples" for direction in ALL_DIRECTIONS),
     ]
     return retyped(frame, dict.fromkeys(counts, "Int64"))
 
@@ -118,7 +119,7 @@ def _counter_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
 def _region_rows(case: Mapping[Any, Any]) -> Iterator[dict[str, Any]]:
     for each in case["regions"]:
         size = math.prod(each.shape) * dtype_named(case["dtype"]).itemsize
-        row = {"region": "x".join(map(str, each.shape)), "region_bytes": size}
+        row = {"region": shape_text(each.shape), "region_bytes": size}
         yield row | each.time.model_dump() | each.model_dump(exclude={"shape", "time"})
 
 

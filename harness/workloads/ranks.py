@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from compressors.arrays import Device, array_module
+from compressors.parallel import cut
 from harness.errors import SkipError, describe_error
 from harness.measure.timer import Timing, flush_l2, host_seconds, sample_until_steady
 from harness.sweep.schema import TimingSettings
@@ -99,5 +100,4 @@ def synchronise(device: Device) -> None:
 
 def pieces(size: int, longest: int | None = None) -> list[slice]:
     """Cuts so many items into runs, by default into messages that any MPI takes."""
-    longest = longest or MAX_MESSAGE_BYTES
-    return [slice(start, min(start + longest, size)) for start in range(0, size, longest)]
+    return cut(size, longest or MAX_MESSAGE_BYTES)
