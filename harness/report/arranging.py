@@ -39,7 +39,7 @@ class Results:
 
     def table(self, entry: TableEntry) -> Table:
         if not self.cells:
-            return Table(self.title, [], [], 0, [])
+            return Table.empty(self.title)
         rows, columns = self._placed(entry)
         arrangements = [(rows, columns)] if entry.dimensions else list(self._for_a_paper(rows, columns))
         for_paper = [partial(self._arranged, *each, for_paper=True) for each in arrangements]

@@ -210,7 +210,7 @@ class TableKind:
 
     def table(self, every: pd.DataFrame, entry: TableEntry) -> Table:
         if (cases := having(every, self.result)).empty:
-            return Table(self.title, [], [], 0, [])
+            return Table.empty(self.title)
         by_field = "field" in entry.dimensions
         parts = [own for _, own in cases.groupby("field", sort=False)] if by_field else [cases]
         pools = [pool for own in parts for pool in pools_of(own)]

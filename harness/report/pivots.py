@@ -103,7 +103,7 @@ class Pivots:
             quality.with_quality(self._every, entry.metric),
         )
         if cases["quality"].isna().all():
-            return Table(column.label, [], [], 0, [])
+            return Table.empty(column.label)
         own = Pivots(cases, self._by_field)
         notes = ["The mean over fields." if quality.is_mean(column) else "Of the worst field."]
         lacking = cases[cases["measured"] & ~cases["has_quality"]]
@@ -125,7 +125,7 @@ class Pivots:
         merit: Callable[[float], float] = float,
     ) -> Table:
         if pools.empty:
-            return Table(title, [], [], 0, [])
+            return Table.empty(title)
         keys = ["data", *["field"] * self._by_field, *POOL[1:]]
         left_out = pd.MultiIndex.from_frame(self._pools.drop(index=pools.index)[keys])
         cases = self._cases[~pd.MultiIndex.from_frame(self._cases[keys]).isin(left_out)]
@@ -203,7 +203,7 @@ def _quality(column: Column, pool: Row) -> Cell:
 def chunk_shapes(every: pd.DataFrame, _: TableEntry) -> Table:
     title = "Ratio and GB/s by the shape of the chunks"
     if (cases := of_several_chunk_shapes(every)).empty:
-        return Table(title, [], [], 0, [])
+        return Table.empty(title)
     pools = pooled_by_chunk_shape(cases)
     from_host = bool(pools["host_compress_seconds"].notna().any())
     speeds, keys = _SHORT | _HOST if from_host else _SHORT, ["uncut", "bound_name", "setting", "ran_on"]

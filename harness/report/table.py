@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import rich.box
 import rich.table
 from rich.text import Text
 
 from harness.report.marks import explained, naming
-from harness.results.frame import as_text
+from harness.results.frame import escape_formula
 
 _MARKDOWN_SYNTAX = re.compile(r"([\\`*_\[\]<>|&~$#])")
 SECOND_PLACE = " and the second underlined"
@@ -78,6 +79,11 @@ class Table:
     """The same results in other rows and columns, with the notes that those add. LaTeX takes the best."""
     headed: int = 0
     """How many columns, from the left, show a name once for all the rows that follow with it."""
+
+    @classmethod
+    def empty(cls, title: str) -> Self:
+        """A report leaves out a table that has no rows."""
+        return cls(title, [], [], 0, [])
 
     def arranged(self) -> Iterator["Table"]:
         if not self.arrangements:
@@ -186,11 +192,11 @@ class Table:
         """Results stay numbers, so their marks go to a last column."""
         text, header = io.StringIO(), self.full_header()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(map(as_text, [*header, "Marks"]))
+        writer.writerow(map(escape_formula, [*header, "Marks"]))
         for row in self.cells:
             marks = (f"{name}: {cell.marks}" for name, cell in zip(header, row, strict=True) if cell.marks)
             values = (cell.text if cell.value is None else cell.value for cell in row)
-            writer.writerow(map(as_text, [*values, "; ".join(marks)]))
+            writer.writerow(map(escape_formula, [*values, "; ".join(marks)]))
         return text.getvalue()
 
 

@@ -177,20 +177,20 @@ def setting_found(case: Row) -> str:
 
 
 def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
-    promised = cases[(cases["status"] != "skipped") & (cases["kind"] != "fixed-rate")]
+    tried = cases[(cases["status"] != "skipped") & (cases["kind"] != "fixed-rate")]
     tolerance = f"{TOLERATED_EXCESS - 1:.0%}"
     counts = pd.DataFrame(
         {
             "Cases": True,
-            "Kept": (promised["status"] == "ok") & ~promised["unverified"],
-            f"Over by {tolerance} or less": promised["broken"],
-            "Over by more": promised["far_broken"],
-            "Unverified": promised["measured"] & promised["unverified"],
-            "Failed": promised["status"] == "failed",
+            "Kept": (tried["status"] == "ok") & ~tried["unverified"],
+            f"Over by {tolerance} or less": tried["broken"],
+            "Over by more": tried["far_broken"],
+            "Unverified": tried["measured"] & tried["unverified"],
+            "Failed": tried["status"] == "failed",
         }
     )
-    sums = counts.groupby([promised[name] for name in _CODEC], sort=False).sum()
-    worst = promised.groupby(_CODEC, sort=False).agg({"excess": "max"} | dict.fromkeys(CASE_FLAGS, "any"))
+    sums = counts.groupby([tried[name] for name in _CODEC], sort=False).sum()
+    worst = tried.groupby(_CODEC, sort=False).agg({"excess": "max"} | dict.fromkeys(CASE_FLAGS, "any"))
     worst["missed"] = False  # that says nothing about the bound
     body = []
     for row, own in zip(rows(worst.reset_index()), sums.to_numpy().tolist(), strict=True):
@@ -199,10 +199,8 @@ def compliance(cases: pd.DataFrame, _: TableEntry) -> Table:
             excess = Cell(_times(row["excess"]), row["excess"], excess.marks)
         body.append([row["setting"], row["ran_on"], *(Cell(str(count), count) for count in own), excess])
     header = ["Codec", "Device", *counts.columns, "Largest error / bound"]
-    note = (
-        f"A lossless codec must return every bit. Over all fields of {some_of(promised['data'], MOST_NAMED)}."
-    )
-    notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, promised), MOST_NAMED)]
+    note = f"A lossless codec must return every bit. Over all fields of {some_of(tried['data'], MOST_NAMED)}."
+    notes = [note, *naming("Skipped, or at a fixed rate:", omitted(cases, tried), MOST_NAMED)]
     return Table("Bound compliance", header, body, 2, notes, counts=list(counts.columns[2:]))
 
 

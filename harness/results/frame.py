@@ -83,7 +83,7 @@ def taken_columns(record: Record | None = None) -> set[str]:
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
-    text = {str(name): frame[name].map(as_text) for name in frame.select_dtypes(exclude="number")}
+    text = {str(name): frame[name].map(escape_formula) for name in frame.select_dtypes(exclude="number")}
     return (
         frame.assign(**text)
         .drop(columns=[*_LISTS, *_BREAKDOWNS, "metrics"], errors="ignore")
@@ -170,16 +170,16 @@ def _scalar_fields(model: type[pydantic.BaseModel]) -> list[str]:
 def compared(record: WorkloadRecord, by_id: Mapping[str, WorkloadRecord]) -> dict[str, float | None]:
     """`speedup`, `memory_saved` as a share of the baseline's, and `ratio`; None where there is none."""
     baseline = by_id.get(record.baseline_id or "")
-    figures: dict[str, float | None] = {
+    results: dict[str, float | None] = {
         "ratio": record.original_bytes / record.compressed_bytes if record.compressed_bytes else None,
         "speedup": None,
         "memory_saved": None,
     }
     if baseline and baseline.time and record.time and record.time.seconds:
-        figures["speedup"] = baseline.time.seconds / record.time.seconds
+        results["speedup"] = baseline.time.seconds / record.time.seconds
     if baseline and baseline.memory_bytes and record.memory_bytes is not None:
-        figures["memory_saved"] = 1 - record.memory_bytes / baseline.memory_bytes
-    return figures
+        results["memory_saved"] = 1 - record.memory_bytes / baseline.memory_bytes
+    return results
 
 
 def workloads_to_frame(records: Sequence[WorkloadRecord]) -> pd.DataFrame:
@@ -200,6 +200,6 @@ def _flatten_workload(record: WorkloadRecord) -> dict[str, Any]:
     return row | dict(record.time or ()) | dict(record.placement or ())
 
 
-def as_text(cell: Any) -> Any:
+def escape_formula(cell: Any) -> Any:
     """A name that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
