@@ -62,27 +62,34 @@ def load_sweep(name: str) -> SweepFile:
         raise UsageError(f"{name} {found}; a sweep file needs the keys datasets and codecs")
     try:
         sweep = Sweep.model_validate(document)
-        folder = locate(sweep.paths_from or "", path.parent).resolve()
     except pydantic.ValidationError as error:
         raise UsageError(f"{name}: {describe_mistake(error)}") from None
-    except ValueError as error:
-        raise UsageError(f"{name}: paths_from: {error}") from None
+    folder = _start_of_paths(name, path, sweep.paths_from)
     sweep = sweep.model_copy(update={"report": sweep.report.located(folder)})
     return SweepFile(name, path, sweep, document, folder)
 
 
 class _WithReport(pydantic.BaseModel):
+    paths_from: str | None = None
     report: ReportSettings
 
 
 def load_report_settings(name: str) -> ReportSettings:
-    """From a sweep file, or from one that has only the `report` key. The rest is not looked at."""
+    """From a sweep file, or from one that has only the `report` key. Its cases are not looked at."""
     document = _read(name, path := _find(name))
     sections = document if isinstance(document, dict) else {}
     try:
-        return _WithReport.model_validate(sections).report.located(path.parent)
+        given = _WithReport.model_validate(sections)
     except pydantic.ValidationError as error:
         raise UsageError(f"{name}: {describe_mistake(error)}") from None
+    return given.report.located(_start_of_paths(name, path, given.paths_from))
+
+
+def _start_of_paths(name: str, path: Path, paths_from: str | None) -> Path:
+    try:
+        return locate(paths_from or "", path.parent).resolve()
+    except ValueError as error:
+        raise UsageError(f"{name}: paths_from: {error}") from None
 
 
 def _read(name: str, path: Path) -> Any:

@@ -14,7 +14,7 @@ from harness.results.provenance import Commit, FieldData, differences, read_prov
 from harness.run.planning import plan_sweep, plan_work
 from harness.run.reproducing import gather_provenance, save_provenance, save_sweep
 from harness.run.runner import Request
-from harness.sweep.loading import load_sweep, shipped_sweeps
+from harness.sweep.loading import load_report_settings, load_sweep, shipped_sweeps
 from harness.sweep.yaml_reader import Unquoted, read_yaml, to_yaml
 from tests.command import Command
 from tests.harness.report.made_up import record
@@ -156,6 +156,13 @@ def test_a_sweep_file_of_the_users_is_never_replaced(tmp_path):
     assert load_sweep(str(saved(load_sweep(str(own)), tmp_path / "out"))).sweep.description == "second"
     path.write_text(edited := path.read_text() + "time_limit: 5\n")
     assert saved(file, tmp_path / "out").read_text() == edited
+
+
+def test_a_saved_sweep_leads_a_report_to_the_projects_style_file(tmp_path):
+    (style := tmp_path / "paper.mplstyle").write_text("font.size: 9")
+    (sweep := tmp_path / "s.yaml").write_text(SMALL + "report: {style: paper.mplstyle}\n")
+    path = str(saved(load_sweep(str(sweep)), tmp_path / "out"))
+    assert load_report_settings(path).style == load_sweep(path).sweep.report.style == str(style.resolve())
 
 
 def test_a_folder_that_left_its_project_names_the_key_to_set(tmp_path):
