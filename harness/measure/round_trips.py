@@ -18,13 +18,7 @@ from compressors.stream.container import Header
 from compressors.verify import Verifier
 from harness.measure.chunks import Chunks
 from harness.measure.gpu_state import gpu_state
-from harness.measure.timer import (
-    Timing,
-    host_seconds,
-    sample_until_steady,
-    time_call,
-    timing_of,
-)
+from harness.measure.timer import Timing, host_seconds, sample_until_steady, time_call, timing_of
 from harness.sweep.schema import TimingSettings
 
 

@@ -88,6 +88,12 @@ def _fit_linear_scale(bars: Iterable[Bar], reach: Iterable[float]) -> bool:
     return not values or max([*values, *reach]) / min(values) <= _WIDEST_LINEAR_RANGE
 
 
+def _share_for_bars(labels: Iterable[str], room: float) -> float:
+    """Of a panel so many inches wide, what the longest label leaves."""
+    longest = max((text_layout.inches(label, text_layout.SMALL_POINTS) for label in labels), default=0)
+    return 1 - min(0.6, (longest + 0.05) / room)
+
+
 def _draw_pairs(
     panels: Sequence[Axes],
     bars: Sequence[Sequence[Bar]],
@@ -101,11 +107,7 @@ def _draw_pairs(
     low = min((bar.value for bar in drawn), default=min(reach, default=1))
     high = max((bar.end for bar in drawn), default=low)
     top = max([high, *reach])
-    free = 1 - min(
-        0.6,
-        (max((text_layout.inches(bar.label, text_layout.SMALL_POINTS) for bar in drawn), default=0) + 0.05)
-        / room,
-    )
+    free = _share_for_bars((bar.label for bar in drawn), room)
     logarithmic = scales.is_logarithmic(panels[0], "x", not _fit_linear_scale(every, reach))
     start = 10 ** math.floor(math.log10(low / 1.5)) if logarithmic else 0
     end = max(top * 1.02, start * (high / start) ** (1 / free) if logarithmic else high / free)
@@ -352,14 +354,7 @@ def time_split(frame: pd.DataFrame, style: Style | None = None) -> Figure:
     names, groups = list(shown["series"].unique()), [own for _, own in shown.groupby("data", sort=False)]
     across = canvas.even_share(len(groups), most_columns(style))
     figure, panels, room = _bar_panels(style, names, list(map(series.title_of, groups)), across, _ours(shown))
-    end = 100 / (
-        1
-        - min(
-            0.6,
-            (max(text_layout.inches(label, text_layout.SMALL_POINTS) for label in shown["label"]) + 0.05)
-            / room,
-        )
-    )
+    end = 100 / _share_for_bars(shown["label"], room)
     for axes, own in zip(panels, groups, strict=True):
         places, left = [names.index(name) for name in own["series"]], np.zeros(len(own))
         for column, colour in _STAGES.values():

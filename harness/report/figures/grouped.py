@@ -76,9 +76,8 @@ def grouped_bars(
                 groups.setdefault(key[0], {})[key[2]] = _bar(found.get(key), metric)
             panels.append(_Panel(metric, bound * (len(bounds) > 1), groups | _means(groups)))
     notes += [f"At {bounds[0]}."] * bool(len(bounds) == 1 and bounds[0])
-    notes += naming("Lossless:", tried.loc[tried["kind"] == "lossless", "series"], MOST_NAMED) * bool(
-        bounds[0]
-    )
+    if bounds[0]:
+        notes += naming("Lossless:", tried.loc[tried["kind"] == "lossless", "series"], MOST_NAMED)
     notes += ["The last group is the geometric mean of the others."] * (tried["data"].nunique() > 1)
     notes += [*series.time_notes(cases, pools), *series.unbounded(pools), *series.withheld(pools)]
     return _drawn(style, tried, panels, notes)
