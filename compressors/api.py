@@ -19,9 +19,9 @@ import numpy as np
 from compressors.arrays import Array, Device, array_module, copy_into, device_of, gpu_of, move, parse_region
 from compressors.batch import Batch
 from compressors.bounds import Bound, survey_range
-from compressors.errors import CodecError, UnknownOptionError
+from compressors.errors import CodecError
 from compressors.frameworks import as_array, as_output, own_types
-from compressors.registry import codec_class, create, names
+from compressors.registry import codec_class, names
 from compressors.stream import batches, container, payloads
 from compressors.stream.cache import Prepared
 from compressors.stream.container import DeviceStream, Header
@@ -30,9 +30,6 @@ from compressors.stream.slabbed import SlabbedStream, SlabWriter, missing_or_equ
 from compressors.stream.slabs import DEFAULT_SLAB_BYTES, Slabbing, choose_slab_shape, shape_of
 
 Stream: TypeAlias = bytes | bytearray | memoryview | DeviceStream
-
-_BOUND_WORDS = frozenset({"abs", "rel", "pw_rel", "bound", "error_bound", "eb", "tolerance", "accuracy"})
-"""What sweeps, the command line and other compressors call a bound."""
 
 
 def compress(
@@ -141,8 +138,6 @@ class _Writer:
         self._bound = Bound.given(abs=abs_bound, rel=rel_bound, pw_rel=pw_rel_bound)
         self._encoder = Encoder(codec, options, device)
         self._follows_values = fill_value is not None or rel_bound is not None
-        if not _BOUND_WORDS.isdisjoint(options):
-            _refuse_misnamed_bound(codec, options)
 
     def one(self, array: Array) -> bytes | DeviceStream:
         values, bound, place = array, self._bound, device_of(array)
@@ -200,19 +195,6 @@ class _Writer:
         slabs = (values[tuple(slice(each.start, each.stop) for each in box)] for box in boxes)
         writer = SlabWriter(header, codec, reading, device, partial(missing_or_equal, fills=fills))
         return header, np.frombuffer(b"".join(writer.payload(slabs)), np.uint8)
-
-
-def _refuse_misnamed_bound(codec: str, options: dict[str, Any]) -> None:
-    """Only the codec can say that it has no option of that name."""
-    try:
-        create(codec, **options)
-    except UnknownOptionError as error:
-        if (word := error.option) not in _BOUND_WORDS:
-            raise
-        hint = "A bound is given as abs_bound, rel_bound or pw_rel_bound."
-        if f"{word}_bound" in hint:
-            hint = f"Did you mean '{word}_bound'?"
-        raise CodecError(f"unknown option {word!r}. {hint}") from None
 
 
 def _stream(header: Header, payload: Array, place: Device) -> bytes | DeviceStream:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 _MISSPELT = 0.65  # the least likeness of a word to the one that was meant
+_BOUND_MODES = ("abs", "rel", "pw_rel")
+_BOUND_WORDS = ("bound", "error_bound", "eb", "tolerance", "accuracy")  # as other compressors call it
 
 
 class CodecError(ValueError):
@@ -19,7 +21,8 @@ class UnknownOptionError(CodecError):
         super().__init__(option, self.known)
 
     def __str__(self) -> str:
-        return f"unknown option {self.option!r}. {did_you_mean(str(self.option), self.known)}"
+        word = str(self.option)
+        return f"unknown option {self.option!r}. {_bound_hint(word) or did_you_mean(word, self.known)}"
 
 
 class UnavailableError(CodecError):
@@ -84,6 +87,17 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if len(nearest) == 1 and not _means_another_thing(typed, nearest[0].lower()):
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "There are none."
+
+
+def _bound_hint(word: str) -> str | None:
+    """Options come from calls, commands and sweep files alike, and each spells a bound its own way."""
+    if (mode := word.removesuffix("_bound")) in _BOUND_MODES:
+        keyword, flag, key = f"{mode}_bound", f"--{mode.replace('_', '-')}", f"bounds: {{{mode}: ...}}"
+    elif word in _BOUND_WORDS:
+        keyword, flag, key = "abs_bound, rel_bound or pw_rel_bound", "--abs, --rel or --pw-rel", "bounds:"
+    else:
+        return None
+    return f"A bound is given as {keyword} to compress(), {flag} to gpress compress, or {key} in a sweep."
 
 
 def _means_another_thing(typed: str, choice: str) -> bool:

@@ -84,9 +84,9 @@ def test_big_endian_data_keeps_its_dtype():
         ({"abs_bound": 1, "codec": "cuzsp"}, "Did you mean 'cuszp'"),
         ({"abs_bound": 1, "codec": "LZ-4"}, "unknown codec"),
         ({"abs_bound": 1, "mod": "plain"}, "Did you mean 'mode'"),
-        ({"abs": 1}, "Did you mean 'abs_bound'"),
-        ({"rel": 0.1, "codec": "cuszi"}, "Did you mean 'rel_bound'"),
-        ({"pw_rel": 0.1, "fill_value": -9}, "Did you mean 'pw_rel_bound'"),
+        ({"abs": 1}, "given as abs_bound to"),
+        ({"rel": 0.1, "codec": "cuszi"}, "given as rel_bound to"),
+        ({"pw_rel": 0.1, "fill_value": -9}, "given as pw_rel_bound to"),
         ({"tolerance": 1}, "given as abs_bound, rel_bound or pw_rel_bound"),
         ({"abs_bound": 1, "threads": "auto"}, "threads = 'auto': give a whole number above 0, or 'all'"),
         ({"abs_bound": 1, "threads": -1}, "or 'all'"),
@@ -100,6 +100,21 @@ def test_big_endian_data_keeps_its_dtype():
 def test_bad_arguments_name_their_cause(arguments, message):
     with pytest.raises(CodecError, match=message):
         compressors.compress(**{"data": waves((9,))} | arguments)
+
+
+@pytest.mark.parametrize(
+    ("option", "spellings"),
+    [
+        ("rel", ["as rel_bound to", "--rel to", "bounds: {rel: ...}"]),
+        ("abs_bound", ["as abs_bound to", "--abs to", "bounds: {abs: ...}"]),
+        ("pw_rel", ["as pw_rel_bound to", "--pw-rel to", "bounds: {pw_rel: ...}"]),
+        ("error_bound", ["abs_bound, rel_bound or pw_rel_bound", "--abs, --rel or --pw-rel", "bounds:"]),
+    ],
+)
+def test_a_bound_among_the_options_is_told_where_it_goes(option, spellings):
+    with pytest.raises(CodecError, match=f"unknown option '{option}'. A bound is given") as caught:
+        compressors.create("cuszp", **{option: 1e-3})
+    assert [each for each in spellings if each not in str(caught.value)] == []
 
 
 def test_bad_arguments_for_decoding_name_their_cause():
