@@ -14,7 +14,7 @@ import pytest
 
 import compressors
 from compressors import BoundError, CodecError, Kind, StreamError, UnavailableError
-from compressors.external.chain.stages import LISTED
+from compressors.external.chain.stages import LISTED, Stage
 from compressors.stream import container
 from harness.check.checker import Checker
 from harness.check.round_trips import Verdict
@@ -175,6 +175,7 @@ def test_bound_or_rate_goes_to_the_named_option():
         ({"chain": [{"level": 4}]}, "needs an id"),
         ({"chain": [{"id": "zlibb"}]}, "Did you mean 'zlib'"),
         ({"chain": [{"id": "zlib", "levle": 4}]}, "zlib refuses its options.*levle"),
+        ({"chain": [{"id": "quantize", "digits": 1, "dtype": "i4"}]}, "quantize refuses its options"),
         ({"chain": [{"id": "shuffle", "elementsize": 7}]}, "shuffle cannot encode float32"),
         ({"chain": [ZLIB, {"id": "zfpy"}], "bound_option": "tolerance"}, r"zfpy\.tolerance"),
         ({"chain": [ZLIB], "bound_option": "level"}, "leave it out"),
@@ -185,6 +186,35 @@ def test_bound_or_rate_goes_to_the_named_option():
 def test_bad_chain_names_the_cause(options, message):
     with pytest.raises(CodecError, match=message):
         compressors.compress(waves((9,)), "numcodecs", **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"chain": ["shuffle", {"id": "zlib", "levle": 4}]}, "zlib refuses.*'levle'; it takes level$"),
+        ({"chain": [{"id": "imagecodecs_brotli", "levle": 4}]}, "imagecodecs_brotli refuses.*'levle'"),
+        ({"chain": [{"id": "base64", "level": 4}]}, "base64 refuses.*'level'; it takes none"),
+        ({"chain": ["zfpy"], "bound_option": "tolerence"}, "zfpy refuses.*'tolerence'.* tolerance,"),
+        ({"chain": ["delta"]}, "delta refuses.*missing.*'dtype'"),
+    ],
+)
+def test_misspelt_or_missing_option_is_refused_when_the_codec_is_made(options, message):
+    with pytest.raises(CodecError, match=message):
+        compressors.create("numcodecs", **options)
+
+
+def test_making_the_codec_makes_no_stage_and_needs_no_package(monkeypatch):
+    monkeypatch.setattr(numcodecs.Pickle, "__init__", lambda self: pytest.fail("it was made"))
+    compressors.create("numcodecs", chain="pickle")
+    monkeypatch.setitem(sys.modules, "numcodecs.registry", None)
+    assert "gpress[numcodecs]" in compressors.create("numcodecs", chain=[ZLIB]).unavailable("cpu")
+
+
+def test_unlisted_codec_in_a_stream_is_not_even_looked_up(monkeypatch):
+    stream = forged(stream_of(waves((9,)), ZLIB), options={"chain": [{"id": "imagecodecs_brotli"}]})
+    monkeypatch.setattr(Stage, "unavailable", lambda *_: pytest.fail("it was looked up"))
+    with pytest.raises(StreamError, match="never runs from a stream"):
+        compressors.decompress(stream)
 
 
 @pytest.mark.parametrize(

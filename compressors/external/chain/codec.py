@@ -17,7 +17,14 @@ from compressors.arrays import FLOATS, NUMBERS, Device
 from compressors.bounds import value_range
 from compressors.codec import Codec, Kind, source_hash
 from compressors.errors import BoundError, CodecError, PayloadOverflowError, StreamError
-from compressors.external.chain.stages import Config, Stage, flat_bytes, stage_class, unlisted
+from compressors.external.chain.stages import (
+    Config,
+    Stage,
+    check_option_names,
+    flat_bytes,
+    stage_class,
+    unlisted,
+)
 from compressors.options import CodecOptions, ThreadCount, usable_threads
 from compressors.plan import Job, Plan, Threads
 
@@ -176,6 +183,14 @@ class NumcodecsOptions(CodecOptions):
             raise ValueError(f"bound_option must name one codec of the chain, as in {choices}")
         return positions[0], option
 
+    def chain_with(self, setting: float | None) -> list[Config]:
+        """`setting` is the bound or the rate, for `bound_option`."""
+        chain: list[Config] = list(self.chain)
+        if self.bound_option:
+            position, option = self.target
+            chain[position] = {**chain[position], option: setting}
+        return chain
+
     @pydantic.model_validator(mode="after")
     def _fit_together(self) -> Self:
         if not all(isinstance(each.get("id"), str) for each in self.chain):
@@ -202,17 +217,16 @@ class Numcodecs(Chain):
         super().__init__(**options)
         self.kind = self.options.kind or (Kind.ERROR_BOUNDED if self.options.bound_option else Kind.LOSSLESS)
         self.bound_modes = (self.options.bound_mode,)
+        for config in self._any_chain():
+            check_option_names(config)
 
     @property
     def label(self) -> str:
         return " + ".join(each["id"] for each in self.options.chain)
 
     def chain_for(self, job: Job) -> list[Config]:
-        chain = list(self.options.chain)
-        if self.options.bound_option:
-            position, option = self.options.target
-            chain[position] = chain[position] | {option: job.bound.value if job.bound else self.options.rate}
-        return chain
+        options: NumcodecsOptions = self.options
+        return options.chain_with(job.bound.value if job.bound else options.rate)
 
     def make_plan(self, job: Job) -> Plan:
         if self.kind is Kind.FIXED_RATE and bool(self.options.rate) != bool(self.options.bound_option):
@@ -231,9 +245,9 @@ class Numcodecs(Chain):
                 "the stream does not hold its chain, which is not on the list of those that are safe to run; "
                 "if you trust it, give the options that it was written with, as in chain=[...]"
             )
-        if stored:
+        if stored:  # vetted before the codec is made, which imports the packages of its chain
             try:
-                chain = cls(**stored)._any_chain()
+                chain = NumcodecsOptions.parse(stored).chain_with(None)
             except CodecError as error:
                 raise StreamError(f"the stream's options do not suit numcodecs: {error}") from None
             if problem := next(filter(None, map(unlisted, chain)), None):

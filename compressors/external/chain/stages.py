@@ -6,12 +6,14 @@ memory of the expected size, or has that header checked first.
 
 import bz2
 import importlib
+import inspect
 import lzma
 import math
 import os
 import struct
 import zlib
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
 from typing import Any, ClassVar, TypeAlias
 
@@ -27,6 +29,7 @@ Config: TypeAlias = Mapping[str, Any]
 """As numcodecs takes it: `id`, and the codec's options."""
 
 _LZMA_MEMORY = 2**27  # the highest preset needs 65 MiB
+_signature = cache(inspect.signature)
 
 
 def _require(condition: Any) -> None:
@@ -72,7 +75,8 @@ class Stage:
                 importlib.import_module("imagecodecs.numcodecs").register_codecs(verbose=False)
         except ImportError as error:
             return f"{error}; {install_hint('numcodecs')}"
-        if name not in (known := sorted({*registry.codec_registry, *registry.entries})):
+        if name not in registry.codec_registry and name not in registry.entries:
+            known = sorted({*registry.codec_registry, *registry.entries})
             return f"no installed package registers {name!r} with numcodecs. {did_you_mean(name, known)}"
         return None
 
@@ -328,6 +332,21 @@ def stage_class(config: Config) -> type[Stage]:
     if config["id"] == "lzma" and unlisted(config):  # only numcodecs can read a raw stream, by its filters
         return Stage
     return LISTED.get(config["id"], (Stage,))[0]
+
+
+def check_option_names(config: Config) -> None:
+    """Without making the codec, since a store's metadata may have named it. One that is not installed is
+    left to `unavailable`, and another package's, which may read its options in any way, to the plan."""
+    name, options = config["id"], {key: value for key, value in config.items() if key != "id"}
+    if stage_class(config).unavailable(name, 1):
+        return
+    codec = importlib.import_module("numcodecs.registry").codec_registry.get(name)
+    if codec and codec.__module__.partition(".")[0] in ("numcodecs", "imagecodecs"):
+        try:
+            _signature(codec).bind(**options)
+        except TypeError as error:
+            known = ", ".join(_signature(codec).parameters) or "none"
+            raise CodecError(f"{name} refuses its options: {error}; it takes {known}") from None
 
 
 def unlisted(config: Any) -> str | None:
