@@ -31,6 +31,11 @@ from compressors.stream.slabs import DEFAULT_SLAB_BYTES, Slabbing, choose_slab_s
 
 Stream: TypeAlias = bytes | bytearray | memoryview | DeviceStream
 
+_LOOSE_BOUND = (
+    "so rel_bound may be far looser than you mean. "
+    "If it marks missing data, pass it as fill_value; if not, pass abs_bound"
+)
+
 
 def compress(
     data: Any,
@@ -139,7 +144,8 @@ class _Writer:
         self._encoder = Encoder(codec, options, device)
         self._follows_values = fill_value is not None or rel_bound is not None
 
-    def one(self, array: Array) -> bytes | DeviceStream:
+    def one(self, array: Array, stacklevel: int = 3) -> bytes | DeviceStream:
+        """`stacklevel` is that of the user's own line, for a warning."""
         values, bound, place = array, self._bound, device_of(array)
         with _on_gpu_of(array):
             if self._follows_values:
@@ -150,7 +156,8 @@ class _Writer:
                     whole, doubt = survey_range(
                         [values[~missing_or_equal(values, fills)] if fills else values]
                     )
-                    _warn_of_fill(doubt)
+                    if doubt:
+                        warnings.warn(f"{doubt}, {_LOOSE_BOUND}", stacklevel=stacklevel)
                     bound = bound.within(whole)
                 if self._fill_value is not None and array.size and array.ndim:
                     header = self._encoder.header(array, bound)
@@ -165,7 +172,7 @@ class _Writer:
 
     def many(self, arrays: list[Array]) -> list[bytes | DeviceStream]:
         if self._encoder.codec.choose_device(self._device) == "cpu" or self._follows_values:
-            return list(map(self.one, arrays))
+            return list(map(partial(self.one, stacklevel=4), arrays))
         keys = zip(map(operator.attrgetter("shape", "dtype"), arrays), map(gpu_of, arrays), strict=True)
         return _by_batches(
             keys, lambda at: arrays[at].nbytes, lambda chosen: self._batch([arrays[i] for i in chosen])
@@ -334,12 +341,6 @@ def _on_gpu_of(*arrays: Array | None) -> contextlib.AbstractContextManager[Any]:
                 break
             return each.device  # type: ignore[no-any-return]
     return contextlib.nullcontext()
-
-
-def _warn_of_fill(doubt: str) -> None:
-    if doubt:
-        fix = "If it marks missing data, pass it as fill_value; if not, pass abs_bound"
-        warnings.warn(f"{doubt}, so rel_bound may be far looser than you mean. {fix}", stacklevel=4)
 
 
 def _fills(fill_value: Any, array: Array) -> list[Any]:

@@ -28,6 +28,12 @@ def test_an_undeclared_fill_value_is_named(fill, device):
     assert caught[0].filename == __file__
 
 
+def test_warning_for_many_arrays_names_the_callers_line_too():
+    with pytest.warns(UserWarning, match="pass it as fill_value") as caught:
+        compressors.compress_many([with_land(-999)], rel_bound=1e-3, device="cpu")
+    assert caught[0].filename == __file__
+
+
 def test_fill_values_at_both_ends_and_in_other_parts_are_named(device):
     parts = [move(np.float32(each), device) for each in (SEA, [-1e30, np.nan], [1e20])]
     assert "set by -1e+30 and 1e+20" in survey_range(parts)[1]
