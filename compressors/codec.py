@@ -181,12 +181,12 @@ class Codec(ABC):
         pw_rel_bound: float | None = None,
     ) -> Plan:
         """Compiles and allocates all that compressing and decompressing such arrays needs."""
-        bound = Bound.given(abs=abs_bound, pw_rel=pw_rel_bound) if pw_rel_bound is not None else None
+        bound = _as_bound(abs_bound, pw_rel_bound)
         if bound and self.wrapper_for(bound):
             from compressors.logarithm import Logarithm  # which is built on this module
 
             return Logarithm(self, shape, dtype, bound.value, device).plan()
-        job = self.job_for(shape, dtype, bound or Bound.absolute(abs_bound), device)
+        job = self.job_for(shape, dtype, bound, device)
         if not job.size:
             return EmptyPlan(job, 0)
         own = self.carrying(job)
@@ -205,9 +205,7 @@ class Codec(ABC):
         """As `prepare`, for `count` such arrays at a time."""
         if not (isinstance(count, numbers.Integral) and count > 0):
             raise CodecError(f"a batch's count must be a positive integer, not {count!r}")
-        bound = Bound.absolute(abs_bound)
-        if pw_rel_bound is not None:
-            bound = Bound.given(abs=abs_bound, pw_rel=pw_rel_bound)
+        bound = _as_bound(abs_bound, pw_rel_bound)
         return self.make_batch(self.plan_for(Job(shape, dtype, None, "cpu"), bound, device), int(count))
 
     def plan_for(self, like: Array, bound: Bound | None, device: Device | None = None) -> Plan:
@@ -258,6 +256,13 @@ class Codec(ABC):
         if foreign := stored.keys() - set(cls.stored_options):
             raise StreamError(f"the stream sets {min(foreign)!r}, which its codec never takes from a stream")
         return {**given, **stored}
+
+
+def _as_bound(abs_bound: float | None, pw_rel_bound: float | None) -> Bound | None:
+    """Unlike `compress`, a plan takes an absolute bound of 0."""
+    if pw_rel_bound is None:
+        return Bound.absolute(abs_bound)
+    return Bound.given(abs=abs_bound, pw_rel=pw_rel_bound)
 
 
 def _by_mode(bound: Bound | None) -> tuple[float | None, float | None]:

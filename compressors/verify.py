@@ -4,7 +4,6 @@ Errors are in float64, and are computed where the arrays live.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -199,15 +198,10 @@ def _sums(original: Array, decoded: Array, scale: float) -> list[float]:
         # CuPy's own kernels would flush float32 subnormals to zero, and so miss errors among them.
         rows = reduce_by_warps(_KERNELS / "quality.cu", 6, original, decoded, np.float64(scale))
     else:
-        rows = np.array([_sums_on_cpu(*each, scale) for each in _batches(original, decoded)])
+        before, after, parts = original.reshape(-1), decoded.reshape(-1), cut(original.size, _CPU_BATCH)
+        rows = np.array([_sums_on_cpu(before[part], after[part], scale) for part in parts])
     with np.errstate(over="ignore"):
         return [*map(float, rows[:, :2].max(axis=0)), *map(float, rows[:, 2:].sum(axis=0))]
-
-
-def _batches(original: NDArray[Any], decoded: NDArray[Any]) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
-    before, after = original.reshape(-1), decoded.reshape(-1)
-    for start in range(0, before.size, _CPU_BATCH):
-        yield before[start : start + _CPU_BATCH], after[start : start + _CPU_BATCH]
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,6 @@ import atexit
 import collections
 import contextlib
 import gc
-import math
 import numbers
 import os
 import re
@@ -188,7 +187,7 @@ def clear_cache() -> None:
 
 def set_cache_limit(nbytes: float) -> None:
     """The most memory that idle plans may hold. With 0, none is kept."""
-    if not (isinstance(nbytes, numbers.Real) and 0 <= cast(float, nbytes) <= math.inf):
+    if not (isinstance(nbytes, numbers.Real) and cast(float, nbytes) >= 0):
         raise CodecError(f"the limit must be a number of bytes, not {nbytes!r}")
     _cache.limit = nbytes
     _cache.shrink(nbytes)
