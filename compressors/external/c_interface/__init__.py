@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 import pydantic
 
-from compressors.arrays import NUMBERS, Array, Device, address_of, array_module, pointer
+from compressors.arrays import NUMBERS, Array, Device, array_module, pointer
 from compressors.codec import Codec, Kind
 from compressors.errors import BoundError, BuildError, CodecError, StreamError, UnknownOptionError
 from compressors.external.builds import build_hash
@@ -195,19 +195,16 @@ class _CompiledPlan(Plan):
                 *(_Option(name.encode(), text.encode()) for name, text in texts.items())
             ),
         )
-        self._library, self._state, self._message = (
-            library,
-            c_void_p(),
-            ctypes.create_string_buffer(_MESSAGE_BYTES),
-        )
+        self._library, self._state = library, c_void_p()
+        self._message = ctypes.create_string_buffer(_MESSAGE_BYTES)
         self._size, self._open = _size_cell(job.device), False
         self._call("gpress_create", ctypes.byref(self._job), ctypes.byref(self._state))
         self._open = True
         super().__init__(job, library.gpress_max_payload(ctypes.byref(self._job)))
 
     def encode(self, data: Array, buffer: Array) -> None:
-        size = c_void_p(address_of(self._size))
-        self._call("gpress_compress", self._state, pointer(data), pointer(buffer), size, self._stream())
+        arguments = pointer(data), pointer(buffer), pointer(self._size)
+        self._call("gpress_compress", self._state, *arguments, self._stream())
 
     def payload_size(self) -> int:
         self.wait()

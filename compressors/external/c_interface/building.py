@@ -65,9 +65,8 @@ def _attempt(recipe: Recipe) -> tuple[Path, str] | BuildError:
     def library_for(inputs: Sequence[Path]) -> tuple[Path, str]:
         version = _hash(command[1:], tool.name, *(path.read_bytes() for path in (*inputs, *linked)))
         built_by = _hash(recipe, tool, tool.stat().st_mtime_ns, Path(__file__).read_bytes())
-        return inputs_file.with_name(
-            f"{recipe.sources[0].stem}-{version}-{built_by}.so"
-        ), f"{version}.{_tool_version(tool)}"
+        library = inputs_file.with_name(f"{recipe.sources[0].stem}-{version}-{built_by}.so")
+        return library, f"{version}.{_tool_version(tool)}"
 
     with contextlib.suppress(OSError):
         library, version = library_for(list(map(Path, json.loads(inputs_file.read_text()))))
@@ -137,20 +136,8 @@ def _compile(recipe: Recipe, command: list[str], scratch: Path) -> list[Path]:
         word for folder in _library_folders(flags, recipe.folder) for word in ("-Xlinker", f"-rpath={folder}")
     ]
     own_symbols_first = "-Xlinker", "-Bsymbolic"  # or a function called `step` would be the C library's
-    _run(
-        recipe,
-        [
-            compiler,
-            "-shared",
-            *own_symbols_first,
-            *objects,
-            *flags,
-            *run_paths,
-            "-lm",
-            "-o",
-            str(scratch / "library"),
-        ],
-    )
+    linking = ["-shared", *own_symbols_first, *objects, *flags, *run_paths, "-lm"]
+    _run(recipe, [compiler, *linking, "-o", str(scratch / "library")])
     return list(dict.fromkeys(Path(os.path.normpath(path)) for path in inputs))
 
 
@@ -193,9 +180,8 @@ def _values_of(flag: str, flags: Sequence[str]) -> list[str]:
 
 
 def _tool_version(tool: Path) -> str:
-    return _hash(subprocess.run([tool, "--version"], capture_output=True, stdin=subprocess.DEVNULL).stdout)[
-        :4
-    ]
+    printed = subprocess.run([tool, "--version"], capture_output=True, stdin=subprocess.DEVNULL).stdout
+    return _hash(printed)[:4]
 
 
 def _hash(*parts: object) -> str:

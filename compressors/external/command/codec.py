@@ -114,10 +114,8 @@ class Command(Codec):
                 report.decoded = as_bytes(report.decoded)[: job.nbytes].view(job.dtype).reshape(job.shape)
             return report
         recipe = self.recipe
-        report, runs = (
-            ProgramReport(verified=recipe.writes_stream and recipe.writes_output),
-            recipe.runs if timed else 1,
-        )
+        report = ProgramReport(verified=recipe.writes_stream and recipe.writes_output)
+        runs = recipe.runs if timed else 1
         prints_times = recipe.compress_time_pattern or (
             recipe.decompress_time_pattern and not recipe.decompress
         )

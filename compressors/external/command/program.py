@@ -18,6 +18,8 @@ _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _BYTES_PER_SECOND = {"GB/s": 1e9, "GiB/s": 2**30, "MB/s": 1e6, "MiB/s": 2**20, "MiB/ms": 1000 * 2**20}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _QUOTED_CHARACTERS = 400
+# Once its input ends, as it does however this process ends, it kills the program's group and removes the
+# folder. So neither a program nor gigabytes are left behind, even by kill -9.
 _CLEAN_UP = 'read group && { read _; kill -9 "-$group" 2>/dev/null; }; rm -rf "$0"'
 
 
@@ -65,10 +67,6 @@ class Printed:
             ):
                 raise self.error(f"printed {text!r} where '{pattern}' needs a positive number")
         return [float(text) for text in found]
-
-
-# Once its input ends, as it does however this process ends, it kills the program's group and removes the
-# folder. So neither a program nor gigabytes are left behind, even by kill -9.
 
 
 class Scratch:

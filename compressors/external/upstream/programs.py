@@ -167,30 +167,9 @@ class UpstreamCuszhi(Preset):
     # It grew out of cuSZ-I, and has its files, its report and its tuning by the relative bound.
     settings: ClassVar[dict[str, Any]] = UpstreamCuszi.settings | {
         "compress": [
-            *(
-                "{program}",
-                "--report",
-                "time",
-                "-z",
-                "-t",
-                "f32",
-                "-m",
-                "r2r",
-                "--dim3",
-                "{shape_reversed:x}",
-            ),
-            *(
-                "-e",
-                "{rel_bound}",
-                "--predictor",
-                "spline3",
-                "-i",
-                "{input}",
-                "-s",
-                "{mode}",
-                "-a",
-                "{tuning}",
-            ),
+            *("{program}", "--report", "time", "-z", "-t", "f32", "-m", "r2r"),
+            *("--dim3", "{shape_reversed:x}", "-e", "{rel_bound}", "--predictor", "spline3"),
+            *("-i", "{input}", "-s", "{mode}", "-a", "{tuning}"),
         ],
         "decompress": ["{program}", "--report", "time", "-x", "-i", "{stream}"],
         "dimensions": [2, 3],
