@@ -14,7 +14,7 @@ import pytest
 
 import compressors
 from compressors import BoundError, CodecError, Kind, StreamError, UnavailableError
-from compressors.external.chain.stages import LISTED, Stage
+from compressors.external.chain.stages import LISTED, Stage, check_option_names
 from compressors.stream import container
 from harness.check.checker import Checker
 from harness.check.round_trips import Verdict
@@ -204,6 +204,7 @@ def test_misspelt_or_missing_option_is_refused_when_the_codec_is_made(options, m
 
 
 def test_making_the_codec_makes_no_stage_and_needs_no_package(monkeypatch):
+    check_option_names.cache_clear()
     monkeypatch.setattr(numcodecs.Pickle, "__init__", lambda self: pytest.fail("it was made"))
     compressors.create("numcodecs", chain="pickle")
     monkeypatch.setitem(sys.modules, "numcodecs.registry", None)
@@ -212,6 +213,7 @@ def test_making_the_codec_makes_no_stage_and_needs_no_package(monkeypatch):
 
 def test_unlisted_codec_in_a_stream_is_not_even_looked_up(monkeypatch):
     stream = forged(stream_of(waves((9,)), ZLIB), options={"chain": [{"id": "imagecodecs_brotli"}]})
+    check_option_names.cache_clear()
     monkeypatch.setattr(Stage, "unavailable", lambda *_: pytest.fail("it was looked up"))
     with pytest.raises(StreamError, match="never runs from a stream"):
         compressors.decompress(stream)

@@ -217,8 +217,8 @@ class Numcodecs(Chain):
         super().__init__(**options)
         self.kind = self.options.kind or (Kind.ERROR_BOUNDED if self.options.bound_option else Kind.LOSSLESS)
         self.bound_modes = (self.options.bound_mode,)
-        for config in self._any_chain():
-            check_option_names(config)
+        for config in self.options.chain_with(None):
+            check_option_names(config["id"], *config.keys() - {"id"})
 
     @property
     def label(self) -> str:

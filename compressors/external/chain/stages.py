@@ -13,7 +13,7 @@ import os
 import struct
 import zlib
 from collections.abc import Mapping
-from functools import cache
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any, ClassVar, TypeAlias
 
@@ -29,7 +29,6 @@ Config: TypeAlias = Mapping[str, Any]
 """As numcodecs takes it: `id`, and the codec's options."""
 
 _LZMA_MEMORY = 2**27  # the highest preset needs 65 MiB
-_signature = cache(inspect.signature)
 
 
 def _require(condition: Any) -> None:
@@ -334,18 +333,19 @@ def stage_class(config: Config) -> type[Stage]:
     return LISTED.get(config["id"], (Stage,))[0]
 
 
-def check_option_names(config: Config) -> None:
+@lru_cache(maxsize=64)  # with a relative bound, every call of `compress` makes a codec
+def check_option_names(name: str, *options: str) -> None:
     """Without making the codec, since a store's metadata may have named it. One that is not installed is
     left to `unavailable`, and another package's, which may read its options in any way, to the plan."""
-    name, options = config["id"], {key: value for key, value in config.items() if key != "id"}
-    if stage_class(config).unavailable(name, 1):
+    if stage_class({"id": name}).unavailable(name, 1):
         return
     codec = importlib.import_module("numcodecs.registry").codec_registry.get(name)
     if codec and codec.__module__.partition(".")[0] in ("numcodecs", "imagecodecs"):
+        signature = inspect.signature(codec)
         try:
-            _signature(codec).bind(**options)
+            signature.bind(**dict.fromkeys(options))
         except TypeError as error:
-            known = ", ".join(_signature(codec).parameters) or "none"
+            known = ", ".join(signature.parameters) or "none"
             raise CodecError(f"{name} refuses its options: {error}; it takes {known}") from None
 
 
