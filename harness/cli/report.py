@@ -72,6 +72,7 @@ def print_summary(summary: Summary, console: Console) -> None:
 def _saved_settings(folder: Path) -> ReportSettings:
     path = folder / SETTINGS_FILE
     try:
-        return ReportSettings.model_validate_json(path.read_bytes()) if path.exists() else ReportSettings()
+        saved = ReportSettings.model_validate_json(path.read_bytes()) if path.exists() else ReportSettings()
     except (OSError, pydantic.ValidationError):
         raise UsageError(f"cannot read {path}; remove it, or give --config") from None
+    return saved.located(folder)

@@ -135,9 +135,8 @@ def run_sweep(
         finished.replaced_results = finish_run(folder, baseline, current)
         if original:
             finished.reproduction = Reproduction(file.path.parent, differences(original, provenance))
-        folder.replace(
-            SETTINGS_FILE, file.sweep.report.model_dump_json(exclude_unset=True, indent=1).encode()
-        )
+        settings = file.sweep.report.relative_to(folder.path)
+        folder.replace(SETTINGS_FILE, settings.model_dump_json(exclude_unset=True, indent=1).encode())
         finished.summary = write_report(trips, [folder.path], file.sweep.report, folder.path)
     return finished
 

@@ -1,5 +1,6 @@
 """The `report:` section of a sweep file."""
 
+import os
 import re
 from collections import Counter
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias, get_args
 import pydantic
 
 from compressors.errors import did_you_mean
+from compressors.options import locate
 from harness.errors import UsageError
 from harness.sweep.values import Bounds, NamedEntry, OneOrMore, Section, as_list
 
@@ -298,9 +300,19 @@ class ReportSettings(Section):
         """With the whole path of its style file, which starts at `folder`."""
         if not self.style:
             return self
-        if not (path := (folder / Path(self.style).expanduser()).resolve()).is_file():
+        try:
+            path = locate(self.style, folder).resolve()
+        except ValueError as error:
+            raise UsageError(f"report.style: {error}") from None
+        if not path.is_file():
             raise UsageError(f"report.style: there is no file {path}")
         return self.model_copy(update={"style": str(path)})
+
+    def relative_to(self, folder: Path) -> Self:
+        """To be saved there, so that it can move with the project."""
+        if not self.style:
+            return self
+        return self.model_copy(update={"style": os.path.relpath(self.style, folder.resolve())})
 
     @pydantic.field_validator("figures", "tables")
     @classmethod

@@ -8,6 +8,7 @@ import pytest
 
 from harness.cli import main as cli
 from harness.cli.advise import parse_bandwidth
+from tests.command import run_gpress
 from tests.harness.report.made_up import (
     FAILED,
     FILLED,
@@ -431,3 +432,15 @@ def test_advice_gives_the_setting_that_a_search_found_and_what_qualifies_it(gpre
     assert "set a: use C at abs 1 (rel 1e-3) on the GPU (it exceeds that bound by up to 1%)." in said
     assert "At a ratio of 4.00 as float32 (2.00 against the stored bfloat16) it is" in said
     assert " set: use C on the GPU." in said
+
+
+def test_report_finds_its_style_file_after_the_project_has_moved(gpress, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "paper.mplstyle").write_text("font.size: 9")
+    sweep = "datasets: {name: nyx-like, fields: velocity_x, shape: [8, 8, 8]}\ncodecs: lz4\n"
+    report = "timing: {max_seconds: 0.01}\nreport: {style: paper.mplstyle, figures: [bars]}"
+    (project / "s.yaml").write_text(sweep + report)
+    run_gpress(["run", project / "s.yaml", "--out", project / "results"])
+    moved = project.rename(tmp_path / "moved")
+    run_gpress(["report", moved / "results", "--out", tmp_path / "again"])
+    assert (tmp_path / "again/figures/bars.pdf").exists()
