@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compressors.arrays import dtype_named
+from compressors.errors import UnavailableError
+from compressors.storage import register_hdf5_filter
 from compressors.stream.slabs import Box, shape_of
 from harness.data.formats.variable import CF_ATTRIBUTES, BrokenLink, Encoding, ReadBox, Variable, slices
 
@@ -236,6 +238,8 @@ def _check_filters(dataset: Any) -> None:
 @cache
 def _register_plugins() -> bool:
     """Before a data set is open, since HDF5 cannot replace a filter that is in use."""
+    with contextlib.suppress(UnavailableError):
+        register_hdf5_filter()
     if not importlib.util.find_spec("hdf5plugin"):
         return False
     import hdf5plugin

@@ -5,12 +5,15 @@ import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from compressors.errors import UnavailableError
+from compressors.storage.hdf5 import plugin_folder
 from compressors.stream.slabs import Box
 from harness.data.formats import hdf5
 from harness.data.formats.variable import CF_ATTRIBUTES, Encoding, ReadBox, Variable, slices
@@ -135,10 +138,20 @@ def _is_complete(path: Path, file: Any) -> bool:
     return False
 
 
+@cache
+def _register_own_filter() -> None:
+    import netCDF4
+
+    if netCDF4.__has_plugin_path__:  # from netCDF-C 4.9.3 on
+        with contextlib.suppress(UnavailableError):
+            netCDF4.set_plugin_path([*netCDF4.get_plugin_path(), str(plugin_folder())])
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     import netCDF4
 
+    _register_own_filter()
     key = path, stamp(path)
     file = _kept_open.pop(key, None)
     while _kept_open:
