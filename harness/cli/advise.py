@@ -19,6 +19,7 @@ from harness.report import quality
 from harness.report.cases import doubts, load_by_kind, selected
 from harness.report.marks import (
     BROKEN,
+    MOST_NAMED,
     NOISY,
     RANGE_DOUBT,
     UNPACKED,
@@ -212,7 +213,8 @@ def _chosen(
     unknown = [f"--dataset {name}" for name in datasets if selected(held, datasets=[name]).empty]
     unknown += [f"--field {name}" for name in fields if selected(held, fields=[name]).empty]
     if unknown or not chosen:
-        names = f"the data sets {some_of(held['dataset'], 12)} and the fields {some_of(held['field'], 12)}"
+        listed = (some_of(held[each], MOST_NAMED) for each in ("dataset", "field"))
+        names = "the data sets {} and the fields {}".format(*listed)
         raise UsageError(
             f"no measured case fits{' ' * bool(unknown)}{some_of(unknown)}; these results have {names}"
         )

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from compressors import CodecError, Job, Kind
-from compressors.arrays import dtype_named
+from compressors.arrays import FLOATS, dtype_named
 from compressors.storage.chunks import ChunkSetting
 from compressors.storage.hdf5 import filter_parameters
 from harness.report.marks import Row
@@ -20,13 +20,19 @@ _IMPORTS = {
     "numcodecs.get_codec": "import numcodecs",
     "imagecodecs_": "import imagecodecs.numcodecs; imagecodecs.numcodecs.register_codecs()",
 }
+_NOTES = {
+    "write_once": "write_once is your promise to write every chunk whole, from the original values.",
+    "imagecodecs_": "Whoever reads a store with a codec of imagecodecs must register it in that way too.",
+    "ZarrCodec": "Missing values are stored as NaN. If you add a _FillValue or missing_value, give it to the "
+    "codec as fill_value too.",
+}
 
 
 def encodings(cases: Sequence[Row], said: set[str]) -> list[str]:
     """Lines to print, for one setting's cases. Imports and notes go into `said`, and are given once."""
     lines = []
     for case in cases[:_MOST_FIELDS]:
-        name = json.dumps(case["field"], ensure_ascii=False)
+        name = json.dumps(case["field"].rpartition("/")[2], ensure_ascii=False)  # xarray opens one group
         try:
             ways = list(_ways(case))
         except CodecError as error:
@@ -36,10 +42,7 @@ def encodings(cases: Sequence[Row], said: set[str]) -> list[str]:
         return []
     text = "".join(lines)
     imports = [f"  {line}" for name, line in _IMPORTS.items() if name in text]
-    notes = ["With a codec that needs write_once, every chunk must be written whole."] * (
-        "write_once" in text
-    )
-    notes += ["In Zarr, also give the codec the variable's _FillValue as fill_value, unless that is NaN."]
+    notes = [note for name, note in _NOTES.items() if name in text]
     notes += ["--field shows this for another field."] * (len(cases) > _MOST_FIELDS)
     imports, notes = ([each for each in part if each not in said] for part in (imports, notes))
     said.update(imports, notes)
@@ -52,17 +55,27 @@ def _ways(case: Row) -> Iterator[tuple[str, str]]:
     codec, bound = setting.codec, setting.bound
     keywords |= {} if codec.is_stable(bound) else {"write_once": True}
     arguments = ", ".join([repr(name), *(f"{key}={each!r}" for key, each in keywords.items())])
-    yield "ds.to_zarr(path", f'{{"serializer": ZarrCodec({arguments}), "compressors": None}}'
+    chunks = tuple(map(min, _lengths(case["chunks"]), _lengths(case["shape"])))  # HDF5 takes none longer
+    in_zarr = '"compressors": None' + f', "chunks": {chunks}' * bool(chunks)
+    yield "ds.to_zarr(path", f'{{"serializer": ZarrCodec({arguments}), {in_zarr}}}'
 
     with contextlib.suppress(CodecError):  # the filter has only the native codecs
         filter_parameters(name, **keywords)
-        yield 'ds.to_netcdf(path, engine="h5netcdf"', f"hdf5_filter({arguments})"
+        # Dask would write HDF5's chunks in parts.
+        data = "ds.compute()" if "write_once" in keywords else "ds"
+        encoding = f"hdf5_filter({arguments})" + f' | {{"chunksizes": {chunks}}}' * bool(chunks)
+        if case["dtype"] in FLOATS:
+            yield f'{data}.to_netcdf(path, engine="h5netcdf"', encoding
 
     abs_bound, pw_rel_bound = keywords.get("abs_bound"), keywords.get("pw_rel_bound")
     job = Job((), dtype_named(case["dtype"]), abs_bound, "cpu", pw_rel_bound)
     if not codec.wrapper_for(bound) and (chain := codec.as_numcodecs(job)):
         filters = ", ".join(f"numcodecs.get_codec({each!r})" for each in chain)
-        yield "ds.to_zarr(path, zarr_format=2", f'{{"filters": [{filters}], "compressors": None}}'
+        yield "ds.to_zarr(path, zarr_format=2", f'{{"filters": [{filters}], {in_zarr}}}'
+
+
+def _lengths(shape: str) -> list[int]:
+    return [int(each) for each in shape.split("x") if each]
 
 
 def _keywords(case: Row) -> dict[str, Any]:
