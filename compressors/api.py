@@ -150,7 +150,7 @@ class _Writer:
         with _on_gpu_of(array):
             if self._follows_values:
                 device = self._encoder.checked_codec(array).choose_device(self._device)
-                fills = _fills(self._fill_value, array)
+                fills = typed_fills(self._fill_value, array)
                 values = move(array, "cpu" if fills else device)
                 if bound and bound.mode == "rel":
                     whole, doubt = survey_range(
@@ -343,7 +343,7 @@ def _on_gpu_of(*arrays: Array | None) -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext()
 
 
-def _fills(fill_value: Any, array: Array) -> list[Any]:
+def typed_fills(fill_value: Any, array: Array) -> list[Any]:
     """As scalars of the data's own type: float32 holds another -9999.9 than float64 does."""
     if fill_value is None or not array.size:
         return []

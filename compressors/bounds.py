@@ -54,7 +54,8 @@ class Bound(NamedTuple):
         given: dict[Any, Any] = {mode: value for mode, value in values.items() if value is not None}
         if len(given) > 1:
             raise CodecError(f"give {' or '.join(map(spell, list(given)[:2]))}, not both")
-        for mode, value in given.items():
+        for mode, typed in given.items():
+            value = typed.item() if getattr(typed, "shape", None) == () else typed  # as from `x.max()`
             if not (isinstance(value, numbers.Real) and 0 < _as_float(value) < math.inf):
                 raise CodecError(f"{spell(mode)} must be a positive, finite number, not {value!r}")
             if mode == "pw_rel" and float(value) >= 1:

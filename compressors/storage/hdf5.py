@@ -29,10 +29,12 @@ def register_hdf5_filter() -> None:
     folder = os.fsencode(plugin_folder())
     if folder not in map(h5py.h5pl.get, range(h5py.h5pl.size())):
         h5py.h5pl.prepend(folder)
+    h5py.h5z.filter_avail(FILTER_ID)  # loads it, which HDF5 does not do to write to a data set that exists
 
 
 def filter_parameters(codec: str = "cuszp", **keywords: Any) -> tuple[int, ...]:
     setting = ChunkSetting(codec, **keywords)
+    setting.check_writable()
     if not isinstance(setting.codec, NativeCodec) or setting.codec.wrapper_for(setting.bound):
         what = f"{setting.codec.label}{' at a pointwise bound' * isinstance(setting.codec, NativeCodec)}"
         raise CodecError(f"the HDF5 filter does not have {what}; use cuszp, or Zarr")

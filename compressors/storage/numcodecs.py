@@ -1,6 +1,6 @@
 """A codec for numcodecs, and so for Zarr 2."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numcodecs.abc import Codec
@@ -17,6 +17,14 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
 
     def __init__(self, codec: str = "cuszp", **keywords: Any) -> None:
         self._setting = ChunkSetting(codec, **keywords)
+        self._setting.check_writable()
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        """Readers come this way too, so an unstable setting is refused only when it writes."""
+        self, keywords = cls.__new__(cls), dict(config)
+        self._setting = ChunkSetting(keywords.pop("codec", "cuszp"), **keywords)
+        return self
 
     def get_config(self) -> dict[str, Any]:
         return {"id": self.codec_id, **self._setting.as_config()}
@@ -25,6 +33,7 @@ class NumcodecsCodec(Codec):  # type: ignore[misc]
         chunk = ensure_ndarray(buf)
         # Values come back in the order of their memory.
         chunk = chunk.T if chunk.flags.f_contiguous and not chunk.flags.c_contiguous else chunk
+        self._setting.check_chunks(chunk.shape, chunk.dtype.newbyteorder("="))
         return self._setting.encode([np.require(chunk, requirements=["C", "A"])], stores_fill=0)[0]
 
     def decode(self, buf: Any, out: Any = None) -> Any:

@@ -3,8 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from zarr.abc.codec import ArrayBytesCodec
 from zarr.core.buffer import gpu
 
 from compressors.arrays import empty, move
+from compressors.errors import CodecError
 from compressors.storage.chunks import ChunkSetting
 
 
@@ -22,14 +22,18 @@ class ZarrCodec(ArrayBytesCodec):  # type: ignore[misc]
     is_fixed_size = False
     configuration: str
     """As JSON, since Zarr compares and hashes codecs by their fields."""
+    _setting: ChunkSetting = field(compare=False, repr=False)
 
     def __init__(self, codec: str = "cuszp", **keywords: Any) -> None:
-        config = ChunkSetting(codec, **keywords).as_config()
-        object.__setattr__(self, "configuration", json.dumps(config, sort_keys=True))
+        self._take(codec, **keywords)
+        self._setting.check_writable()
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        return cls(**data["configuration"])
+        """Readers come this way, so an unstable setting is refused only when it writes."""
+        self = cls.__new__(cls)
+        self._take(**data["configuration"])
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": "gpress", "configuration": json.loads(self.configuration)}
@@ -47,12 +51,13 @@ class ZarrCodec(ArrayBytesCodec):  # type: ignore[misc]
     async def decode(self, chunks_and_specs: Iterable[tuple[Any, Any]]) -> list[Any]:
         return await _for_those_present(self._decode, chunks_and_specs)
 
-    @cached_property
-    def _setting(self) -> ChunkSetting:
-        config = json.loads(self.configuration)
-        return ChunkSetting(config.pop("codec"), **config)
+    def _take(self, codec: str = "cuszp", **keywords: Any) -> None:
+        object.__setattr__(self, "_setting", setting := ChunkSetting(codec, **keywords))
+        object.__setattr__(self, "configuration", json.dumps(setting.as_config(), sort_keys=True))
 
     def _encode(self, chunks: list[Any], specs: list[Any]) -> list[Any]:
+        if chunks[0].shape != specs[0].shape or chunks[0].dtype.kind != _dtype(specs[0]).kind:
+            raise CodecError("a filter before gpress changed the chunk's shape or type; remove that filter")
         arrays = [each.as_ndarray_like().astype(_dtype(specs[0]), order="C", copy=False) for each in chunks]
         streams = self._setting.encode(arrays, specs[0].fill_value)
         return list(map(specs[0].prototype.buffer.from_bytes, streams))

@@ -72,9 +72,10 @@ GPRESS_NATIVE_EXPORT gpress_native_outcome gpress_stream_decode(const void* stre
                                                                 uint32_t threads, void* out, uint64_t out_bytes);
 
 /* Gives a stream of `payload_bytes`, which the caller frees with `free`. `fill_value` may be NULL. Otherwise it is
- * kept exactly, and unless it is zero, no other value turns into it. */
+ * kept exactly. If `marks_missing` is not 0, no other value turns into it either. */
 GPRESS_NATIVE_EXPORT gpress_native_outcome gpress_stream_encode(const gpress_native_job* job, const void* data,
-                                                                const double* fill_value, void** stream);
+                                                                const double* fill_value, uint32_t marks_missing,
+                                                                void** stream);
 
 /* --- Payloads */
 

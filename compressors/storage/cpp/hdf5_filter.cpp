@@ -3,8 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
+#include <set>
+#include <string_view>
 
 #include "codec.hpp"
 
@@ -13,6 +18,7 @@ namespace {
 
 constexpr int FILTER_ID = 47377;  // from the range that The HDF Group leaves to unregistered filters
 constexpr u32 WRITE_ONCE = 4;     // beside the codec's switches
+constexpr u32 FILL_MARKS = 8;     // the filter adds this switch unless the fill value is HDF5's default
 constexpr u32 MOST_AXES = 6;      // h5py reads at most 16 parameters
 
 // HDF5 keeps 32-bit numbers in the file's byte order, so a double is two of them.
@@ -24,6 +30,38 @@ struct __attribute__((packed)) Parameters {
 };
 
 constexpr std::size_t WORDS_TO_BOUND = 5, WORDS_TO_FILL = 7, PARAMETER_WORDS = sizeof(Parameters) / 4;
+using Words = std::array<unsigned, PARAMETER_WORDS>;
+
+// The switch WRITE_ONCE stays in the file, but only the process that made the data set gave that promise.
+class Promises {
+ public:
+  void add(const Parameters& parameters) {
+    const std::lock_guard lock(mutex_);
+    given_.insert(bit_cast<Words>(parameters));
+  }
+
+  bool cover(const Parameters& parameters) {
+    const std::lock_guard lock(mutex_);
+    return given_.count(bit_cast<Words>(parameters)) || cover_all();
+  }
+
+  static bool cover_all() {
+    const char* value = std::getenv("GPRESS_WRITE_ONCE");
+    return value && std::string_view(value) == "1";
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<Words> given_;
+};
+
+// It is never destroyed, since HDF5 writes its cached chunks at exit.
+Promises& promises() {
+  static auto* const all = new Promises;
+  return *all;
+}
+
+bool is_stable(const Parameters& parameters) { return parameters.method < GPRESS_CUSZI_SPLINE; }
 
 // The HDF5 library that called us. A process can hold several, as h5py's and netCDF4's wheels each bring one, so
 // none is linked. The names and constants are those of its public headers, from version 1.10 on.
@@ -78,7 +116,7 @@ struct ChunkJob {
   explicit ChunkJob(const Parameters& given) {
     check_job(given.rank <= MOST_AXES, "the filter's parameters are damaged");
     for (u32 axis = 0; axis < given.rank; ++axis) shape[axis] = given.shape[axis];
-    job = {given.method,       given.switches & ~WRITE_ONCE,
+    job = {given.method,       given.switches & ~(WRITE_ONCE | FILL_MARKS),
            given.value_bytes,  given.rank,
            shape.data(),       given.bound,
            given.bound_kind,   1,
@@ -92,40 +130,49 @@ struct ChunkJob {
 
 // Returns how many words there were. A tool that copies a data set gives all those of the old one.
 std::size_t read_parameters(const Hdf5& hdf5, Hdf5::Id properties, Parameters& parameters) {
-  std::array<unsigned, PARAMETER_WORDS> words{};
+  Words words{};
   std::size_t count = words.size();
   unsigned flags = 0;
   const int first = hdf5.call("H5Pget_filter2", properties, 0U, &flags, &count, words.data(), std::size_t{0},
                               static_cast<char*>(nullptr), static_cast<unsigned*>(nullptr));
-  check_job(first == FILTER_ID, "it must be the first filter, so turn shuffle, fletcher32 and scaleoffset off");
+  check_job(first == FILTER_ID,
+            "it must be the first filter, so turn shuffle, scaleoffset, deflate and fletcher32 off");
   check_job(count == WORDS_TO_BOUND || count == WORDS_TO_FILL || count == PARAMETER_WORDS,
             "the filter takes five parameters, or seven with a fill value");
   parameters = bit_cast<Parameters>(words);
-  check_job(parameters.method < GPRESS_CUSZI_SPLINE || parameters.switches & WRITE_ONCE,
+  if (is_stable(parameters)) return count;
+  check_job(parameters.switches & WRITE_ONCE,
             "cuszi breaks its bound if a chunk is written in parts; set the switch write_once if none will be");
+  check_job(count != PARAMETER_WORDS || Promises::cover_all(),
+            "cuszi would add to its error in a copy of a data set; copy it without the filter");
   return count;
 }
 
 // In its no-fill mode, which nccopy uses, netCDF tells HDF5 nothing of a variable's _FillValue.
-double fill_value_of(const Hdf5& hdf5, Hdf5::Id properties, double given, std::size_t words) {
+void find_fill_value(const Hdf5& hdf5, Hdf5::Id properties, Parameters& parameters, std::size_t words) {
   constexpr int USER_DEFINED = 2, NEVER = 1;
   int state = 0, time = 0;
   hdf5.call("H5Pfill_value_defined", properties, &state);
   hdf5.call("H5Pget_fill_time", properties, &time);
+  double fill_value = parameters.fill_value;
   if (state == USER_DEFINED && words != WORDS_TO_FILL)
-    hdf5.call("H5Pget_fill_value", properties, hdf5.constant("H5T_NATIVE_DOUBLE_g"), static_cast<void*>(&given));
+    hdf5.call("H5Pget_fill_value", properties, hdf5.constant("H5T_NATIVE_DOUBLE_g"), static_cast<void*>(&fill_value));
   check_job(state == USER_DEFINED || time != NEVER || words != WORDS_TO_BOUND,
             "the data set is in no-fill mode, so give the filter its fill value, or NaN if it has none");
-  return given;
+  parameters.fill_value = fill_value;
+  if (state == USER_DEFINED || words == WORDS_TO_FILL) parameters.switches |= FILL_MARKS;
 }
 
 void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
   Parameters parameters{};
   const std::size_t given = read_parameters(hdf5, properties, parameters);
-  parameters.fill_value = fill_value_of(hdf5, properties, parameters.fill_value, given);
+  find_fill_value(hdf5, properties, parameters, given);
   const auto has_type = [&](const char* name) { return hdf5.call("H5Tequal", type, hdf5.constant(name)) > 0; };
   parameters.value_bytes = has_type("H5T_IEEE_F32LE_g") ? 4 : has_type("H5T_IEEE_F64LE_g") ? 8 : 0;
-  check_job(parameters.value_bytes > 0, "it takes little-endian float32 and float64");
+  check_job(parameters.value_bytes > 0, "the data set's type is not little-endian float32 or float64");
+  const double fill_value = parameters.fill_value;
+  check_job(parameters.value_bytes == 8 || !std::isfinite(fill_value) || std::abs(fill_value) <= FLT_MAX,
+            "the fill value is too large for float32");
 
   std::array<u64, 32> chunk{};
   const u32 rank = hdf5.call("H5Pget_chunk", properties, static_cast<int>(chunk.size()), chunk.data());
@@ -137,9 +184,10 @@ void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
     parameters.shape[axis] = chunk[folded + axis];
   }
   const ChunkJob checked(parameters);
+  if (!is_stable(parameters)) promises().add(parameters);
 
   // With an optional filter, which is h5py's default, HDF5 would pass over an error in silence.
-  const auto words = bit_cast<std::array<unsigned, PARAMETER_WORDS>>(parameters);
+  const auto words = bit_cast<Words>(parameters);
   hdf5.call("H5Pmodify_filter", properties, FILTER_ID, Hdf5::MANDATORY, words.size(), words.data());
 }
 
@@ -147,9 +195,12 @@ void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
 void* encode_chunk(const Parameters& parameters, const void* values, u64 bytes, Outcome& outcome) {
   const ChunkJob chunk(parameters);
   check_job(bytes == chunk.bytes(), "a chunk has another size than its data set's");
+  check_job(is_stable(parameters) || promises().cover(parameters),
+            "cuszi adds to its error if values are compressed again, and write_once was the promise of the program "
+            "that made the data set; set GPRESS_WRITE_ONCE=1 if this one writes only whole chunks of original values");
   const double fill_value = parameters.fill_value;
   void* stream = nullptr;
-  outcome = succeeded(gpress_stream_encode(&chunk.job, values, &fill_value, &stream));
+  outcome = succeeded(gpress_stream_encode(&chunk.job, values, &fill_value, parameters.switches & FILL_MARKS, &stream));
   return stream;
 }
 

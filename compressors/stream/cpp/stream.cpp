@@ -120,20 +120,24 @@ Stream start_stream(const Job& job, const double* fill_value) {
 template <class Real>
 class FillKeeper {
  public:
-  FillKeeper(const Job& job, const void* data, double fill)
-      : job_(job), data_(static_cast<const Real*>(data)), count_(count_values(job)), fill_(static_cast<Real>(fill)) {}
+  FillKeeper(const Job& job, const void* data, double fill, bool marks_missing)
+      : job_(job),
+        data_(static_cast<const Real*>(data)),
+        count_(count_values(job)),
+        fill_(static_cast<Real>(fill)),
+        marks_missing_(marks_missing) {}
 
   // Most arrays have no value near the fill, and need not be decoded to find out.
   bool is_kept_by(const u8* payload, u64 size) {
-    const bool keeps_zeros = job_.method < GPRESS_CUSZI_SPLINE;
-    if (job_.bound_kind == GPRESS_NO_BOUND || !std::isfinite(fill_) || (fill_ == 0 && keeps_zeros)) return true;
+    if (job_.bound_kind == GPRESS_NO_BOUND || !std::isfinite(fill_)) return true;
+    if (fill_ == 0 && !marks_missing_ && job_.method < GPRESS_CUSZI_SPLINE) return true;  // cuszp keeps zeros
     const double reach =
         job_.bound_kind == GPRESS_ABS_BOUND ? job_.bound : std::abs(fill_) * job_.bound / (1 - job_.bound);
     const auto is_near = [&](Real value) { return std::abs(double{value} - fill_) <= 2 * reach; };
     if (!std::count_if(data_, data_ + count_, is_near)) return true;
     decode(payload, size);
     const auto agree = [&](Real value, Real decoded) {
-      return value == fill_ ? decoded == fill_ : decoded != fill_ || fill_ == 0;
+      return value == fill_ ? decoded == fill_ : decoded != fill_ || !marks_missing_;
     };
     return std::equal(data_, data_ + count_, decoded_.begin(), agree);
   }
@@ -180,16 +184,17 @@ class FillKeeper {
   const Real* data_;
   u64 count_;
   Real fill_;
+  bool marks_missing_;
   std::vector<Real> decoded_;
 };
 
 template <class Real>
-Stream encode_stream(const Job& job, const void* data, const double* fill_value, Outcome& outcome) {
+Stream encode_stream(const Job& job, const void* data, const double* fill_value, bool marks_missing, Outcome& outcome) {
   Stream stream = start_stream(job, nullptr);
   const u8* payload = stream.append_payload(job, data, outcome);
   if (!fill_value) return stream;
   check_job(job.rank > 0, "a fill value needs an array with at least one axis");
-  FillKeeper<Real> keeper(job, data, *fill_value);
+  FillKeeper<Real> keeper(job, data, *fill_value, marks_missing);
   return keeper.is_kept_by(payload, outcome.payload_bytes) ? std::move(stream) : keeper.with_corrections(outcome);
 }
 
@@ -225,10 +230,11 @@ Outcome gpress_stream_decode(const void* stream, uint64_t stream_bytes, uint32_t
   });
 }
 
-Outcome gpress_stream_encode(const Job* job, const void* data, const double* fill_value, void** stream) {
+Outcome gpress_stream_encode(const Job* job, const void* data, const double* fill_value, uint32_t marks_missing,
+                             void** stream) {
   return reporting([&](Outcome& outcome) {
     succeeded(gpress_native_max_payload(job));  // which checks the job
     const auto encode = job->value_bytes == 4 ? encode_stream<float> : encode_stream<double>;
-    *stream = encode(*job, data, fill_value, outcome).finish(outcome);
+    *stream = encode(*job, data, fill_value, marks_missing != 0, outcome).finish(outcome);
   });
 }

@@ -21,7 +21,7 @@ def stored(kind, folder: Path, shape, chunks, dtype, codec="cuszp", fill=0.0, **
     layout = {"shape": shape, "chunks": chunks, "dtype": dtype}
     if kind == "hdf5":
         with h5py.File(folder / "x.h5", "w", rdcc_nbytes=0) as file:
-            yield file.create_dataset("x", **layout, fillvalue=fill, **hdf5_filter(codec, **keywords))
+            yield file.create_dataset("x", **layout, fillvalue=fill or None, **hdf5_filter(codec, **keywords))
         return
     if kind == "zarr2":
         config = {"id": "gpress", "codec": codec, "fill_value": fill or None, **keywords}
@@ -30,5 +30,5 @@ def stored(kind, folder: Path, shape, chunks, dtype, codec="cuszp", fill=0.0, **
         layout |= {"serializer": ZarrCodec(codec, **keywords), "compressors": None}
     if kind == "shards":
         layout["shards"] = tuple(2 * each for each in chunks)
-    zarr.create_array(folder / "x.zarr", **layout, fill_value=fill, overwrite=True)
-    yield zarr.open_array(folder / "x.zarr")
+    made = zarr.create_array(folder / "x.zarr", **layout, fill_value=fill, overwrite=True)
+    yield made if keywords.get("write_once") else zarr.open_array(folder / "x.zarr")

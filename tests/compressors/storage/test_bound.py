@@ -68,6 +68,25 @@ def test_no_value_turns_into_the_fill(kind, tmp_path):
         assert_kept(data, array[...], fill, abs_bound=0.25)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_value_turns_into_a_zero_that_is_given_as_the_fill(kind, tmp_path):
+    data = waves(SHAPE) - 3
+    data[0, :5] = 0
+    with stored(kind, tmp_path, SHAPE, CHUNKS, "f4", abs_bound=0.25, fill_value=0) as array:
+        array[...] = data
+        assert_within_bound(data, array[...], 0.25)
+        np.testing.assert_array_equal(array[...] == 0, data == 0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_fill_value_that_the_type_cannot_hold(kind, tmp_path):
+    with (
+        pytest.raises(ValueError, match="float32"),
+        stored(kind, tmp_path, SHAPE, CHUNKS, "f4", abs_bound=1, fill_value=1e300) as array,
+    ):
+        array[...] = 1
+
+
 @pytest.mark.parametrize("fill", [0.0, -999.0])
 @pytest.mark.parametrize("kind", KINDS)
 def test_cuszi_written_once(kind, fill, tmp_path):
@@ -85,6 +104,16 @@ def test_other_codecs_keep_nan_and_their_bound(codec, tmp_path):
     with stored(
         "zarr3", tmp_path, SHAPE, CHUNKS, "f4", codec, np.nan, abs_bound=1e-2, write_once=True
     ) as array:
+        array[...] = data
+        assert_within_bound(data, array[...], 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("codec", "keywords"), [("zfp", {"mode": "rate", "rate": 16}), ("sperr", {"abs_bound": 1e-2})]
+)
+def test_huge_padding_of_edge_chunks_harms_no_value(codec, keywords, tmp_path):
+    data = waves(SHAPE)
+    with stored("zarr3", tmp_path, SHAPE, CHUNKS, "f4", codec, 9.97e36, **keywords, write_once=True) as array:
         array[...] = data
         assert_within_bound(data, array[...], 1e-2)
 
@@ -109,6 +138,7 @@ def test_cuszi_is_refused_for_a_reason():
         ("cuszp", {"mode": "lossless", "abs_bound": 1}, "takes no bound"),
         ("cuszp", {"abs_bound": -1}, "abs_bound"),
         ("cuszp", {"abs_bound": 1, "mdoe": "plain"}, "unknown option"),
+        ("cuszi", {"abs_bound": 1, "writeonce": True}, "Did you mean 'write_once'"),
         ("./mine.py:Mine", {"abs_bound": 1}, "only an installed codec"),
         ("command", {"compress": "true"}, "cannot name a program"),
         ("numcodecs", {"chain": ["pickle"]}, "not on the list"),

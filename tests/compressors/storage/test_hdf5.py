@@ -54,6 +54,42 @@ def test_chunks_with_corrections_pass_both_ways(bound, tmp_path):
         assert compressors.decompress(stream).tobytes() == array[...].tobytes()
 
 
+def test_write_once_is_not_inherited(tmp_path, monkeypatch):
+    with stored(
+        "hdf5", tmp_path, DATA.shape, CHUNKS, "f4", "cuszi", abs_bound=1e-2, write_once=True
+    ) as array:
+        array[...] = DATA
+        first = array[...]
+        inherited = {
+            "compression": FILTER_ID,
+            "compression_opts": array.id.get_create_plist().get_filter(0)[2],
+        }
+        with pytest.raises(ValueError, match="copy it without the filter"):
+            array.file.create_dataset("copy", data=first, **inherited)
+    script = (
+        "import h5py, numpy, compressors.storage; compressors.storage.register_hdf5_filter()\n"
+        "with h5py.File('x.h5', 'r+', rdcc_nbytes=0) as file: file['x'][...] = numpy.ones((7, 37, 45))"
+    )
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        output_of(tmp_path, sys.executable, "-c", script)
+    assert "GPRESS_WRITE_ONCE=1" in failure.value.stderr
+    with h5py.File(tmp_path / "x.h5") as file:
+        np.testing.assert_array_equal(file["x"], first)
+    monkeypatch.setenv("GPRESS_WRITE_ONCE", "1")
+    output_of(tmp_path, sys.executable, "-c", script)
+    with h5py.File(tmp_path / "x.h5") as file:
+        assert_within_bound(np.ones_like(DATA), file["x"][...], 1e-2)
+
+
+def test_netcdf_fill_value_of_zero_marks_only_missing_data(tmp_path):
+    data = np.where(DATA > 4.5, np.nan, DATA - 3.001)
+    encoding = {"T": {"_FillValue": 0, **hdf5_filter(abs_bound=0.25)}}
+    xarray.Dataset({"T": (tuple("zyx"), data)}).to_netcdf(
+        tmp_path / "a.nc", engine="h5netcdf", encoding=encoding
+    )
+    assert_within_bound(data, xarray.load_dataset(tmp_path / "a.nc", engine="h5netcdf")["T"].values, 0.25)
+
+
 def test_many_axes(tmp_path):
     data = waves((2, 3, 2, 1, 2, 3, 9, 20))
     with stored("hdf5", tmp_path, data.shape, data.shape, "f4", abs_bound=1e-2) as array:
@@ -75,6 +111,19 @@ def test_netcdf4_reads_what_xarray_wrote(netcdf_file, tmp_path):
     script = "import h5py, netCDF4, numpy; numpy.save('T', netCDF4.Dataset('a.nc')['T'][:].filled(numpy.nan))"
     output_of(tmp_path, sys.executable, "-c", script)
     assert_within_bound(netcdf_file, np.load(tmp_path / "T.npy"), 1e-2)
+
+
+def test_gpress_reads_its_own_filter_with_no_setting(netcdf_file, tmp_path):
+    script = (
+        "import numpy, pathlib; from harness.data.resolve import DatasetEntry, resolve_fields\n"
+        "for name in 'netcdf', 'hdf5':\n"
+        "    (field,) = resolve_fields(DatasetEntry(path='a.nc', fields='T', format=name), pathlib.Path())\n"
+        "    numpy.save(name, field.load('cpu'))"
+    )
+    environment = {name: value for name, value in os.environ.items() if name != "HDF5_PLUGIN_PATH"}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, check=True)
+    for name in "netcdf", "hdf5":
+        assert_within_bound(netcdf_file, np.load(tmp_path / f"{name}.npy"), 1e-2)
 
 
 def test_programs_read_and_write_without_python(netcdf_file, tmp_path):
@@ -103,7 +152,7 @@ def test_programs_read_and_write_without_python(netcdf_file, tmp_path):
     [
         ({"shuffle": True}, "first filter"),
         ({"fill_time": "never"}, "no-fill mode"),
-        ({"dtype": "i4"}, "float32 and float64"),
+        ({"dtype": "i4"}, "float32 or float64"),
         ({"dtype": ">f4"}, "little-endian"),
         ({"compression_opts": (0, 0)}, "five parameters"),
         ({"compression_opts": (4, 1, 1, 0, 0)}, "write_once"),

@@ -42,6 +42,42 @@ def test_xarray_writes_with_dask_and_reads_without_an_import(zarr_format, tmp_pa
     assert_within_bound(DATA.astype("f8"), read["S"], 0)
 
 
+@pytest.mark.parametrize("zarr_format", [2, 3])
+def test_write_once_is_not_inherited(zarr_format, tmp_path, monkeypatch):
+    keywords = {"codec": "cuszi", "abs_bound": 1e-2, "write_once": True}
+    encoding = (
+        {"serializer": ZarrCodec(**keywords), "compressors": None}
+        if zarr_format == 3
+        else {"compressors": [numcodecs.get_codec({"id": "gpress", **keywords})]}
+    )
+    data = xarray.Dataset({"T": (tuple("zyx"), DATA)}).chunk(z=4)
+    how = {"zarr_format": zarr_format, "consolidated": False}
+    delayed = data.to_zarr(tmp_path / "a", encoding={"T": encoding}, compute=False, **how)
+    pickle.loads(pickle.dumps(delayed)).compute()  # as for a worker of dask's
+    opened = xarray.open_zarr(tmp_path / "a", **how)
+    assert_within_bound(DATA, opened["T"].values, 1e-2)
+    with pytest.raises(compressors.CodecError, match="GPRESS_WRITE_ONCE=1"):
+        opened.to_zarr(tmp_path / "b", **how)
+    with pytest.raises(compressors.CodecError, match="GPRESS_WRITE_ONCE=1"):
+        zarr.open_array(tmp_path / "a/T")[0] = 0
+    monkeypatch.setenv("GPRESS_WRITE_ONCE", "1")
+    (data + 1).to_zarr(tmp_path / "a", region={"z": slice(0, 7)}, **how)
+    assert_within_bound(DATA + 1, zarr.open_array(tmp_path / "a/T")[...], 1e-2)
+
+
+@pytest.mark.filterwarnings("ignore:Numcodecs codecs are not in the Zarr")
+@pytest.mark.parametrize(("name", "options"), [("Delta", {"dtype": "f4"}), ("BitRound", {"keepbits": 9})])
+def test_filter_that_changes_chunks_is_refused(name, options):
+    filters = [getattr(zarr.codecs.numcodecs, name)(**options)]
+    with pytest.raises(compressors.CodecError, match="remove that filter"):
+        zarr.create_array({}, data=DATA, filters=filters, serializer=ZarrCodec(abs_bound=0.1))
+
+
+def test_bound_may_be_worked_out_by_xarray():
+    bound = 0.5 * xarray.DataArray([0.0, 0.25]).max()
+    assert ZarrCodec(abs_bound=bound) == ZarrCodec(abs_bound=bound.values) == ZarrCodec(abs_bound=0.125)
+
+
 def test_metadata_and_chunks(tmp_path):
     with stored(
         "zarr3", tmp_path, DATA.shape, CHUNKS, ">f4", abs_bound=np.float32(0.5), mode="plain"
