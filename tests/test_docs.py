@@ -88,16 +88,22 @@ def _users_folder(tmp_path, monkeypatch):
     ],
 )
 def test_examples_run_in_order(page):
+    """A sweep whose first line is a comment with only a file's name is saved as that."""
     names = {}
-    for language, text in blocks(page, "python", "sh", "console"):
+    for language, text in blocks(page, "python", "sh", "console", "yaml"):
+        if language == "yaml":
+            for name in re.findall(r"\A# (\S+\.yaml)\n", text):
+                Path(name).write_text(text)
+            continue
         if language == "python":
             exec(text, names)
             continue
         for command in commands_in(language, text):
             if any(re.search(pattern, command) for pattern in NOT_RUN_HERE):
                 continue
-            if command.startswith("mpiexec") and not shutil.which("mpiexec"):
-                pytest.skip("needs mpiexec")
+            for program in re.findall(r"\b(mpiexec|pdflatex|ncdump) ", command):
+                if not shutil.which(program):
+                    pytest.skip(f"needs {program}")
             brief = re.sub(r"--seconds \d+", "--seconds 0", command)
             printed = output_of(brief)
             if language == "console":
@@ -136,7 +142,7 @@ def test_sweep_files_load(text, tmp_path):
     missing = {key: value for key, value in SMALL_SWEEP.items() if key not in yaml.safe_load(text)}
     (path := tmp_path / "sweep.yaml").write_text(text + (yaml.safe_dump(missing) if missing else ""))
     file = load_sweep(str(path))
-    if "./blk" not in text:  # the user's own
+    if not re.search(r"\./(blk|lorz)", text):  # the user's own
         assert all(cases_for(file, dataset) for dataset in file.sweep.datasets)
 
 
