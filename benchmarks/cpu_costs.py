@@ -60,7 +60,7 @@ def round_trip(codec: Codec, data: NDArray[Any], bound: float) -> tuple[list[Any
     decompress = partial(plan.decompress, buffer[: plan.payload_size()], out)
     memory.append(megabytes_used(decompress))
     if abs(out - data).max() > bound:
-        raise AssertionError(f"{codec.name} broke its bound")
+        raise AssertionError(f"{type(codec).__name__} broke its bound")
     return [compress, decompress], memory
 
 
