@@ -202,8 +202,8 @@ def _case_table(kind: str, first: str, second: str, pairs: list[Pair]) -> Table:
 
 def _gain_text(metric: str, gain: float) -> str:
     if metric == "psnr":
-        return f"{20 * math.log10(gain) if gain else -math.inf:+.2f} dB"
-    return f"{gain - 1:+.1%}"
+        return f"{20 * math.log10(gain) if gain else -math.inf:+z.2f} dB"
+    return f"{gain - 1:+z.1%}"
 
 
 def _cell(metric: str, pair: Pair) -> Cell:

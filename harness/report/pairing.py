@@ -38,6 +38,8 @@ _MEASUREMENT = [
     "decompress_seconds",
     "time_seconds",
 ]
+# Devices add the squared errors in different orders, so the same decoded values give other last digits.
+_ROUNDING_OF_SUMS = 1e-9
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def change_of(metric: str, a: Row, b: Row) -> Change | None:
     noise = 0.0
     if metric == "psnr":
         gain = 1.0 if a["psnr"] == b["psnr"] else 10 ** ((b["psnr"] - a["psnr"]) / 20)
+        noise = _ROUNDING_OF_SUMS
     elif metric == "ratio":
         gain = math.nan if a["ratio_withheld"] or b["ratio_withheld"] else b["ratio"] / a["ratio"]
     else:

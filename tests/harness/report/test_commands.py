@@ -154,6 +154,13 @@ def test_compare_two_codecs_of_one_run(gpress, tmp_path):
     assert "as in 5%" in gpress("compare", "r:1", "r:1", "--threshold", "0.05", status=2)
 
 
+@pytest.mark.parametrize(("loss", "status"), [(1e-13, 0), (1e-5, 1)])
+def test_compare_tells_a_worse_psnr_from_another_order_of_summing(gpress, tmp_path, loss, status):
+    save(tmp_path / "a", [record(psnr=40, device="cpu")])
+    save(tmp_path / "b", [record(psnr=40 - loss)])
+    assert "+0.00 dB" in gpress("compare", "a", "b", "--metric", "psnr", "--threshold", "0%", status=status)
+
+
 @pytest.fixture
 def _choices(tmp_path):
     copies = {f"{way}_{what}_seconds": 1 for way in ("upload", "download") for what in ("raw", "compressed")}
