@@ -29,6 +29,7 @@ from harness.report.table import Table, digits
 from harness.sweep.dataset_entry import DatasetEntry
 
 SHAPE, CHUNKS = (960, 512, 512), (64, 128, 128)
+RUNS = 3  # the fastest counts, since the first touch of a virtual machine's memory can take seconds
 Store = tuple[Callable[[Path, NDArray[Any]], Any], Callable[[Path], NDArray[Any]]]
 
 
@@ -69,18 +70,26 @@ def stores(bound: float) -> dict[tuple[str, str], Store]:
     }
 
 
-def measure(store: Store, data: NDArray[Any], bound: float, folder: str) -> list[str]:
+def round_trip(store: Store, data: NDArray[Any], folder: str) -> tuple[float, float, int, float]:
+    """Seconds to write and to read, the bytes stored, and the largest error."""
     write, read = store
     with tempfile.TemporaryDirectory(dir=folder) as own:
         path, start = Path(own, "store"), time.perf_counter()
         write(path, data)
         written = time.perf_counter()
         values = read(path)
-        seconds = written - start, time.perf_counter() - written
+        done = time.perf_counter()
         size = sum(each.stat().st_size for each in Path(own).rglob("*") if each.is_file())
-    error = max(float(np.abs(a.astype("f8") - b).max()) for a, b in zip(data, values, strict=True))
-    speeds = (digits(data.nbytes / each / 1e9) for each in seconds)
-    return [digits(data.nbytes / size), *speeds, f"{error / bound:.3f}"]
+    error = np.max([np.abs(a.astype("f8") - b).max() for a, b in zip(data, values, strict=True)])
+    return written - start, done - written, size, float(error)
+
+
+def measure(store: Store, data: NDArray[Any], bound: float, folder: str) -> list[str]:
+    writing, reading, sizes, errors = zip(
+        *(round_trip(store, data, folder) for _ in range(RUNS)), strict=True
+    )
+    speeds = (digits(data.nbytes / min(each) / 1e9) for each in (writing, reading))
+    return [digits(data.nbytes / max(sizes)), *speeds, f"{np.max(errors) / bound:.3f}"]
 
 
 def main(folder: str = "/dev/shm") -> None:
