@@ -1,7 +1,8 @@
 """Results folders of each release. Every later one must open them whole, so never change them.
 
 Of the first, `cpu` is a run with every kind of stored file, and `gpu` is part of an H100 run, with peers that
-time themselves. `0.2` adds criteria, chunks, pointwise bounds, a user's metric, provenance and an earlier run.
+time themselves. `0.2` adds criteria, chunks, pointwise bounds, a user's metric, provenance and an
+earlier run.
 """
 
 import io
