@@ -1,9 +1,10 @@
 """Error bounds, and the range of an array's values, which turns a relative bound into an absolute one."""
 
+import itertools
 import math
 import numbers
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -15,7 +16,7 @@ from compressors.cuda.reduction import reduce_by_warps
 from compressors.errors import CodecError
 
 _EXTREMES_KERNEL = Path(__file__).with_name("cuda") / "extremes.cu"
-_BATCH = {"cpu": 2**16, "gpu": 2**26}
+_BATCH = {"cpu": 2**17, "gpu": 2**26}
 # An end of the range is taken for a fill value if its gap to the rest is so many times their own range.
 _SUSPECT_GAP = 10
 _FEWEST_TO_JUDGE = 64  # among fewer values such gaps occur by chance
@@ -100,7 +101,7 @@ def survey_range(parts: Iterable[Array]) -> tuple[ValueRange, str]:
     found: list[NDArray[Any]] = []
     count = 0
     for part in map(as_real, parts):
-        found += _extremes(part)
+        found.append(_extremes(part))
         count += part.size
     values = np.unique(np.concatenate(found)).tolist() if found else []
     if not values:
@@ -130,25 +131,34 @@ def _far_values(values: list[float]) -> list[float]:
     return sorted(far)
 
 
-def _extremes(data: Array) -> Iterator[NDArray[Any]]:
+def _extremes(data: Array) -> NDArray[Any]:
     """Finite values, among which are the three smallest and the three largest distinct ones."""
     device, flat = device_of(data), data.reshape(-1)
     if device == "gpu" and data.dtype.kind == "f" and data.size:
         # CuPy's own reductions flush float32 subnormals to zero.
         by_warp = reduce_by_warps(_EXTREMES_KERNEL, 6, data)
-        yield by_warp[np.isfinite(by_warp)]
-        return
-    xp = array_module(device)
-    for start in range(0, flat.size, _BATCH[device]):
-        batch = flat[start : start + _BATCH[device]]
-        if batch.dtype.kind == "f" and not (finite := xp.isfinite(batch)).all():
-            batch = batch[finite]
-        if batch.size:
-            ends = [batch.min(), batch.max()]
-            for _ in range(2):
-                low, high = ends[-2:]
-                ends += [
-                    xp.where(batch > low, batch, ends[1]).min(),
-                    xp.where(batch < high, batch, ends[0]).max(),
-                ]
-            yield move(xp.stack(ends), "cpu")
+        return by_warp[np.isfinite(by_warp)]
+    cut = (flat[start : start + _BATCH[device]] for start in range(0, flat.size, _BATCH[device]))
+    batches = [(batch, ends) for batch in cut if (ends := _finite_ends(batch)).size]
+    known = np.unique(np.array([ends for _, ends in batches], data.dtype))
+    # The rest can only lie in the two outermost gaps at either end, which few batches reach into.
+    for depth, inwards in itertools.product((0, 1), (1, -1)):
+        if known.size < depth + 2:
+            break
+        outer, nearest = known[::inwards][depth : depth + 2]
+        for batch, (lowest, highest) in batches:
+            low, high = (outer, nearest)[::inwards]
+            if lowest < high and highest > low and (inside := batch[(batch > low) & (batch < high)]).size:
+                nearest = _finite_ends(inside)[::inwards][0]
+        known = np.union1d(known, [nearest])
+    return np.concatenate([known[:3], known[-3:]])
+
+
+def _finite_ends(values: Array) -> NDArray[Any]:
+    """The smallest and the largest, on the host. Empty if none is finite."""
+    xp = array_module(device_of(values))
+    ends: NDArray[Any] = move(xp.stack([values.min(), values.max()]), "cpu")
+    if np.isfinite(ends).all():
+        return ends
+    finite = values[xp.isfinite(values)]
+    return _finite_ends(finite) if finite.size else ends[:0]

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import compressors
+from compressors import bounds
 from compressors.arrays import move
 from compressors.bounds import survey_range, value_range
 from compressors.stream.slabbed import _bridged
@@ -70,6 +71,23 @@ def test_the_ends_are_found_wherever_they_lie(dtype, size, device):
     found, doubt = survey_range([move(values, device)])
     assert found == (0, 2000)
     assert doubt.endswith("0 and 5 and 1990 and 2000, far from the other values (1000 to 1010)")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i8", "u1"])
+def test_three_values_at_each_end_are_found_however_batches_share_them(dtype, device, monkeypatch):
+    monkeypatch.setitem(bounds._BATCH, device, 16)
+    rng = np.random.default_rng(0)
+    for _ in range(60):
+        values = rng.integers(0, rng.choice([1, 2, 3, 4, 7, 200]), rng.integers(1, 90)).astype(dtype)
+        if rng.random() < 0.3:
+            values.sort()
+        if values.dtype.kind == "f":
+            spoilt = rng.random(values.size) < rng.choice([0, 0.1, 0.95])
+            values[spoilt] = rng.choice([np.nan, np.inf, -np.inf], spoilt.sum())
+        expected = np.unique(values[np.isfinite(values)]).tolist()
+        found = np.unique(bounds._extremes(move(values, device))).tolist()
+        assert (found[:3], found[-3:]) == (expected[:3], expected[-3:])
 
 
 def test_the_range_of_wide_integers_is_exact(device):
