@@ -238,6 +238,8 @@ def _parse_axis(part: Any, length: int) -> tuple[range, int | slice]:
             position = range(length)[operator.index(part)]
             return range(position, position + 1), 0
         chosen = range(length)[part]
-    except (TypeError, ValueError, IndexError) as error:
+    except IndexError:
+        raise CodecError(f"cannot take {part!r} from an axis of length {length}") from None
+    except (TypeError, ValueError) as error:
         raise CodecError(f"cannot take {part!r} from an axis of length {length}: {error}") from None
     return (chosen, slice(None)) if chosen.step > 0 else (chosen[::-1], slice(None, None, -1))
