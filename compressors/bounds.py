@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from compressors.arrays import Array, array_module, as_real, device_of, move
 from compressors.cuda.reduction import reduce_by_warps
 from compressors.errors import CodecError
+from compressors.parallel import cut
 
 _EXTREMES_KERNEL = Path(__file__).with_name("cuda") / "extremes.cu"
 _BATCH = {"cpu": 2**17, "gpu": 2**26}
@@ -138,8 +139,8 @@ def _extremes(data: Array) -> NDArray[Any]:
         # CuPy's own reductions flush float32 subnormals to zero.
         by_warp = reduce_by_warps(_EXTREMES_KERNEL, 6, data)
         return by_warp[np.isfinite(by_warp)]
-    cut = (flat[start : start + _BATCH[device]] for start in range(0, flat.size, _BATCH[device]))
-    batches = [(batch, ends) for batch in cut if (ends := _finite_ends(batch)).size]
+    pieces = (flat[part] for part in cut(flat.size, _BATCH[device]))
+    batches = [(batch, ends) for batch in pieces if (ends := _finite_ends(batch)).size]
     known = np.unique(np.array([ends for _, ends in batches], data.dtype))
     # The rest can only lie in the two outermost gaps at either end, which few batches reach into.
     for depth, inwards in itertools.product((0, 1), (1, -1)):
