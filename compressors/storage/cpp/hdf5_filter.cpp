@@ -33,6 +33,7 @@ constexpr std::size_t WORDS_TO_BOUND = 5, WORDS_TO_FILL = 7, PARAMETER_WORDS = s
 using Words = std::array<unsigned, PARAMETER_WORDS>;
 
 // The switch WRITE_ONCE stays in the file, but only the process that made the data set gave that promise.
+// HDF5 does not say which data set a chunk is of, so its parameters stand for it.
 class Promises {
  public:
   void add(const Parameters& parameters) {
@@ -148,31 +149,48 @@ std::size_t read_parameters(const Hdf5& hdf5, Hdf5::Id properties, Parameters& p
   return count;
 }
 
+// Whether the bound alone keeps a value, because no other one lies within it.
+bool is_kept_anyway(const Parameters& parameters, double value) {
+  if (!std::isfinite(value) || parameters.bound_kind == GPRESS_NO_BOUND) return true;
+  const double epsilon = parameters.value_bytes == 4 ? FLT_EPSILON : DBL_EPSILON;
+  return parameters.bound_kind == GPRESS_ABS_BOUND && parameters.bound < std::abs(value) * epsilon / 2;
+}
+
+// The parameters have room for one fill value.
+double fill_to_protect(const Parameters& parameters, double given, double own) {
+  if (is_kept_anyway(parameters, own)) return given;
+  const bool same = parameters.value_bytes == 4 ? static_cast<float>(given) == static_cast<float>(own) : given == own;
+  check_job(same || is_kept_anyway(parameters, given),
+            "the filter keeps one fill value, but it was given another than the data set's; make them the same");
+  return own;
+}
+
 // In its no-fill mode, which nccopy uses, netCDF tells HDF5 nothing of a variable's _FillValue.
 void find_fill_value(const Hdf5& hdf5, Hdf5::Id properties, Parameters& parameters, std::size_t words) {
   constexpr int USER_DEFINED = 2, NEVER = 1;
   int state = 0, time = 0;
   hdf5.call("H5Pfill_value_defined", properties, &state);
   hdf5.call("H5Pget_fill_time", properties, &time);
-  double fill_value = parameters.fill_value;
-  if (state == USER_DEFINED && words != WORDS_TO_FILL)
-    hdf5.call("H5Pget_fill_value", properties, hdf5.constant("H5T_NATIVE_DOUBLE_g"), static_cast<void*>(&fill_value));
   check_job(state == USER_DEFINED || time != NEVER || words != WORDS_TO_BOUND,
-            "the data set is in no-fill mode, so give the filter its fill value, or NaN if it has none");
-  parameters.fill_value = fill_value;
-  if (state == USER_DEFINED || words == WORDS_TO_FILL) parameters.switches |= FILL_MARKS;
+            "the data set is in no-fill mode, so give the filter its _FillValue; give NaN only if it has none");
+  if (words == WORDS_TO_FILL) parameters.switches |= FILL_MARKS;
+  const double given = parameters.fill_value;
+  check_job(parameters.value_bytes == 8 || !std::isfinite(given) || std::abs(given) <= FLT_MAX,
+            "the fill value is too large for float32");
+  if (state != USER_DEFINED) return;
+  double own = 0;
+  hdf5.call("H5Pget_fill_value", properties, hdf5.constant("H5T_NATIVE_DOUBLE_g"), static_cast<void*>(&own));
+  parameters.fill_value = parameters.switches & FILL_MARKS ? fill_to_protect(parameters, given, own) : own;
+  parameters.switches |= FILL_MARKS;
 }
 
 void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
   Parameters parameters{};
   const std::size_t given = read_parameters(hdf5, properties, parameters);
-  find_fill_value(hdf5, properties, parameters, given);
   const auto has_type = [&](const char* name) { return hdf5.call("H5Tequal", type, hdf5.constant(name)) > 0; };
   parameters.value_bytes = has_type("H5T_IEEE_F32LE_g") ? 4 : has_type("H5T_IEEE_F64LE_g") ? 8 : 0;
   check_job(parameters.value_bytes > 0, "the data set's type is not little-endian float32 or float64");
-  const double fill_value = parameters.fill_value;
-  check_job(parameters.value_bytes == 8 || !std::isfinite(fill_value) || std::abs(fill_value) <= FLT_MAX,
-            "the fill value is too large for float32");
+  find_fill_value(hdf5, properties, parameters, given);
 
   std::array<u64, 32> chunk{};
   const u32 rank = hdf5.call("H5Pget_chunk", properties, static_cast<int>(chunk.size()), chunk.data());
@@ -191,13 +209,26 @@ void describe_chunks(const Hdf5& hdf5, Hdf5::Id properties, Hdf5::Id type) {
   hdf5.call("H5Pmodify_filter", properties, FILTER_ID, Hdf5::MANDATORY, words.size(), words.data());
 }
 
+// In place of a refusal: HDF5 often writes a chunk only on closing, where an error loses the file's other changes.
+Parameters without_loss(Parameters parameters) {
+  static std::once_flag warned;
+  std::call_once(warned, [] {
+    std::fputs(
+        "gpress: these chunks are stored without loss, since write_once was the promise of the program that made the "
+        "data set; set GPRESS_WRITE_ONCE=1 if this one writes only whole chunks of original values\n",
+        stderr);
+  });
+  parameters.method = GPRESS_CUSZP_TILED;
+  parameters.switches = 0;
+  parameters.bound_kind = GPRESS_NO_BOUND;
+  parameters.bound = 0;
+  return parameters;
+}
+
 // These two return new memory, and its size as `payload_bytes`.
 void* encode_chunk(const Parameters& parameters, const void* values, u64 bytes, Outcome& outcome) {
-  const ChunkJob chunk(parameters);
+  const ChunkJob chunk(is_stable(parameters) || promises().cover(parameters) ? parameters : without_loss(parameters));
   check_job(bytes == chunk.bytes(), "a chunk has another size than its data set's");
-  check_job(is_stable(parameters) || promises().cover(parameters),
-            "cuszi adds to its error if values are compressed again, and write_once was the promise of the program "
-            "that made the data set; set GPRESS_WRITE_ONCE=1 if this one writes only whole chunks of original values");
   const double fill_value = parameters.fill_value;
   void* stream = nullptr;
   outcome = succeeded(gpress_stream_encode(&chunk.job, values, &fill_value, parameters.switches & FILL_MARKS, &stream));

@@ -54,7 +54,7 @@ def test_chunks_with_corrections_pass_both_ways(bound, tmp_path):
         assert compressors.decompress(stream).tobytes() == array[...].tobytes()
 
 
-def test_write_once_is_not_inherited(tmp_path, monkeypatch):
+def test_write_once_is_not_inherited_by_a_copy(tmp_path):
     with stored(
         "hdf5", tmp_path, DATA.shape, CHUNKS, "f4", "cuszi", abs_bound=1e-2, write_once=True
     ) as array:
@@ -66,19 +66,48 @@ def test_write_once_is_not_inherited(tmp_path, monkeypatch):
         }
         with pytest.raises(ValueError, match="copy it without the filter"):
             array.file.create_dataset("copy", data=first, **inherited)
+
+
+@pytest.mark.parametrize("promised", [False, True])
+def test_later_program_writes_without_loss_unless_it_promises_too(promised, tmp_path, monkeypatch):
+    with stored(
+        "hdf5", tmp_path, DATA.shape, CHUNKS, "f4", "cuszi", abs_bound=1e-2, write_once=True
+    ) as array:
+        array[...] = DATA
+    with h5py.File(tmp_path / "x.h5") as file:
+        expected = file["x"][...]
+    expected[0] = DATA[1]
+    np.save(tmp_path / "plane.npy", DATA[1])
     script = (
-        "import h5py, numpy, compressors.storage; compressors.storage.register_hdf5_filter()\n"
-        "with h5py.File('x.h5', 'r+', rdcc_nbytes=0) as file: file['x'][...] = numpy.ones((7, 37, 45))"
+        "import os, h5py, numpy; os.dup2(1, 2)\n"
+        "import compressors.storage; compressors.storage.register_hdf5_filter()\n"
+        "with h5py.File('x.h5', 'r+') as file: file['x'][0] = numpy.load('plane.npy')"
     )
-    with pytest.raises(subprocess.CalledProcessError) as failure:
-        output_of(tmp_path, sys.executable, "-c", script)
-    assert "GPRESS_WRITE_ONCE=1" in failure.value.stderr
+    monkeypatch.setenv("GPRESS_WRITE_ONCE", str(int(promised)))
+    said = output_of(tmp_path, sys.executable, "-c", script)
+    assert said.count("GPRESS_WRITE_ONCE=1") == (not promised)
     with h5py.File(tmp_path / "x.h5") as file:
-        np.testing.assert_array_equal(file["x"], first)
-    monkeypatch.setenv("GPRESS_WRITE_ONCE", "1")
-    output_of(tmp_path, sys.executable, "-c", script)
-    with h5py.File(tmp_path / "x.h5") as file:
-        assert_within_bound(np.ones_like(DATA), file["x"][...], 1e-2)
+        assert np.array_equal(file["x"], expected) != promised
+        assert_within_bound(expected, file["x"][...], 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("own", "given"), [(-999, np.nan), (np.nan, -999), (9.96921e36, -999), (-999, 1e30), (-888.3, -888.3)]
+)
+def test_both_fill_values_are_kept_in_a_copy_too(own, given, tmp_path):
+    data = DATA.copy()
+    data[0, 0, :2] = own, given
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        array = file.create_dataset(
+            "T", data=data, fillvalue=own, **hdf5_filter(abs_bound=0.13, fill_value=given)
+        )
+        inherited = array.id.get_create_plist().get_filter(0)[2]
+        file.create_dataset(
+            "copy", data=data, fillvalue=own, compression=FILTER_ID, compression_opts=inherited
+        )
+    with h5py.File(tmp_path / "a.h5") as file:
+        for array in file.values():
+            np.testing.assert_array_equal(array[0, 0, :2], data[0, 0, :2])
 
 
 def test_netcdf_fill_value_of_zero_marks_only_missing_data(tmp_path):
@@ -139,6 +168,9 @@ def test_programs_read_and_write_without_python(netcdf_file, tmp_path):
         f"{each}u" for each in filter_parameters("cuszp", pw_rel_bound=0.1, fill_value=-999)
     )
     output_of(tmp_path, "nccopy", "-F", f"T,{FILTER_ID},{parameters}", "a.nc", "coarse.nc")
+    output_of(tmp_path, "nccopy", "-F", f"T,{FILTER_ID},0,0,1,0.1d,-999.0d", "a.nc", "typed.nc")
+    with h5py.File(tmp_path / "typed.nc") as typed:
+        np.testing.assert_array_equal(typed["T"][...] == -999, raw == -999)
     with h5py.File(tmp_path / "rechunked.nc") as same, h5py.File(tmp_path / "coarse.nc") as coarse:
         assert same["T"].chunks == (3, 30, 45)
         assert same["T"].id.get_storage_size() < raw.nbytes / 2
@@ -152,6 +184,7 @@ def test_programs_read_and_write_without_python(netcdf_file, tmp_path):
     [
         ({"shuffle": True}, "first filter"),
         ({"fill_time": "never"}, "no-fill mode"),
+        ({"fillvalue": -999, "compression_opts": (0, 0, 1, 0, 0x3FF00000, 0, 0xC0800000)}, "one fill value"),
         ({"dtype": "i4"}, "float32 or float64"),
         ({"dtype": ">f4"}, "little-endian"),
         ({"compression_opts": (0, 0)}, "five parameters"),
