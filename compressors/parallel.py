@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -58,10 +57,17 @@ def map_in_threads(function: Callable[[_Item], _Result], items: Sequence[_Item])
 def map_one_ahead(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Generator[_Result]:
     """In order, in one other thread, which works on the next item while the caller has a result."""
     with ThreadPoolExecutor(1, "gpress") as thread:
-        started = (thread.submit(function, each) for each in items)
-        for current, _ in itertools.pairwise(itertools.chain(started, [None])):
-            assert current
-            yield current.result()
+        for started in one_ahead(thread.submit(function, each) for each in items):
+            yield started.result()
+
+
+def one_ahead(items: Iterable[_Item]) -> Iterator[_Item]:
+    """Gives each item only once the next has been drawn, so work that drawing starts is under way."""
+    held: list[_Item] = []
+    for item in items:
+        yield from held
+        held = [item]
+    yield from held
 
 
 def cut(length: int, most: int) -> list[slice]:

@@ -17,7 +17,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from compressors.parallel import MOST_THREADS, cut, share
+from compressors.parallel import MOST_THREADS, cut, one_ahead, share
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -139,11 +139,9 @@ class Transfer:
             source.copy_to_host_async(stage.address, piece.stop - piece.start, stage.stream)
             return piece, stage
 
-        # Each piece is unloaded once the next has been asked for.
-        for asked, _ in itertools.pairwise(itertools.chain(map(ask, pieces, stages), [None])):
-            assert asked
-            asked[1].stream.synchronize()
-            for own, staged in self._overlaps(*asked):
+        for piece, stage in one_ahead(map(ask, pieces, stages)):
+            stage.stream.synchronize()
+            for own, staged in self._overlaps(piece, stage):
                 own[:] = staged
 
     def _overlaps(self, piece: slice, stage: _Stage) -> Iterator[tuple[Bytes, Bytes]]:

@@ -133,11 +133,10 @@ def _device_problem() -> str | None:
 
     try:
         cupy.cuda.runtime.getDeviceCount()
-        # Not through cupy.cuda.Device, whose context would make a sweep's parent share its workers' GPU.
-        major, minor = (cupy.cuda.runtime.deviceGetAttribute(each, 0) for each in _CAPABILITY_ATTRIBUTES)
     except cupy.cuda.runtime.CUDARuntimeError as error:
         return f"no GPU is usable ({error}); check nvidia-smi and CUDA_VISIBLE_DEVICES"
-    architecture, known = 10 * major + minor, nvrtc.nvrtcGetSupportedArchs()[1]
+    architecture, known = compute_capability(), nvrtc.nvrtcGetSupportedArchs()[1]
+    major, minor = divmod(architecture, 10)
     if architecture < _OLDEST_ARCHITECTURE:
         return f"this GPU has compute capability {major}.{minor}; use one with 7.0 or later, such as a V100"
     if architecture in known:

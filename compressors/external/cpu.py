@@ -18,6 +18,7 @@ from compressors.codec import HostCodec, Kind
 from compressors.cuda.availability import install_hint
 from compressors.errors import StreamError
 from compressors.options import CodecOptions, ThreadCount, usable_threads
+from compressors.parallel import cut
 from compressors.plan import Job, Threads
 
 _SHUFFLE_BATCH = 2**16  # values, which stay in the cache for all their bytes
@@ -103,9 +104,9 @@ def _transposed(matrix: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Flat. One axis is short, and NumPy's own copy is several times slower if that one comes last."""
     out = np.empty(matrix.shape[::-1], np.uint8)
     source, target = (matrix, out.T) if len(matrix) < len(out) else (matrix.T, out)
-    for start in range(0, source.shape[1], _SHUFFLE_BATCH):
+    for columns in cut(source.shape[1], _SHUFFLE_BATCH):
         for row in range(len(source)):
-            target[row, start : start + _SHUFFLE_BATCH] = source[row, start : start + _SHUFFLE_BATCH]
+            target[row, columns] = source[row, columns]
     return out.reshape(-1)
 
 

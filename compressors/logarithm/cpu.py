@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from compressors.errors import StreamError
 from compressors.logarithm import layout
 from compressors.logarithm.layout import CHUNK, Head
+from compressors.parallel import cut
 from compressors.plan import Job
 
 _BATCH = 64 * CHUNK  # stays in the cache
@@ -25,9 +26,8 @@ class CpuTransform:
         values, logs = data.reshape(-1), logs.reshape(-1)
         centre, literals = self._centre(values), []
         marks = np.zeros((layout.PLANES, self._sizes[0] // layout.PLANES), np.uint8)
-        for start in range(0, values.size, _BATCH):
-            part = slice(start, start + _BATCH)
-            literals.append(self._take_logs(values[part], centre, logs[part], marks[:, start // 8 :]))
+        for part in cut(values.size, _BATCH):
+            literals.append(self._take_logs(values[part], centre, logs[part], marks[:, part.start // 8 :]))
         parts, level = [np.concatenate(literals).view(np.uint8)], marks.reshape(-1)
         for _ in range(layout.LEVELS):
             parts.append(level[kept := level != 0])
@@ -40,8 +40,8 @@ class CpuTransform:
 
     def join(self, head: Head, payload: NDArray[np.uint8], logs: NDArray[Any], out: NDArray[Any]) -> None:
         values, logs = out.reshape(-1), logs.reshape(-1)
-        for start in range(0, values.size, _BATCH):
-            values[start : start + _BATCH] = self._powers(logs[start : start + _BATCH], head.centre)
+        for part in cut(values.size, _BATCH):
+            values[part] = self._powers(logs[part], head.centre)
         if not any(head.kept):
             return
         stored, *levels, level = (payload[place] for place in head.sections(self._job))

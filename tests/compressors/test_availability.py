@@ -48,7 +48,6 @@ def mock_machine(
     calls = SimpleNamespace(
         runtimeGetVersion=lambda: runtime, getDeviceCount=count, CUDARuntimeError=CudaError
     )
-    calls.deviceGetAttribute = lambda attribute, _: int(gpu[:-1] if attribute == 75 else gpu[-1])
     cuda = SimpleNamespace(runtime=calls)
     compiler = SimpleNamespace(
         nvrtcVersion=lambda: (0, nvrtc, minor),
@@ -60,6 +59,7 @@ def mock_machine(
         cuDriverGetVersion=answering(1000 * driver + 20), cuDeviceGetCount=answering(1, 0 if started else 3)
     )
     monkeypatch.setattr(availability, "_driver", lambda: libcuda)
+    monkeypatch.setattr(availability, "device_attribute", lambda at: int(gpu[:-1] if at == 75 else gpu[-1]))
     monkeypatch.setattr(availability, "installed", lambda _: ["cupy-cuda13x"] if present else [])
     monkeypatch.setattr(availability, "_problem", cache(availability._problem.__wrapped__))
 
