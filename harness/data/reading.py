@@ -164,12 +164,13 @@ class SlabReader:
         self.unseen = list(fills)
         """The user's fills that no slab has held so far."""
         self.dtype = source.stored_dtype
+        name = f"{source.variable.name} in {source.file}" if source.variable.name else source.file
         if self._encoding.packed:
             self.dtype, self._encoding = source.dtype, Encoding()
-            _log.info("%s is packed, so it is read as %s, with NaN for any fill", source.file, self.dtype)
+            _log.info("%s is packed, so it is read as %s, with NaN for any fill", name, self.dtype)
         elif self.dtype.kind in "iu" and (source.decodes or fills) and self.dtype.name not in dtypes:
             self.dtype = with_room_for_nan(self.dtype)
-            _log.info("%s has integers with missing values, so it is read as %s", source.file, self.dtype)
+            _log.info("%s has integers with missing values, so it is read as %s", name, self.dtype)
         declared = [*self._encoding.fills, *(self._encoding.default_fills if source.decodes else ())]
         self.fills = tuple(dict.fromkeys(filter(math.isfinite, storable([*declared, *fills], self.dtype))))
         self._stamps = source.current_stamps()

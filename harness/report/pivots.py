@@ -10,7 +10,7 @@ import pandas as pd
 from harness.measure.metrics import Column
 from harness.report import marks, quality
 from harness.report.arranging import Results, rank, rank_notes
-from harness.report.marks import MOST_NAMED, Row, marks_of, naming, omitted
+from harness.report.marks import MOST_NAMED, Row, marks_of, naming, omitted, some_of
 from harness.report.pooling import (
     POOL,
     bounds_in,
@@ -76,9 +76,10 @@ class Pivots:
     def stored_ratio(self, entry: TableEntry) -> Table:
         unpacked = self._cases[self._cases["unpacked"]]
         pools = self._pools[self._pools["data"].isin(unpacked["data"])].assign(unpacked=False)
-        kinds = unpacked[["data", "stored_dtype", "dtype"]].drop_duplicates().to_numpy()
+        kinds = unpacked.groupby(["data", "stored_dtype", "dtype"], sort=False)["field"]
         notes = [
-            f"{data} is stored as {stored}, and was widened to {dtype}." for data, stored, dtype in kinds
+            f"Stored as {stored} in {data}, and widened to {dtype}: {some_of(fields)}."
+            for (data, stored, dtype), fields in kinds
         ]
         notes += naming("Not widened:", omitted(self._pools, pools), MOST_NAMED)
         title, columns = (

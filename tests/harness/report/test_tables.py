@@ -235,7 +235,7 @@ def test_unpacked_data_has_its_ratio_against_the_stored_bytes_too():
     made = tables(record(271, **packed), record(dataset="plain"))
     assert [row[-1] for row in text(made["ratio"])] == ["2.95°", "4.00"]
     assert text(made["stored-ratio"]) == [["set", "C", "GPU", "0.738"]]
-    assert "set is stored as int16, and was widened to float64." in made["stored-ratio"].notes
+    assert "Stored as int16 in set, and widened to float64: a." in made["stored-ratio"].notes
     assert made["ratio"].footnotes[-1].startswith("° Unpacked")
     assert "stored-ratio" not in tables(record())
 
