@@ -15,6 +15,15 @@ from harness.sweep.values import folded, matches
 
 # The columns that hold a name by which a user may call a codec.
 CODEC_NAMES = ["codec", "label", "family", "setting", "plain_setting"]
+# The options that records of release 0.1 lack, at the values that give its behaviour.
+_LATER_OPTIONS: dict[str, dict[str, Any]] = {
+    "command": {"decompress_needs_input": False},
+    "cuszi": {"keep_sign": False, "threads": 1},
+    "cuszp": {"threads": 1},
+    "lz4": {"shuffle": False},
+    "zstd": {"shuffle": False, "threads": 1},
+    **{f"nvcomp-{each}": {"backend": "cuda"} for each in ("deflate", "gzip", "lz4", "snappy")},
+}
 
 
 def called(cases: pd.DataFrame, columns: Sequence[str], words: Sequence[str]) -> "pd.Series[bool]":
@@ -169,7 +178,8 @@ def _families(frame: pd.DataFrame, labels: "pd.Series[str]") -> tuple[list[str],
     keys = list(zip(labels, frame["codec"], versions, frame["options"], strict=True))
     words, numbers = {}, {}
     for key in set(keys):
-        options = set_options(json.loads(key[3]))
+        stored = json.loads(key[3])
+        options = set_options(dict(sorted((_LATER_OPTIONS.get(key[1], {}) | stored).items())))
         numeric = {name: value for name, value in options.items() if type(value) in (int, float)}
         numbers[key] = json.dumps(numeric)
         words[key] = {"codec": key[1], **({"version": key[2]} if key[2] else {})}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import compressors
 from harness.report import figures
 from harness.report.cases import prepared
 from harness.report.figures import NothingToDrawError, Style, load_results
@@ -149,6 +150,23 @@ def test_speed_up_is_over_the_cases_that_all_completed():
     for baseline, gains in ((None, [2, 4]), ("card", [0.5, 0.25])):
         bars = figures.speed_up(cases(*old, *new), baseline=baseline).axes[0].patches
         assert [bar.get_width() for bar in bars] == pytest.approx(gains * 2)
+
+
+@pytest.mark.parametrize(
+    ("codec", "first_options"),
+    [
+        ("cuszp", {"mode": "tiled"}),
+        ("cuszi", {"predictor": "spline", "second_pass": True}),
+        ("zstd", {"level": 3}),
+        ("lz4", {"level": 1}),
+        ("nvcomp-snappy", {"chunk_size": 65536}),
+    ],
+)
+def test_speed_up_pairs_the_first_releases_run_with_todays(codec, first_options):
+    today = compressors.create(codec, **first_options).options.model_dump(mode="json")
+    old = record(codec=codec, options=first_options, device_name="Old")
+    bars = figures.speed_up(cases(old, record(seconds=0.5, codec=codec, options=today))).axes[0].patches
+    assert [bar.get_width() for bar in bars] == pytest.approx([2, 2])
 
 
 def test_time_steps_come_from_the_numbers_in_the_names():
