@@ -57,7 +57,7 @@ def test_kernels_of_any_gpu_codec_are_recorded(project):
     records = read_records(project.out)
     names = [{way: [kernel.name for kernel in own] for way, own in each.kernels.items()} for each in records]
     assert names[0] == {"compress": ["compress"], "decompress": ["decompress"]}
-    assert names[1]["compress"][:2] == ["tune", "encode_level"]
+    assert names[1]["compress"][:2] == ["tune", "spline"]
     assert all(own["compress"] and own["decompress"] for own in names)
     assert not any(region.wrong or region.time_doubt for each in records for region in each.regions)
     assert set(pd.read_csv(project.out / "profile/kernels.csv").kernel) >= {"compress", "tune"}
