@@ -14,7 +14,7 @@ from compressors.stream.cache import cache_info, clear_cache, set_cache_limit
 from compressors.stream.container import DeviceStream
 from compressors.wrapper import Wrapper
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 
 def get_include() -> str:
