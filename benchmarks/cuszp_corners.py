@@ -8,6 +8,7 @@ the end; docs/peers.md says how to supply the authors' builds.
 
 import os
 import statistics
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,7 +97,7 @@ def measure(setting: Setting, verifier: Verifier, bound: Bound | None, copy_gb_s
     else:
         trip = run_program(codec, verifier, bound, "gpu", timed=True)
     if problem := verifier.compare(trip.decoded).violation(codec.kind, bound):
-        return [problem, "", ""]
+        raise compressors.CodecError(problem)
     seconds = [timing.seconds for timing in trip.timings.values()]
     floor = (data.nbytes + trip.payload_bytes) / copy_gb_s / 1e9
     return [
@@ -119,16 +120,34 @@ def ratio_table(settings: list[Setting]) -> Table:
     return Table("Lossless ratios", ["Codec", *REAL_FIELDS, "Mean"], rows, 1, [])
 
 
-def speed_table(lossless: list[Setting], bounded: list[Setting], copy_gb_s: float) -> Table:
-    rows = []
+def speed_cells(
+    settings: list[Setting], verifier: Verifier, bound: Bound | None, copy_gb_s: float
+) -> list[str]:
+    """Three for the first setting, which is ours, and one for each peer."""
+    cells = measure(settings[0], verifier, bound, copy_gb_s)
+    for peer in settings[1:]:
+        try:
+            ratio, speeds, _ = measure(peer, verifier, bound, copy_gb_s)
+            cells.append(f"{ratio} at {speeds}")
+        except Exception as error:  # a peer's fault is a result
+            print(f"{label(peer)}: {error}", file=sys.stderr)
+            cells.append("fails")
+    return cells
+
+
+def speed_tables(lossless: list[Setting], bounded: list[Setting], copy_gb_s: float) -> Iterator[Table]:
+    exact, lossy = [], []
     for name, data, bounds in corners():
         verifier = Verifier(data)
         for bound in bounds:
-            for setting in bounded if bound else lossless:
-                case = [name, f"{bound.mode} {bound.value:g}" if bound else "none", label(setting)]
-                rows.append(case + measure(setting, verifier, bound, copy_gb_s))
-    header = ["Array", "Bound", "Codec", "Ratio", "GB/s", "% of the memory floor"]
-    return Table("Compress / decompress", header, rows, 3, [])
+            if bound:
+                named = f"{name}, {bound.mode} {bound.value:g}"
+                lossy.append([named, *speed_cells(bounded, verifier, bound, copy_gb_s)])
+            else:
+                exact.append([name, *speed_cells(lossless, verifier, None, copy_gb_s)])
+    header = ["Array", "Ratio", "GB/s", "% of the memory floor"]
+    yield Table("Lossless", [*header, *map(label, lossless[1:])], exact, 1, [])
+    yield Table("With a bound", [*header, *map(label, bounded[1:])], lossy, 1, [])
 
 
 def installed(settings: list[Setting]) -> list[Setting]:
@@ -138,7 +157,8 @@ def installed(settings: list[Setting]) -> list[Setting]:
 if __name__ == "__main__":
     bandwidth, present = copy_bandwidth("gpu"), (installed(LOSSLESS), installed(BOUNDED))
     print(f"{device_name('gpu')}, which copies at {bandwidth:.0f} GB/s\n")
-    print(speed_table(*present, bandwidth).to_markdown(), flush=True)
+    for table in speed_tables(*present, bandwidth):
+        print(table.to_markdown(), flush=True)
     print(ratio_table(present[0]).to_markdown())
     absent = [each for each in LOSSLESS + BOUNDED if each not in present[0] + present[1]]
     print("Not installed:", ", ".join(map(label, absent)) or "none")
