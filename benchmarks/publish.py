@@ -1,8 +1,9 @@
 """Puts runs of the shipped sweeps into reports/, and makes the docs' tables again from the records there.
 
-    python benchmarks/publish.py [results/SWEEP ...]
+    python -m benchmarks.publish [results/SWEEP ...]
 
 Of a run it keeps the records, and the pictures that the docs show. A picture of the page needs Chromium.
+The picture across GPUs sets its run against reports/speed, so publish that first.
 A table is made here if a line `<!-- records: NAME -->` comes before it.
 """
 
@@ -11,119 +12,16 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
-from functools import cache, partial
 from pathlib import Path
-from statistics import geometric_mean
 
-import pandas as pd
-
-from harness.report.cases import load_results
-from harness.report.marks import SELF_REPORTED
-from harness.report.table import Table, digits
+from benchmarks.published_tables import REPORTS, TABLES
+from harness.report.figures import load_results, speed_up
 from harness.results.folder import RECORDS_FILE, SETTINGS_FILE
 
-ROOT = Path(__file__).parents[1]
-REPORTS = ROOT / "reports"
+ROOT = REPORTS.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PAGE_PICTURE = "report.png"
+PAGE_PICTURE, ACROSS_GPUS = "report.png", "speed-up.png"
 MARKED_TABLE = re.compile(r"(<!-- records: ([\w-]+) -->\n)(?:\|.*\n)*")
-
-# Each makes one cell of a row's cases.
-Columns = Mapping[str, Callable[[pd.DataFrame], str]]
-
-
-@cache
-def measured(sweep: str) -> pd.DataFrame:
-    cases = load_results(REPORTS / sweep)
-    return cases[cases["measured"]]
-
-
-def mean(column: str, cases: pd.DataFrame, where: str = "measured") -> str:
-    values = cases.query(where)[column].dropna()
-    return digits(geometric_mean(values)) if len(values) else ""
-
-
-def each_way(cell: Callable[[str], str]) -> str:
-    return " / ".join(cell(f"{direction}_gb_s") for direction in ("compress", "decompress"))
-
-
-def markdown(cases: pd.DataFrame, heading: str, names: "pd.Series[str]", columns: Columns) -> str:
-    rows = [
-        [str(name), *(cell(own) for cell in columns.values())]
-        for name, own in cases.groupby(names, sort=False)
-    ]
-    return Table("", [heading, *columns], rows, 1, []).to_markdown().partition("\n\n")[2]
-
-
-def by_codec(cases: pd.DataFrame, columns: Columns) -> str:
-    names = cases["setting"].mask(cases["timed_by"] != "gpress", cases["setting"] + f" {SELF_REPORTED}")
-    return markdown(cases, "Codec", names, columns)
-
-
-def real_fields(*settings: str) -> str:
-    cases = measured("ratio").query("kind != 'lossless'")
-    cases = cases[cases["setting"].isin(settings)] if settings else cases
-    bounds = {each: partial(mean, "ratio", where=f"bound_name == '{each}'") for each in cases["bound_name"]}
-    return by_codec(cases, {"Mean ratio": partial(mean, "ratio"), **bounds})
-
-
-def each_real_field() -> str:
-    def ratios(setting: str, own: pd.DataFrame) -> str:
-        return " / ".join(map(digits, own.loc[own["setting"] == setting, "ratio"]))
-
-    cases = measured("ratio")
-    return markdown(cases, "Field", cases["field"], {each: partial(ratios, each) for each in HEADLINE})
-
-
-def lossless() -> str:
-    return by_codec(measured("ratio").query("kind == 'lossless'"), {"Mean ratio": partial(mean, "ratio")})
-
-
-def within_bound(cases: pd.DataFrame) -> str:
-    if not cases["verified"].all():
-        return "unverified"
-    return "takes none" if cases["bound"].isna().all() else f"{sum(cases['status'] == 'ok')} of {len(cases)}"
-
-
-def side_by_side() -> str:
-    columns: Columns = {
-        "Ratio, mirrored fields": partial(mean, "ratio", where="origin != 'generated'"),
-        "Compress GB/s": partial(mean, "compress_gb_s"),
-        "Decompress GB/s": partial(mean, "decompress_gb_s"),
-        "Cases within the bound": within_bound,
-    }
-    return by_codec(measured("side-by-side"), columns)
-
-
-def one_core() -> str:
-    """A lossless codec is set against SZ3 at every bound."""
-    cases = measured("cpu-speed").query("threads == 1")
-    sz3 = cases[cases["codec"] == "sz3"]
-
-    def against_sz3(summary: Callable[["pd.Series[float]"], float], own: pd.DataFrame) -> str:
-        alike = ["field"] if own["bound"].isna().all() else ["field", "bound"]
-        pairs = own.merge(sz3, on=alike, suffixes=("", "_sz3"))
-        return each_way(lambda speed: f"{summary(pairs[speed] / pairs[speed + '_sz3']):.1f}")
-
-    columns: Columns = {
-        "Ratio": partial(mean, "ratio"),
-        "GB/s": lambda own: each_way(partial(mean, cases=own)),
-        "Times SZ3's speed": partial(against_sz3, geometric_mean),
-        "In the least favourable case": partial(against_sz3, min),
-    }
-    return by_codec(cases, columns)
-
-
-HEADLINE = "cuSZp-like tiled", "cuSZ-I-like", "SZ3", "SPERR"
-TABLES: dict[str, Callable[[], str]] = {
-    "headline-ratios": partial(real_fields, *HEADLINE),
-    "real-fields": real_fields,
-    "each-real-field": each_real_field,
-    "lossless": lossless,
-    "side-by-side": side_by_side,
-    "one-core": one_core,
-}
 
 
 def with_current_tables(text: str) -> str:
@@ -149,6 +47,8 @@ def publish(run: Path) -> None:
                 flags = "--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1280,1130"
                 page = (run / "report.html").resolve(strict=True).as_uri()
                 subprocess.run(["chromium", *flags, f"--screenshot={copy}", page], check=True)
+            elif name.name == ACROSS_GPUS:
+                speed_up(load_results(REPORTS / "speed", run)).savefig(copy, dpi=200)
             else:
                 shutil.copy(run / name, copy)
         shutil.rmtree(REPORTS / run.name, ignore_errors=True)

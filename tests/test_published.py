@@ -13,11 +13,13 @@ def rows_of_figures(text):
     return set(re.findall(r"^\|.*\| \d.*", text, re.MULTILINE))
 
 
-@pytest.mark.parametrize("page", [README, PERFORMANCE], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [README, PERFORMANCE, PERFORMANCE.with_name("workloads.md")], ids=lambda page: page.name
+)
 def test_marked_tables_are_those_of_the_records(page):
     text = page.read_text()
     assert publish.MARKED_TABLE.search(text)
-    assert text == publish.with_current_tables(text), "run python benchmarks/publish.py"
+    assert text == publish.with_current_tables(text), "run python -m benchmarks.publish"
 
 
 def test_other_figures_of_the_readme_are_those_of_the_manual():
