@@ -99,6 +99,7 @@ def test_examples_run_in_order(page):
             exec(text, names)
             continue
         for command in commands_in(language, text):
+            assert not command.startswith("cd "), "it would move a reader's shell, but not this test"
             if any(re.search(pattern, command) for pattern in NOT_RUN_HERE):
                 continue
             for program in re.findall(r"\b(mpiexec|pdflatex|ncdump) ", command):

@@ -60,7 +60,7 @@ class ChunkSetting:
     def check_writable(self) -> None:
         if not (self.write_once or self.codec.is_stable(self.bound)):
             raise CodecError(
-                f"{self.codec.label} adds to its error whenever values are compressed again, as when a part "
+                f"{self.codec.label} may add to its error when values are compressed again, as when a part "
                 "of a chunk is written or a store is saved anew. Use cuszp, or pass write_once=True if every "
                 "chunk will be written whole, from the original values. For a store that you opened, set "
                 "GPRESS_WRITE_ONCE=1 first"

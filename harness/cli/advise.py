@@ -19,6 +19,7 @@ from harness.report import quality
 from harness.report.cases import doubts, load_by_kind, selected
 from harness.report.marks import (
     BROKEN,
+    CRITERIA,
     MOST_NAMED,
     NOISY,
     RANGE_DOUBT,
@@ -226,7 +227,7 @@ def _smallest(cases: pd.DataFrame, demands: Demands) -> tuple[str, Table | None,
     if cases.empty:
         return "no case was measured.", None, []
     found = [setting_found(case) if case["criteria"] else case["bound_name"] for case in rows(cases)]
-    cases = cases.assign(bound_name=found, bound=cases["bound"].mask(cases["kind"] == Kind.LOSSLESS))
+    cases = cases.assign(bound_name=found)
     names = dict.fromkeys([*(each.column for each in demands.conditions), "psnr", "max_error"])
     results = {name: (quality.description(cases, name), quality.values_of(cases, name)) for name in names}
     withheld = [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any())
@@ -345,7 +346,8 @@ def _verdict(found: Sequence[Row], cases: pd.DataFrame, gb_s: float, demands: De
 
 def _name(pool: Row, about: Sequence[str] = DIRECTIONS) -> str:
     signs = _marks(pool, about).replace(NOISY, "").replace(UNPACKED, "")  # they would read as punctuation
-    at: str = f" at {pool['bound_name']}" if pd.notna(pool["bound"]) else ""
+    bound = "its loosest passing setting" if pool["bound_name"] == CRITERIA else pool["bound_name"]
+    at = f" at {bound}" if pd.notna(pool["bound"]) and pool["kind"] != Kind.LOSSLESS else ""
     over = f" (it exceeds that bound by up to {TOLERATED_EXCESS - 1:.0%})" * (BROKEN in signs)
     return f"{pool['setting']}{signs.replace(BROKEN, '')}{at} on the {pool['ran_on']}{over}"
 
@@ -378,5 +380,6 @@ def _table(found: Sequence[Row], cases: pd.DataFrame) -> Table:
     ]
     header = [*_WORDS.values(), "Ratio", "Least PSNR", "Largest error", "Time", "Gain", "Pays up to GB/s"]
     notes = [_first_is(rows(_cases_of(found[0], cases))[0])]
-    notes.append(f"{len(found)} of {cases.groupby(POOL).ngroups} settings qualify; {len(listed)} are listed.")
+    tried = cases.groupby(POOL).ngroups
+    notes.append(f"{len(found)} of {tried} settings qualify; the table has {len(listed)}.")
     return Table("", header, body, 3, notes + [WITHHELD_NOTE] * bool(cases["ratio_withheld"].any()))

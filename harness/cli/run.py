@@ -74,9 +74,8 @@ def _run_sweep(
     console.out(f"\n{summary}. The report is {finished.folder / PAGE_FILE}")
     for folder, count in finished.set_aside.items():
         if count:
-            console.out(
-                f"{count} earlier rows no longer belong to them, and were moved to {folder / SUPERSEDED_FILE}"
-            )
+            rows, file = counted(count, "earlier row"), folder / SUPERSEDED_FILE
+            console.out(f"Moved {rows}, replaced or no longer in the sweep, to {file}")
     here = shlex.quote(str(finished.folder))
     if reproduction := finished.reproduction:
         _print_differences(reproduction, console)

@@ -441,6 +441,13 @@ def test_advice_gives_the_setting_that_a_search_found_and_what_qualifies_it(gpre
     assert " set: use C on the GPU." in said
 
 
+@pytest.mark.parametrize(("kind", "at"), [({}, " at its loosest passing setting"), (LOSSLESS, "")])
+def test_advice_for_a_link_words_the_end_of_a_search(kind, at, gpress, tmp_path):
+    searched = {"bound_mode": "require", "bound": None, "criteria": "psnr >= 40"}
+    save(tmp_path / "r", [record(**kind | searched, match={"met": True, "trials": 9})])
+    assert f"use C{at} on the GPU." in gpress("advise", "r", "--require", "psnr>=40", "--bandwidth", "1B/s")
+
+
 def test_report_finds_its_style_file_after_the_project_has_moved(gpress, tmp_path):
     (project := tmp_path / "project").mkdir()
     (project / "paper.mplstyle").write_text("font.size: 9")

@@ -133,7 +133,7 @@ def test_longer_time_limit_gives_failed_cases_another_try(project):
     (project.folder / "cured").touch()
     project.take_calls()
     project.write(codecs, more="time_limit: 100")
-    assert "1 earlier rows no longer belong" in project.run()
+    assert "Moved 1 earlier row, replaced or" in project.run()
     assert levels_run(project) == [2]
 
 

@@ -121,7 +121,7 @@ def test_new_labels_and_metrics_repeat_no_timing(project):
     )
     printed = project.run()
     assert "3 of them from earlier runs" in printed
-    assert "no longer belong" not in printed
+    assert "earlier row" not in printed
     after = read_records(project.out)
     assert [(each.dataset, each.label) for each in after] == [("Sea", "Ours")] * 2 + [("Sea", "Levels")]
     for old, new in zip(before, after, strict=True):

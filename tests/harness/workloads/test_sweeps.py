@@ -66,7 +66,7 @@ def test_only_what_changed_runs_again(finished):
     before, after = (rows.query("status != 'skipped'") for rows in finished.runs)
     assert list(before.run_id == after.run_id) == list(after.workload == "scale")
     assert set(after.matrix_norm.dropna()) == {7}
-    assert "8 earlier rows no longer belong to them, and were moved to out/workloads/" in finished.printed
+    assert "Moved 8 earlier rows, replaced or no longer in the sweep, to out/workloads/" in finished.printed
 
 
 def test_tables_and_figures_need_neither_the_plugin_nor_the_data(finished):
