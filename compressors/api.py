@@ -9,7 +9,7 @@ import math
 import operator
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence, Sized
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -70,10 +70,12 @@ def compress_many(
     **options: Any,
 ) -> list[bytes | DeviceStream]:
     """The streams that `compress` gives for each. On the GPU, arrays of one shape and type go as a batch,
-    unless there is a `rel_bound`, which gives each a bound of its own, or a `fill_value`."""
+    unless there is a `rel_bound`, which gives each a bound of its own, or a `fill_value`.
+    A generator's are compressed as they come, since it may refill one buffer."""
     writer = _Writer(codec, abs_bound, rel_bound, pw_rel_bound, fill_value, device, options)
     own = own_types()
-    return writer.many([each if type(each) in own else as_array(each) for each in _listed(arrays, "arrays")])
+    taken = (each if type(each) in own else as_array(each) for each in _several(arrays, "arrays"))
+    return writer.many(_collected(taken, "arrays") if isinstance(arrays, Sized) else taken)
 
 
 def decompress(
@@ -114,10 +116,12 @@ def decompress_many(
     """The arrays that `decompress` gives for each. `out` has an array for each, and `max_bytes` holds for
     each. On the GPU, streams of one codec, shape, type and bound go as a batch."""
     reader = _Reader(device, max_bytes, options)
-    opened = _collected(map(_open, _listed(streams, "streams")), "streams")
+    if not isinstance(_several(streams, "streams"), Sized):  # a generator may refill one buffer
+        streams = (bytes(each) if isinstance(each, bytearray | memoryview) else each for each in streams)
+    opened = _collected(map(_open, streams), "streams")
     if out is None:
         return reader.many(opened, None)
-    if len(given := _listed(out, "arrays for out")) != len(opened):
+    if len(given := list(_several(out, "arrays for out"))) != len(opened):
         raise CodecError(f"there are {len(opened)} streams, but out has {len(given)} arrays")
     reader.many(opened, _collected(map(_output_for, opened, given), "out"))
     return given
@@ -170,9 +174,10 @@ class _Writer:
 
             return self._encoder.run(work, array, bound)
 
-    def many(self, arrays: list[Array]) -> list[bytes | DeviceStream]:
-        if self._encoder.codec.choose_device(self._device) == "cpu" or self._follows_values:
-            return list(map(partial(self.one, stacklevel=4), arrays))
+    def many(self, arrays: Iterable[Array]) -> list[bytes | DeviceStream]:
+        on_cpu = self._encoder.codec.choose_device(self._device) == "cpu"
+        if on_cpu or self._follows_values or not isinstance(arrays, list):
+            return _collected(map(partial(self.one, stacklevel=5), arrays), "arrays")
         keys = zip(map(operator.attrgetter("shape", "dtype"), arrays), map(gpu_of, arrays), strict=True)
         return _by_batches(
             keys, lambda at: arrays[at].nbytes, lambda chosen: self._batch([arrays[i] for i in chosen])
@@ -292,10 +297,10 @@ class _Reader:
         return math.inf if isinstance(stream, DeviceStream) else DEFAULT_MAX_BYTES
 
 
-def _listed(items: Any, noun: str) -> list[Any]:
+def _several(items: Any, noun: str) -> Iterable[Any]:
     if isinstance(items, bytes | bytearray | memoryview | str) or not isinstance(items, Iterable):
         raise CodecError(f"give a list of {noun}, not one {type(items).__name__}")
-    return list(items)
+    return items
 
 
 def _collected(results: Iterable[Any], argument: str) -> list[Any]:

@@ -49,6 +49,8 @@ class ArrayList:
     """In bytes."""
 
     def __init__(self, arrays: Sequence[Array]) -> None:
+        if isinstance(arrays, Iterator):  # it may refill one buffer
+            raise CodecError(f"a batch needs a list of arrays, not a {type(arrays).__name__}")
         if not (arrays := list(arrays)):
             raise CodecError("a batch needs at least one array")
         self._make: Callable[[], list[Array]] = arrays.copy
@@ -185,9 +187,7 @@ class Batch:
         return array_module(self.job.device).empty(self.count * step, np.uint8)
 
     def compress(self, arrays: ArrayList | Sequence[Array], buffer: Array) -> None:
-        self.plan.check_payload(buffer)
-        if buffer.size < (needed := self.count * self.slot_bytes):
-            raise CodecError(f"the buffer has {buffer.size} bytes but needs {needed}")
+        self.plan.check_buffer(buffer, self.count * self.slot_bytes)
         self.encode(self._arrays(arrays), buffer)
 
     def payloads(self, buffer: Array) -> ArrayList:

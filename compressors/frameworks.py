@@ -54,7 +54,9 @@ def as_output(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if (torch := sys.modules.get("torch")) and isinstance(out, torch.Tensor):
         if out.requires_grad or out.is_conj() or out.is_neg():
             raise CodecError("out must be a tensor that needs no grad, and no conjugated or negated view")
-    elif not isinstance(out, own_types()) or isinstance(out, np.ma.MaskedArray):
+    elif isinstance(out, np.ma.MaskedArray):
+        raise CodecError("out is a MaskedArray, but a stream holds no mask; pass out.data")
+    elif not isinstance(out, own_types()):
         raise CodecError(f"out must be a NumPy, CuPy or PyTorch array, not {type(out).__name__}")
     array = as_array(out)
     if array.shape != shape or (array.dtype != dtype and array.dtype != dtype.newbyteorder()):

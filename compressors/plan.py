@@ -22,6 +22,7 @@ from compressors.arrays import (
 )
 from compressors.bounds import Bound
 from compressors.errors import CodecError, StreamError
+from compressors.frameworks import own_types
 
 PAYLOAD_ALIGNMENT = 16
 
@@ -150,14 +151,16 @@ class Plan(ABC):
         return empty(self.job.shape, self.job.dtype, self.job.device)
 
     def compress(self, data: Array, buffer: Array) -> None:
-        self._check(data, buffer)
-        if buffer.size < self.max_payload_bytes:
-            raise CodecError(f"the buffer has {buffer.size} bytes but needs {self.max_payload_bytes}")
+        self._check_array(data)
+        self.check_buffer(buffer, self.max_payload_bytes)
         self._last_arrays = weakref.ref(data), weakref.ref(buffer)
         self.encode(data, buffer)
 
     def decompress(self, payload: Array, out: Array) -> None:
-        self._check(out, payload)
+        self._check_array(out)
+        if self._is_read_only(out):
+            raise CodecError("the array to decode into is read-only")
+        self.check_payload(payload)
         self.check_length(payload)
         self.decode(payload, out)
 
@@ -174,15 +177,26 @@ class Plan(ABC):
         if payload.size < self.min_payload_bytes:
             raise StreamError(f"a payload of {payload.size} bytes cannot hold an array of {self.job.shape}")
 
-    def _check(self, array: Array, payload: Array) -> None:
+    def _check_array(self, array: Array) -> None:
         job = self.job
         if array.shape != job.shape or array.dtype != job.dtype:
             raise CodecError(f"the plan is for {job.dtype} {job.shape}, not {array.dtype} {array.shape}")
         self._check_place(array, self.alignment)
-        self.check_payload(payload)
+
+    def check_buffer(self, buffer: Array, nbytes: int) -> None:
+        self.check_payload(buffer)
+        if buffer.size < nbytes:
+            raise CodecError(f"the buffer has {buffer.size} bytes but needs {nbytes}")
+        if self._is_read_only(buffer):
+            raise CodecError("the buffer is read-only")
+
+    def _is_read_only(self, array: Array) -> bool:
+        """Compiled code would write to it all the same. A GPU's arrays never are."""
+        return self.job.device == "cpu" and not array.flags.writeable
 
     def check_payload(self, payload: Array) -> None:
-        if payload.ndim != 1 or payload.dtype.char != "B":
+        is_array = isinstance(payload, own_types())
+        if not is_array or payload.ndim != 1 or payload.dtype.char != "B":
             raise CodecError("a payload or its buffer must be a flat array of uint8")
         self._check_place(payload, PAYLOAD_ALIGNMENT)
 

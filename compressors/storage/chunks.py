@@ -80,7 +80,7 @@ class ChunkSetting:
         marks = [each for each in fills if each or each in self._fills]
         # Many codecs fail on NaN, or lose the values beside a huge one, such as an edge chunk's padding.
         are_plain = [self.codec.is_stable(self.bound) or _is_complete(each, marks) for each in chunks]
-        plain = iter(api.compress_many(itertools.compress(chunks, are_plain), self.name, **keywords))
+        plain = iter(api.compress_many(list(itertools.compress(chunks, are_plain)), self.name, **keywords))
         streams = []
         for chunk, is_plain in zip(chunks, are_plain, strict=True):
             if not (is_plain and self._is_sound(stream := bytes(next(plain)), chunk, fills, marks)):

@@ -93,6 +93,41 @@ def test_out_has_an_array_for_each(device, source, step):
         np.testing.assert_array_equal(move(out, "cpu"), compressors.decompress(bytes(stream), device="cpu"))
 
 
+def test_a_generator_may_refill_one_buffer():
+    def refilling(buffer, contents):
+        for each in contents:
+            buffer[:] = each
+            yield buffer
+
+    arrays = [np.full(40, number, "f4") for number in range(3)]
+    streams = compressors.compress_many(refilling(np.empty(40, "f4"), arrays), mode="lossless")
+    assert streams == [compressors.compress(each, mode="lossless") for each in arrays]
+    np.testing.assert_array_equal(compressors.decompress_many(refilling(bytearray(), streams)), arrays)
+    with pytest.raises(CodecError, match="a list of arrays, not a generator"):
+        ArrayList(refilling(np.empty(40, "f4"), arrays))
+
+
+@pytest.mark.parametrize(("codec", "bound"), [("cuszp", 1), ("cuszi", 1), ("lz4", None)])
+def test_plans_and_batches_write_to_nothing_that_is_read_only(codec, bound):
+    def frozen(array):
+        return np.frombuffer(array.tobytes(), array.dtype)
+
+    batch = compressors.create(codec).prepare_batch(1, (40,), "f4", bound, "cpu")
+    data, buffer = waves((40,)), batch.new_buffer()
+    batch.compress([data], buffer)
+    (payload,) = batch.payloads(buffer)
+    for call, *arguments in [
+        (batch.compress, [data], frozen(buffer)),
+        (batch.plan.compress, data, frozen(buffer)),
+        (batch.decompress, [payload], [frozen(data)]),
+        (batch.plan.decompress, payload, frozen(data)),
+    ]:
+        with pytest.raises(CodecError, match="read-only"):
+            call(*arguments)
+    with pytest.raises(CodecError, match="flat array of uint8"):
+        batch.compress([data], bytearray(buffer))
+
+
 def test_mistakes_name_their_cause():
     streams = compressors.compress_many(fields(2, (40,)), abs_bound=1)
     with pytest.raises(CodecError, match="a list of streams, not one bytes"):
@@ -107,6 +142,8 @@ def test_mistakes_name_their_cause():
         compressors.compress_many(fields(2, (40,)))
     with pytest.raises(CodecError, match="not int32"):
         compressors.compress_many(fields(2, (40,), "i4"), abs_bound=1)
+    with pytest.raises(CodecError, match=r"arrays\[1\]"):
+        compressors.compress_many([waves((9,)), np.zeros(9, "i4")], abs_bound=1, device="cpu")
 
 
 @pytest.mark.parametrize("kept", [0, 8, 21, 40])

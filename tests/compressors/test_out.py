@@ -69,7 +69,7 @@ def test_out_may_have_either_byte_order(stored, given):
         (np.zeros(FIELD.shape, "i4"), "out is int32"),
         (np.frombuffer(bytes(FIELD.nbytes), "f4").reshape(FIELD.shape), "read-only"),
         (np.lib.stride_tricks.as_strided(np.zeros(30, "f4"), FIELD.shape, (0, 0, 4)), "broadcast"),
-        (np.ma.zeros(FIELD.shape, "f4"), "not MaskedArray"),
+        (np.ma.zeros(FIELD.shape, "f4"), "MaskedArray, but a stream holds no mask"),
         (np.zeros(FIELD.shape).tolist(), "not list"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
