@@ -71,7 +71,8 @@ class CpuTransform:
     ) -> NDArray[Any]:
         """Returns the literals."""
         sizes, limits = np.abs(values), self._limits
-        low, high = max(limits.minexp, centre - self._reach), min(limits.maxexp - 1, centre + self._reach)
+        reached = centre - self._reach, centre + self._reach
+        low, high = np.clip(reached, limits.minexp, limits.maxexp - 1).tolist()
         holes = ~((sizes >= 2.0**low) & (sizes < 2.0**high))
         fractions, exponents = np.frexp(sizes)
         np.add(np.log2(fractions, dtype=logs.dtype), (exponents - centre).astype(logs.dtype), out=logs)

@@ -190,6 +190,14 @@ def test_damaged_marks_are_refused_or_stay_inside_the_array(device):
     assert refused > 5
 
 
+@pytest.mark.parametrize(("dtype", "bound"), [("f4", 1e-7), ("f8", 1e-15)])
+@pytest.mark.parametrize("end", ["max", "smallest_normal"])
+def test_the_ends_of_the_type_are_exact_at_a_bound_that_leaves_no_room(dtype, bound, end, device):
+    data = np.full(4, getattr(np.finfo(dtype), end))
+    stream = compressors.compress(data, "cuszi", pw_rel_bound=bound, device=device)
+    assert compressors.decompress(stream, device=device).tobytes() == data.tobytes()
+
+
 def test_signs_zeros_and_units_are_cheap():
     def bits(data):
         return 8 * len(compressors.compress(data, "cuszi", pw_rel_bound=1e-2, device="cpu")) / data.size
