@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -43,10 +44,20 @@ def encodings(cases: Sequence[Row], said: set[str]) -> list[str]:
     text = "".join(lines)
     imports = [f"  {line}" for name, line in _IMPORTS.items() if name in text]
     notes = [note for name, note in _NOTES.items() if name in text]
+    notes += dict.fromkeys(filter(None, map(_other_ratio, cases[:_MOST_FIELDS])))
     notes += ["--field shows this for another field."] * (len(cases) > _MOST_FIELDS)
     imports, notes = ([each for each in part if each not in said] for part in (imports, notes))
     said.update(imports, notes)
     return ["To store it so from xarray, use one of these:", *imports, *lines, *notes]
+
+
+def _other_ratio(case: Row) -> str:
+    """Why the store will not have the ratio that was measured, if so."""
+    if not (chunks := _lengths(case["chunks"])):
+        return "A store's chunks give another ratio than a whole field; add `chunks` to the sweep to see it."
+    if any(map(operator.mod, _lengths(case["shape"]), chunks)):
+        return "Where chunks do not divide a field, a store pads them in its own way, and its ratio differs."
+    return ""
 
 
 def _ways(case: Row) -> Iterator[tuple[str, str]]:

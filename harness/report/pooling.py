@@ -43,7 +43,15 @@ def pooled_by_field(cases: pd.DataFrame) -> pd.DataFrame:
 
 
 def of_several_chunk_shapes(cases: pd.DataFrame) -> pd.DataFrame:
-    """The cases of the data sets that were cut in several ways, one of which may be not at all."""
+    """The cases of the data sets that were cut in several ways, one of which may be not at all.
+
+    A shape fits only fields with as many axes, so a data set that mixes them becomes one for each number.
+    """
+    axes = cases["shape"].str.count("x") + 1
+    mixed = axes.where(cases["measured"]).groupby(cases["uncut"]).transform("nunique") > 1
+    fits = (cases["chunks"] == "") | (cases["chunks"].str.count("x") + 1 == axes)
+    suffix = axes.map(" ({:.0f}D fields)".format).where(mixed, "")
+    cases = cases.assign(data=cases["data"] + suffix, uncut=cases["uncut"] + suffix)[fits | ~mixed]
     shapes = cases["chunks"].where(cases["measured"]).groupby(cases["uncut"]).transform("nunique")
     return cases[shapes > 1]
 

@@ -306,8 +306,9 @@ def _per_field(
     *labels: str,
 ) -> Figure:
     every = series.measured_cases(frame, style)
-    needs = "an error-bounded codec that left some error"
-    cases = series.at_one_bound(series.require(every[every["bound"].notna() & (column in every)], needs))
+    needs = "an error-bounded codec that left some error, at a bound that is not pointwise"
+    cases = series.require(series.not_pointwise(every[every["bound"].notna() & (column in every)]), needs)
+    cases = series.at_one_bound(cases)
     usable = cases[column].notna() & (cases["abs_bound"] > 0) & (cases["histogram_limit"] > 0)
     by_data = series.require(cases[usable], needs).groupby("data")
     chosen = {data: series.usual_field(own) for data, own in by_data}

@@ -14,7 +14,7 @@ from harness.report.breakdown import having
 from harness.report.cases import FileNames, bounds_lacking, selected
 from harness.report.figures import NothingToDrawError, bars, breakdown, grouped, planes, trends
 from harness.report.figures.canvas import RenderedFigure, even_share, panels_across
-from harness.report.figures.series import at_one_bound, usual_bound
+from harness.report.figures.series import at_one_bound, not_pointwise, usual_bound
 from harness.report.marks import MOST_NAMED, omitted, some_of
 from harness.report.pooling import bounds_in, in_common, of_several_chunk_shapes
 from harness.report.style import Style
@@ -157,6 +157,10 @@ def _per_data(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
         yield from _chunks(codecs, "data", 3 * panels_across(style, _codec_count(codecs)))
 
 
+def _errors(cases: pd.DataFrame, style: Style, entry: FigureEntry) -> Pages:
+    return _per_data(not_pointwise(cases), style, entry)
+
+
 def _time_split(cases: pd.DataFrame, style: Style, _: FigureEntry) -> Pages:
     for codecs in _by_codecs(cases):
         yield from _chunks(codecs, "data", _bar_rows(codecs) * bars.most_columns(style))
@@ -226,11 +230,9 @@ KINDS: dict[str, FigureKind] = {
     ),
     "pareto": FigureKind("Pareto front", figures.pareto, _pareto, interactive=True),
     "slices": FigureKind("Slices", figures.slices, _slices, timed=False),
-    "error-distribution": FigureKind(
-        "Error distribution", figures.error_distribution, _per_data, timed=False
-    ),
+    "error-distribution": FigureKind("Error distribution", figures.error_distribution, _errors, timed=False),
     "error-autocorrelation": FigureKind(
-        "Error autocorrelation", figures.error_autocorrelation, _per_data, timed=False
+        "Error autocorrelation", figures.error_autocorrelation, _errors, timed=False
     ),
     "time-steps": FigureKind("Over time steps", figures.time_steps, _time_steps),
     "time-split": FigureKind("Where the time goes", figures.time_split, _time_split),

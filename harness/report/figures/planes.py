@@ -72,9 +72,10 @@ def slices(
     saved = [Slices.read(Path(case["slices"])) for case in shown]
     if len({each.where for each in saved}) > 1:
         raise NothingToDrawError("it needs slices that were all cut at the same plane")
-    original = saved[0].original.astype(float)
     errors = list(map(_error, saved))
-    planes, value_label = scaled_values([original, *(each.decoded.astype(float) for each in saved)])
+    with np.errstate(invalid="ignore"):  # of signalling NaNs
+        original, decoded = saved[0].original.astype(float), [each.decoded.astype(float) for each in saved]
+    planes, value_label = scaled_values([original, *decoded])
     window = zoom_window(planes[0], zoom)
     if turned := original.shape[0] > _TALLEST * original.shape[1]:
         planes, errors, window = [each.T for each in planes], [each.T for each in errors], window[::-1]

@@ -103,6 +103,11 @@ def at_one_bound(cases: pd.DataFrame) -> pd.DataFrame:
     return cases[cases["bound"].isna() | (cases["bound_name"] == chosen)]
 
 
+def not_pointwise(cases: pd.DataFrame) -> pd.DataFrame:
+    """For figures of the error as a share of one absolute bound."""
+    return cases[cases["bound_mode"] != "pw_rel"]
+
+
 def title_of(frame: pd.DataFrame, *fields: str) -> str:
     """Of a panel that shows one data set at no more than one bound."""
     bounds = frame.loc[frame["bound"].notna(), "bound_name"]

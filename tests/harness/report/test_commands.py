@@ -448,6 +448,16 @@ def test_advice_for_a_link_words_the_end_of_a_search(kind, at, gpress, tmp_path)
     assert f"use C{at} on the GPU." in gpress("advise", "r", "--require", "psnr>=40", "--bandwidth", "1B/s")
 
 
+@pytest.mark.parametrize(
+    ("chunks", "notes"), [(None, ["than a whole field"]), ((8, 8), ["do not divide"]), ((10, 8), [])]
+)
+def test_advice_says_when_the_store_will_have_another_ratio(chunks, notes, gpress, tmp_path):
+    save(tmp_path / "r", [record(codec="cuszp", shape=(20, 16), chunks=chunks)])
+    said = gpress("advise", "r", "--min-psnr", "30").partition("To store it so")[2]
+    assert "ZarrCodec" in said
+    assert [each for each in ("than a whole field", "do not divide") if each in said] == notes
+
+
 def test_report_finds_its_style_file_after_the_project_has_moved(gpress, tmp_path):
     (project := tmp_path / "project").mkdir()
     (project / "paper.mplstyle").write_text("font.size: 9")

@@ -353,6 +353,17 @@ def test_a_figure_that_is_too_low_for_its_text_grows_and_says_so(legend, count, 
     assert "its text overlaps at 1;" in caplog.text
 
 
+@pytest.mark.parametrize("draw", [figures.error_distribution, figures.error_autocorrelation])
+def test_figures_of_the_error_pass_over_pointwise_bounds(draw):
+    metrics = {"histogram": [1, 2, 1], "histogram_limit": 1, "autocorrelation": [0.5, 0.1]}
+    pointwise = [
+        record(bound_mode="pw_rel", bound=each, abs_bound=None, metrics=metrics) for each in (1e-2, 1e-3)
+    ]
+    assert "set, a, rel 1e-3" in words(draw(cases(record(metrics=metrics), *pointwise)))
+    with pytest.raises(NothingToDrawError, match="not pointwise"):
+        draw(cases(*pointwise))
+
+
 def test_each_data_set_shows_only_its_own_chunk_shapes():
     shapes = {"a": [None, (8, 8), (2, 2)], "b": [(4, 4, 4), None]}
     figure = figures.chunk_shape(

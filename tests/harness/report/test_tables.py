@@ -393,6 +393,19 @@ def test_the_ratio_against_stored_bytes_may_be_asked_for():
     assert not made(cases(record()), "stored-ratio")
 
 
+def test_chunk_shapes_are_compared_on_the_fields_with_as_many_axes():
+    plane, cube = {"field": "plane", "shape": (40, 40)}, {"field": "cube", "shape": (9, 9, 9)}
+    records = [record(50, **plane), record(100, **plane, chunks=(4, 4))]
+    records += [record(200, **cube), record(400, **cube, chunks=(3, 3, 3))]
+    records += [record(**plane, **SKIPPED, chunks=(3, 3, 3)), record(**cube, **SKIPPED, chunks=(4, 4))]
+    assert [(row[0], *row[4:6]) for row in text(tables(*records)["chunk-shape"])] == [
+        ("set (2D fields)", "4x4", "4.00"),
+        ("set (2D fields)", "whole", "8.00"),
+        ("set (3D fields)", "3x3x3", "1.00"),
+        ("set (3D fields)", "whole", "2.00"),
+    ]
+
+
 def test_chunk_shapes_share_their_fields_and_are_never_ranked_against_each_other():
     cut = [record(size=200, seconds=2, chunks=(10, 10)), record(size=400, seconds=4, chunks=(9, 2))]
     made = tables(record(), record(field="b", size=1), *cut)
