@@ -73,9 +73,7 @@ def compress_many(
     unless there is a `rel_bound`, which gives each a bound of its own, or a `fill_value`.
     A generator's are compressed as they come, since it may refill one buffer."""
     writer = _Writer(codec, abs_bound, rel_bound, pw_rel_bound, fill_value, device, options)
-    own = own_types()
-    taken = (each if type(each) in own else as_array(each) for each in _several(arrays, "arrays"))
-    return writer.many(_collected(taken, "arrays") if isinstance(arrays, Sized) else taken)
+    return writer.many(_several(arrays, "arrays"))
 
 
 def decompress(
@@ -174,10 +172,12 @@ class _Writer:
 
             return self._encoder.run(work, array, bound)
 
-    def many(self, arrays: Iterable[Array]) -> list[bytes | DeviceStream]:
-        on_cpu = self._encoder.codec.choose_device(self._device) == "cpu"
-        if on_cpu or self._follows_values or not isinstance(arrays, list):
-            return _collected(map(partial(self.one, stacklevel=5), arrays), "arrays")
+    def many(self, given: Iterable[Any]) -> list[bytes | DeviceStream]:
+        own, on_cpu = own_types(), self._encoder.codec.choose_device(self._device) == "cpu"
+        taken = (each if type(each) in own else as_array(each) for each in given)
+        if on_cpu or self._follows_values or not isinstance(given, Sized):
+            return _collected(map(partial(self.one, stacklevel=5), taken), "arrays")
+        arrays = _collected(taken, "arrays")
         keys = zip(map(operator.attrgetter("shape", "dtype"), arrays), map(gpu_of, arrays), strict=True)
         return _by_batches(
             keys, lambda at: arrays[at].nbytes, lambda chosen: self._batch([arrays[i] for i in chosen])
