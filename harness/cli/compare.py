@@ -188,9 +188,8 @@ def _case_table(kind: str, first: str, second: str, pairs: list[Pair]) -> Table:
         for side, text, cases in sides
         for models in [some_of(case["model"] for case in cases if case.get("measured"))]
     ]
-    notes.append(
-        "Above zero, B is better. ± is the noise, and ~ marks a longer time within that of the shorter."
-    )
+    notes.append("Above zero, B is better.")
+    notes.append("± is the noise, as a share of the shorter time, and ~ marks a difference within it.")
     notes += [f"Only {_MOST_LISTED} of the {len(pairs)} cases are listed, the worse ones first."] * too_many
     header = [
         *words.values(),
