@@ -8,7 +8,7 @@ from statistics import geometric_mean
 import pandas as pd
 
 from harness.report.cases import load_by_kind
-from harness.report.marks import SELF_REPORTED
+from harness.report.marks import INCOMPLETE, SELF_REPORTED
 from harness.report.pooling import pooled
 from harness.report.table import Table, digits
 
@@ -76,7 +76,20 @@ def lossless() -> str:
 def within_bound(cases: pd.DataFrame) -> str:
     if not cases["verified"].all():
         return "unverified"
+    if (cases["kind"] == "lossless").all():
+        return "lossless"
     return "takes none" if cases["bound"].isna().all() else f"{sum(cases['status'] == 'ok')} of {len(cases)}"
+
+
+def beside_equals(cases: pd.DataFrame, failed: pd.DataFrame, ours: str) -> pd.DataFrame:
+    """A mean that lacks a hard case flatters its codec, so `ours` is given once more without that case."""
+    if failed.empty:
+        return cases
+    keys = ["data", "bound"]
+    shared = cases[~pd.MultiIndex.from_frame(cases[keys]).isin(pd.MultiIndex.from_frame(failed[keys]))]
+    fewer = pd.concat([shared[shared["setting"] == each] for each in [*failed["setting"].unique(), ours]])
+    fewer["setting"] += f" {INCOMPLETE}"
+    return pd.concat([cases[~cases["setting"].isin(failed["setting"])], fewer], ignore_index=True)
 
 
 def side_by_side() -> str:
@@ -86,7 +99,9 @@ def side_by_side() -> str:
         "Decompress GB/s": partial(mean, "decompress_gb_s"),
         "Cases within the bound": within_bound,
     }
-    return by_codec(measured("side-by-side"), columns)
+    cases = load_by_kind(REPORTS / "side-by-side")["round trips"]
+    failed = cases[cases["status"] == "failed"]
+    return by_codec(beside_equals(cases[cases["measured"]], failed, "cuSZ-I-like"), columns)
 
 
 def one_core() -> str:

@@ -2,9 +2,10 @@
 
 import re
 
+import pandas as pd
 import pytest
 
-from benchmarks import publish
+from benchmarks import publish, published_tables
 
 README, PERFORMANCE = publish.ROOT / "README.md", publish.ROOT / "docs" / "performance.md"
 
@@ -26,6 +27,19 @@ def test_other_figures_of_the_readme_are_those_of_the_manual():
     others = rows_of_figures(publish.MARKED_TABLE.sub("", README.read_text()))
     assert others
     assert others <= rows_of_figures(PERFORMANCE.read_text())
+
+
+def test_a_codec_that_failed_a_case_is_set_beside_ours_without_that_case():
+    cases = pd.DataFrame(
+        {"setting": ["ours", "ours", "peer", "peer"], "data": "f", "bound": [1e-2, 1e-4] * 2}
+    )
+
+    def shown(measured, failed):
+        rows = published_tables.beside_equals(measured, failed, "ours")
+        return rows.groupby("setting")["bound"].agg(list).to_dict()
+
+    assert shown(cases[:3], cases[3:]) == {"ours": [1e-2, 1e-4], "peer †": [1e-2], "ours †": [1e-2]}
+    assert shown(cases, cases[:0]) == {"ours": [1e-2, 1e-4], "peer": [1e-2, 1e-4]}
 
 
 @pytest.mark.parametrize("folder", sorted(publish.REPORTS.iterdir()), ids=lambda folder: folder.name)
