@@ -19,8 +19,12 @@ Columns = Mapping[str, Callable[[pd.DataFrame], str]]
 
 
 @cache
+def recorded(sweep: str, kind: str = "round trips") -> pd.DataFrame:
+    return load_by_kind(REPORTS / sweep)[kind]
+
+
 def measured(sweep: str, kind: str = "round trips") -> pd.DataFrame:
-    cases = load_by_kind(REPORTS / sweep)[kind]
+    cases = recorded(sweep, kind)
     return cases[cases["measured"]]
 
 
@@ -99,7 +103,7 @@ def side_by_side() -> str:
         "Decompress GB/s": partial(mean, "decompress_gb_s"),
         "Cases within the bound": within_bound,
     }
-    cases = load_by_kind(REPORTS / "side-by-side")["round trips"]
+    cases = recorded("side-by-side")
     failed = cases[cases["status"] == "failed"]
     return by_codec(beside_equals(cases[cases["measured"]], failed, "cuSZ-I-like"), columns)
 
