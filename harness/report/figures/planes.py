@@ -85,6 +85,9 @@ def slices(
     titles = ["Original", *(_title(case, side) for case in shown)]
     top = max(title.count("\n") + 1 for title in titles) * text_layout.line_inches()
     figure = canvas.PaperFigure(style, side * (2 * shape + 1) + top + 0.3)
+    if style.legend != "right":  # a few columns stay together, in the middle of a wide page
+        used = min((len(planes) * (side + 0.15) + _MARGIN_INCHES) / style.inches, 1)
+        figure.set_layout_engine("constrained", rect=((1 - used) / 2, 0, used, 1))
     grid = figure.subplots(3, len(planes), height_ratios=[shape, 1, shape])
     limits, zoom_limits = value_limits(planes[0], _CLIPPED_PERCENT), value_limits(planes[0][window], 0)
     colours, keys = "viridis", dict[str, Artist]()

@@ -112,6 +112,16 @@ def test_signed_field_has_one_diverging_scale_and_first_slices_are_of_different_
     assert whole.get_clim() == zoom.get_clim()
 
 
+def test_lone_reconstruction_stands_beside_the_original_on_a_wide_page(tmp_path):
+    case, plane = record(), np.linspace(-1, 3, 800).reshape(20, 40)
+    path = save(tmp_path, [case]) / slices_name(case.case_id, Plane())
+    path.write_bytes(Slices.cut(plane, plane, Plane()).to_bytes())
+    figure = figures.slices(load_results(tmp_path), Style("double"))
+    assert layout_faults(figure) == []
+    original, decoded = (axes.get_window_extent() for axes in figure.axes[:2])
+    assert 0 < decoded.x0 - original.x1 < original.width / 3
+
+
 def test_shipped_sweeps_draw_curves_of_seven_bounds():
     for name in shipped_sweeps():
         sweep = load_sweep(name).sweep
